@@ -1,0 +1,89 @@
+"""Every setting, with its default and its meaning. The reference page is made from this file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from greenline.record import Record
+
+Count = Annotated[int, Field(ge=1)]
+Limit = Annotated[int, Field(ge=0, le=1000)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def about(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+class RoleSettings(Record):
+    model: str | None = about(None, "This role's model, as PROVIDER:NAME.")
+    base_url: str | None = about(None, "This role's server.")
+    fallback: str | None = about(None, "The model to use while the first is overloaded or out of quota.")
+    stronger: str | None = about(None, "The model for later fix rounds.")
+    stronger_after: Limit = about(2, "Attempts made with the first model before `stronger` takes over.")
+
+
+class Price(Record):
+    input: Dollars = Field(description="Dollars for a million fresh input tokens.")
+    output: Dollars = Field(description="Dollars for a million output tokens.")
+    cache_read: Dollars | None = about(None, "For a million read from cache; `input` if unset.")
+    cache_write: Dollars | None = about(None, "For a million written to cache; `input` if unset.")
+
+
+class Settings(Record):
+    workers: int = Field(4, ge=1, le=1024, description="Features in progress at once.")
+    flow: str = about("auto", "The flow of features that name none: a built-in one, or a file.")
+    branch: str = about("greenline/verified", "Where verified commits land.")
+    check: str | None = about(None, "The project-wide command. Nothing green in it may fail or vanish.")
+    setup: str | None = about(None, "Prepares a workspace, and runs again when a manifest changes.")
+    max_fixes: Limit = about(3, "Fix rounds for a feature.")
+    max_conflicts: Limit = about(8, "Times that a feature may return from the merge train.")
+    approve: tuple[str, ...] = about((), "Steps that wait for a person: spec, plan, tests, merge or a node.")
+    rules: str | None = about(None, "A file of routing rules for the flow `auto`.")
+    plugins: tuple[str, ...] = about((), "Python files that add roles, tools, providers or flows.")
+
+    model: str | None = about(None, "PROVIDER:NAME. If unset, the API key that is present decides.")
+    base_url: str | None = about(None, "The model server's address, if not the provider's own.")
+    roles: dict[str, RoleSettings] = about({}, "Models by role.")
+    agent: str | None = about(None, "A coding program as the developer: claude, codex, gemini or aider.")
+    agent_cmd: str | None = about(None, "Any shell command as the developer. It gets the prompt as input.")
+    agent_timeout: Positive = about(3600.0, "Seconds for one run of an outside coding program.")
+    web_search: bool = about(False, "Lets agents search the web.")
+    max_steps: Count = about(80, "Model calls in one turn of an agent.")
+    max_output: Count = about(16000, "Tokens in one reply.")
+    context_tokens: Count = about(150_000, "The size at which a conversation goes on from a summary.")
+    temperature: float | None = about(None, "Sampling temperature, for servers that accept one.")
+    call_timeout: Positive = about(900.0, "Seconds for one model call.")
+
+    budget: Positive | None = about(None, "The most dollars for a batch, across restarts.")
+    max_tokens: Count | None = about(None, "The most tokens for a batch, across restarts.")
+    feature_budget: Positive | None = about(None, "The most dollars for one feature.")
+    feature_max_tokens: Count | None = about(None, "The most tokens for one feature.")
+    prices: dict[str, Price] = about({}, "Prices by PROVIDER:NAME, where the bundled ones do not serve.")
+
+    protect: tuple[str, ...] = about((), "Globs of further files that no agent may change.")
+    unprotect: tuple[str, ...] = about((), "Globs of protected files that agents may change all the same.")
+    holdout_dir: str | None = about(None, "Files laid over the checkout for `holdout` commands.")
+    verify_slots: Count | None = about(None, "Commands that the verifier runs at once; `workers` if unset.")
+    flaky_reruns: Limit = about(2, "Further runs of a command that was green and now fails.")
+
+    sandbox: Literal["auto", "require", "off"] = about("auto", "`require` refuses to run without bubblewrap.")
+    network: bool = about(False, "Lets commands reach the network. `setup` always may.")
+    forward_ports: tuple[Port, ...] = about((), "Local ports that commands may reach, such as a database's.")
+    copy_files: tuple[str, ...] = about((), "Ignored files to copy into workspaces, such as `.env`.")
+    caches: tuple[str, ...] = about((), "Further folders that commands may write to.")
+    pass_env: tuple[str, ...] = about((), "Variables that commands may see although they look like secrets.")
+    command_timeout: Positive = about(900.0, "Seconds for one command.")
+    memory_mb: Count = about(8192, "Megabytes of memory for one command.")
+
+    slots: Count = about(32, "Conversations in one actor. 1 gives each a process.")
+    address: str | None = about(None, "A Ray cluster to run on, instead of a private Ray.")
+    bus: str | None = about(None, "redis://HOST:PORT, to keep the log in Redis or Valkey.")
+    metrics_port: Port | None = about(None, "Serves /metrics on this port.")
+    metrics_host: str = about("127.0.0.1", "The address on which /metrics listens.")
+
+    @property
+    def outside_agent(self) -> bool:
+        return bool(self.agent or self.agent_cmd)
