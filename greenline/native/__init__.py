@@ -1,0 +1,1 @@
+"""The compiled modules. Their source is in `native/`."""
