@@ -1,0 +1,1 @@
+"""The feature list: its entries, their states, and the files that hold them."""

@@ -1,0 +1,73 @@
+"""One feature, and the moves between its states."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from greenline.record import Record
+
+LIST_PATH = ".agent/feature_list.json"
+BACKLOG_PATH = "BACKLOG.md"
+
+State = Literal["not_started", "active", "passing", "blocked"]
+
+MOVES: dict[State, set[State]] = {
+    "not_started": {"not_started", "active"},
+    "active": {"not_started", "passing", "blocked"},
+    "passing": {"not_started"},
+    "blocked": {"not_started"},
+}
+
+_RESULTS = {"state", "evidence", "blocker", "proof"}
+
+
+class Proof(Record):
+    """What the verifier saw hold, and must see hold on every later commit."""
+
+    kind: Literal["tests", "exit-code"]
+    origin: Literal["given", "tester", "self-tested", "inherited", "other-work", "refactor"] = "given"
+    command: str
+    tests: tuple[str, ...] = ()
+    shared: bool = False  # `tests` stand in for the command, which may still fail for other features
+
+
+class Feature(Record):
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    behavior: str
+    verification: str | None = None
+    state: State = "not_started"
+    evidence: str | None = None
+    blocker: str | None = None
+    depends_on: tuple[str, ...] = ()
+    priority: float | None = Field(None, allow_inf_nan=False)
+    estimate: float | None = Field(None, ge=0, allow_inf_nan=False)
+    scope: tuple[str, ...] = ()
+    may_edit: tuple[str, ...] = ()
+    holdout: str | None = None
+    kind: str | None = None
+    flow: str | None = None
+    model: str | None = None
+    proof: Proof | None = None
+    parts: tuple[str, ...] = ()  # the features that a planner split it into
+    unverified: bool = False  # the list says done, and there is no command to show it
+
+    @property
+    def title(self) -> str:
+        return self.behavior.strip().partition("\n")[0]
+
+    def moved(self, state: State, **results: Any) -> Self:
+        """The feature in another state, with the results of the last one cleared."""
+        if state not in MOVES[self.state]:
+            raise ValueError(f"{self.id} cannot move from {self.state} to {state}")
+        return self.but(**{**dict.fromkeys(_RESULTS), "state": state, **results})
+
+    def definition(self) -> dict[str, Any]:
+        """What the user asked for. When this changes, work on the feature starts again."""
+        return self.model_dump(include=set(Feature.model_fields) - _RESULTS - {"priority", "estimate"})
+
+    def native(self) -> dict[str, Any]:
+        """The entry as `--json` shows it."""
+        always = {"id", "behavior", "verification", "state", "evidence", "blocker", "depends_on"}
+        return self.model_dump(mode="json", include=always) | self.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,1 @@
+"""Flows: which roles work on a feature, in what order, and what each outcome leads to."""

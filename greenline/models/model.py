@@ -1,0 +1,86 @@
+"""What every provider is asked, and what it answers."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, Protocol
+
+from greenline.models.usage import Usage
+from greenline.record import Record
+
+
+class ToolSpec(Record):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: dict[str, Any] = {}
+    fault: str | None = None  # why the arguments could not be read
+
+
+class ToolResult(Record):
+    call_id: str
+    name: str
+    text: str
+    failed: bool = False
+
+
+class Message(Record):
+    """A user's text, a model's reply, or the results of all of a reply's calls."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    results: tuple[ToolResult, ...] = ()
+    stop: Literal["end", "length", "refused", "malformed"] = "end"
+    # The reply in its provider's own JSON, with signatures and thinking. Only `author` gets it back.
+    native: Any = None
+    author: str | None = None
+
+
+class Request(Record):
+    """In cache order, from most to least shared."""
+
+    tools: tuple[ToolSpec, ...] = ()
+    system: tuple[str, ...] = ()
+    messages: tuple[Message, ...]
+    result_schema: dict[str, Any] | None = None
+    max_output: int = 16000
+    temperature: float | None = None
+    long_cache: bool = False  # commands between calls may outlast the short cache lifetime
+
+
+class Completion(Record):
+    reply: Message
+    usage: Usage
+    long_write_tokens: int = 0  # the part of the cache writes that has the longer lifetime
+
+
+Fault = Literal["throttled", "overloaded", "transient", "quota", "setup", "context", "rejected"]
+
+
+class ModelError(Exception):
+    """`setup` is a wrong key or model; `context` is a prompt that is too long; `rejected` is any other 4xx."""
+
+    def __init__(
+        self, fault: Fault, message: str, retry_after: float | None = None, usage: Usage | None = None
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.usage = usage  # what a reply that broke off had reported
+
+
+class Model(Protocol):
+    provider: str
+    name: str
+
+    async def complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
+        """One call, with no retry. Awaits `began` once the reply starts. Raises ModelError alone."""
+        ...
+
+
+Ask = Callable[[Request], Awaitable[Completion]]
+"""A model as roles receive it: paced, retried, counted and journalled."""

@@ -1,0 +1,1 @@
+"""Git and the sandbox: where code is kept, checked out and run."""

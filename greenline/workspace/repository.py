@@ -1,0 +1,93 @@
+"""The user's repository. Greenline adds objects and its own refs to it, and touches nothing else."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+from urllib.parse import quote
+
+from greenline.errors import Refusal
+from greenline.workspace import parcel
+from greenline.workspace.code import Blobs, Code, Source
+from greenline.workspace.git import Git, clean_environment
+
+_OLDEST_GIT = (2, 38)  # the first with merge-tree --write-tree
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        asked = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--git-dir"]
+        try:
+            found = subprocess.run(["git", "-C", folder, *asked], capture_output=True, env=clean_environment())
+        except FileNotFoundError:
+            raise Refusal("git is not on the PATH. Install git 2.38 or later.") from None
+        if found.returncode:
+            cause = found.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
+            raise Refusal(f"{folder} is not a git checkout ({cause}). Run `git init` there, or pass --repo.")
+        self.root, self.git_dir, own = map(Path, os.fsdecode(found.stdout).splitlines())
+        self.git = Git(own, isolated=False)
+
+    def state_dir(self, branch: str) -> Path:
+        """Each result branch has a log and a lock of its own."""
+        return self.git_dir / "greenline" / quote(branch, safe="")
+
+    async def source(self, branch: str, blobs: Blobs | None = None) -> Source:
+        """With `blobs`, the commits are packed for nodes that cannot see this disk."""
+        await self._require_usable(branch)
+        head, tip = await self.git.resolve("HEAD"), await self.git.resolve(f"refs/heads/{branch}")
+        if head is None:
+            raise Refusal(f"{self.root} has no commit yet. Commit your files first.")
+        start = await parcel.wrap(self.git, blobs, head) if blobs else Code(commit=head)
+        result = tip and (await parcel.wrap(self.git, blobs, tip, [start]) if blobs else Code(commit=tip))
+        shallow = self.git_dir / "shallow"
+        edges = tuple(shallow.read_text().split()) if shallow.exists() else ()
+        identity = repr((os.uname().nodename, str(self.git_dir), edges)).encode()
+        return Source(
+            path=str(self.root),
+            git_dir=str(self.git_dir),
+            key=hashlib.sha256(identity).hexdigest()[:16],
+            head=start,
+            branch=result or None,
+            shallow=edges,
+            object_format="sha1" if len(head) == 40 else "sha256",
+            author=(
+                await self._config("user.name", "Greenline"),
+                await self._config("user.email", "greenline@localhost"),
+            ),
+        )
+
+    async def _config(self, name: str, default: str) -> str:
+        return await self.git("config", "--default", "", "--get", name) or default
+
+    async def _require_usable(self, branch: str) -> None:
+        version = (await self.git("version")).split()[2]
+        if tuple(map(int, version.split(".")[:2])) < _OLDEST_GIT:
+            raise Refusal(f"git {version} is too old to merge without a checkout. Install git 2.38 or later.")
+        if (await self.git.run("check-ref-format", "--branch", branch, ok=None)).returncode:
+            raise Refusal(f"{branch!r} is not a valid branch name. Pass another with --branch.")
+        for name in (await self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")).splitlines():
+            if branch.startswith(f"{name}/") or name.startswith(f"{branch}/"):
+                raise Refusal(f"git cannot hold the branch {branch} beside {name}. Pass another with --branch.")
+        await self.require_not_checked_out(branch)
+
+    async def require_not_checked_out(self, branch: str) -> None:
+        if await self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"):
+            raise Refusal(
+                f"{branch} is checked out, and moving it would change that checkout. "
+                "Switch to another branch and run again, or pass --branch."
+            )
+
+    async def uncommitted(self) -> list[str]:
+        env = {"GIT_WORK_TREE": str(self.root)}
+        rows = await self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", env=env)
+        return [row[3:] for row in rows.split("\0") if row]
+
+    async def receive(self, code: Code, blobs: Blobs) -> None:
+        async for _, pack in parcel.missing(blobs, code, self._has):
+            if pack:
+                await self.git.unpack(pack)
+
+    async def _has(self, commit: str) -> bool:
+        """Whole, as a commit left by a crash in mid-write may not be."""
+        check = await self.git.run("rev-list", "--quiet", "--objects", commit, "--not", "--all", ok=None)
+        return check.returncode == 0

@@ -1,0 +1,147 @@
+"""A node's own copy of a repository's objects. It is a cache: the bus can fill it again."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from greenline.workspace import parcel
+from greenline.workspace.code import Blobs, Code, Source
+from greenline.workspace.git import Git
+
+# Never part of a candidate, whatever the project's own .gitignore says.
+_EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .venv node_modules .DS_Store"
+_FIXED_DATE = {"GIT_AUTHOR_DATE": "@1000000000 +0000", "GIT_COMMITTER_DATE": "@1000000000 +0000"}
+
+
+class Blob(NamedTuple):
+    mode: str
+    id: str
+
+
+class Change(NamedTuple):
+    path: str
+    old: Blob | None
+    new: Blob | None
+
+
+class Merge(NamedTuple):
+    tree: str  # with conflict markers in `conflicts`
+    conflicts: tuple[str, ...]
+
+
+def cache_root() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("GREENLINE_CACHE_DIR") or Path(base) / "greenline").resolve()
+
+
+class Store:
+    def __init__(self, source: Source, blobs: Blobs) -> None:
+        self.source, self.blobs = source, blobs
+        self.root = cache_root() / source.key
+        self.git = Git(self.root / "store.git", isolated=True)
+        self._whole = self.git.git_dir / "whole"  # one empty file for each commit that has all its objects
+        self._fetching = asyncio.Lock()
+        self._trees: dict[str, str] = {}
+
+    async def fetch(self, *codes: Code | None) -> None:
+        """Makes the commits readable here."""
+        async with self._fetching:
+            if not self._whole.exists():
+                await self._create()
+            for code in filter(None, codes):
+                async for commit, pack in parcel.missing(self.blobs, code, self._has):
+                    await self.git.unpack(pack or await self._pack_from_user(commit))
+                    (self._whole / commit).touch()
+
+    async def _has(self, commit: str) -> bool:
+        return (self._whole / commit).exists()
+
+    async def _create(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft = Path(tempfile.mkdtemp(dir=self.root))
+        git = Git(draft, isolated=True)
+        await git("init", "--bare", "--quiet", "--template=", f"--object-format={self.source.object_format}")
+        await git("config", "gc.auto", "0")
+        for folder in ("info", "whole", "seen"):
+            (draft / folder).mkdir()
+        (draft / "info/exclude").write_text("\n".join(_EXCLUDED.split()) + "\n")
+        if self.source.shallow:
+            (draft / "shallow").write_text("".join(f"{commit}\n" for commit in self.source.shallow))
+        try:
+            draft.rename(self.git.git_dir)
+        except OSError:  # another process was first
+            shutil.rmtree(draft)
+
+    async def _pack_from_user(self, commit: str) -> bytes:
+        user, seen = Git(Path(self.source.git_dir), isolated=False), self.git.git_dir / "seen"
+        known = [name for name in os.listdir(seen) if await self._has(name) and await user.resolve(name)]
+        (seen / commit).touch()
+        return await user.pack(commit, *known)
+
+    async def ship(self, commit: str, *needs: Code) -> Code:
+        """Names a commit made here, so that other nodes can fetch it."""
+        code = await parcel.wrap(self.git, self.blobs, commit, needs)
+        (self._whole / commit).touch()
+        return code
+
+    async def tree(self, commit: str) -> str:
+        if commit not in self._trees:
+            self._trees[commit] = await self.git("rev-parse", f"{commit}^{{tree}}")
+        return self._trees[commit]
+
+    async def commit(self, tree: str, parents: Sequence[str], message: str, dated: bool = True) -> str:
+        """Undated commits are for work in progress: the same files on the same parent get the same id."""
+        name, email = self.source.author
+        env = {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in (("NAME", name), ("EMAIL", email))}
+        text = message.replace("\0", "").encode(errors="replace")
+        arguments = [word for parent in parents for word in ("-p", parent)]
+        commit = await self.git("commit-tree", tree, *arguments, stdin=text, env=env | ({} if dated else _FIXED_DATE))
+        self._trees[commit] = tree
+        return commit
+
+    async def work(self, tree: str, base: Code) -> Code:
+        """`tree` as work in progress on `base`; `base` itself if nothing differs."""
+        if tree == await self.tree(base.commit):
+            return base
+        return await self.ship(await self.commit(tree, [base.commit], "Work in progress\n", dated=False), base)
+
+    async def files(self, commit: str) -> dict[str, Blob]:
+        rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
+        entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
+        return {path: Blob(mode, name) for mode, _, name, path in entries}
+
+    async def changes(self, old: str, new: str) -> list[Change]:
+        fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")[:-1]
+        found = []
+        for head, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, status = head[1:].split()
+            before = None if status == "A" else Blob(old_mode, old_id)
+            found.append(Change(path, before, None if status == "D" else Blob(new_mode, new_id)))
+        return found
+
+    async def diff(self, old: str, new: str) -> str:
+        return (await self.git.run("diff-tree", "-p", "-M", old, new)).stdout.decode(errors="replace")
+
+    async def merge(self, ours: str, theirs: str) -> Merge:
+        arguments = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
+        done = await self.git.run("merge-tree", *arguments, ours, theirs, ok=(0, 1))
+        tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
+        return Merge(tree, tuple(conflicts) or (("(a folder)",) if done.returncode else ()))
+
+    async def edit(self, tree: str, files: Mapping[str, Blob | bytes | None]) -> str:
+        """`tree` with some files replaced, added or, for None, removed."""
+        lines = []
+        for path, file in files.items():
+            if isinstance(file, bytes):
+                file = Blob("100644", await self.git("hash-object", "-w", "--stdin", stdin=file))
+            mode, name = file or ("0", "0" * len(tree))
+            lines.append(os.fsencode(f"{mode} {name}\t{path}\0"))
+        with tempfile.TemporaryDirectory(dir=self.root) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            await self.git("read-tree", tree, env=env)
+            await self.git("update-index", "-z", "--index-info", stdin=b"".join(lines), env=env)
+            return await self.git("write-tree", env=env)
