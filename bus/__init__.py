@@ -1,0 +1,1 @@
+"""The bus: one durable, ordered log of typed events, with work queues and blobs."""

@@ -1,0 +1,78 @@
+"""Events of a batch as a whole."""
+
+from typing import Literal
+
+from greenline.bus.event import Event
+from greenline.features.feature import Feature
+from greenline.flows.flow import Flow
+from greenline.record import Record
+from greenline.settings import Settings
+from greenline.workspace.code import Source
+
+
+class BatchSpec(Record):
+    """All that a node needs in order to work on a batch. It holds no key."""
+
+    source: Source
+    features: tuple[Feature, ...]
+    carried: tuple[Feature, ...] = ()  # passing on the branch and not in this list; their proofs still hold
+    list_text: str | None = None  # the native list whose formatting the record keeps
+    settings: Settings
+    flows: dict[str, Flow]
+    rules: str = ""
+    attachments: dict[str, str] = {}  # blobs by name, such as holdout files and plugins
+
+
+class BatchSubmitted(Event):
+    spec: BatchSpec
+
+    def key(self) -> str:
+        return f"submitted/{self.batch}"
+
+
+class BatchRevised(Event):
+    """The batch goes on, perhaps with another list or other settings. It ends a pause."""
+
+    spec: BatchSpec
+
+
+class FeatureMoved(Event):
+    """A feature joined or changed its state. Only the verifier's `Landed` makes one pass."""
+
+    feature: Feature
+
+
+class FeatureRemoved(Event):
+    feature: str
+
+
+class Steered(Event):
+    """A person's request. With no feature, `cancel` is for the whole batch."""
+
+    action: Literal["retry", "cancel", "approve", "reject", "scale"]
+    feature: str | None = None
+    comment: str = ""
+    edit: str | None = None  # with `approve`: the step's result, as the person changed it
+    workers: int | None = None
+
+
+class Paused(Event):
+    cause: Literal["cap", "quota", "approval", "blocked", "disk", "setup"]
+    reason: str
+
+
+class Notice(Event):
+    """Something that the user should know. The same text is told once in a batch."""
+
+    text: str
+
+    def key(self) -> str:
+        return f"notice/{self.batch}/{self.text}"
+
+
+class BatchEnded(Event):
+    outcome: Literal["finished", "refused", "cancelled"] = "finished"
+    reason: str = ""
+
+    def key(self) -> str:
+        return f"ended/{self.batch}"

@@ -1,0 +1,44 @@
+"""Events that only the verifier publishes."""
+
+from greenline.bus.event import Event
+from greenline.features.feature import Feature
+from greenline.workspace.code import Code
+
+
+class Landed(Event):
+    """The branch is now at `head`. Whoever holds the user's repository moves the ref to match."""
+
+    fenced = True
+    turn: int  # how many landings came before it; of two for one turn, the log keeps the first
+    head: Code
+    opens: bool = False  # the batch stands on `head`, and `passing` is all that holds there
+    passing: tuple[Feature, ...] = ()
+    commits: dict[str, str] = {}  # by feature
+    tasks: tuple[str, ...] = ()  # those that it ends
+    check: str | None = None  # a blob: the check's result on this code
+    adopts: dict[str, str] = {}  # a new project's set-up and check, where the user gave none
+
+    def key(self) -> str:
+        return f"landed/{self.batch}/{self.turn}"
+
+
+class Ran(Event):
+    """One run of a command in a clean checkout."""
+
+    purpose: str  # probe, check, proof, before, earlier, holdout
+    command: str
+    commit: str
+    feature: str | None = None
+    exit_code: int
+    seconds: float
+    output: str | None = None  # a blob; none for a holdout
+
+
+class Flaky(Event):
+    """A command gave two results on one tree."""
+
+    command: str
+    feature: str | None = None  # whose command it is; none for the check
+
+    def key(self) -> str:
+        return f"flaky/{self.batch}/{self.command}"

@@ -1,0 +1,130 @@
+"""Events of a task: one visit to one node of a feature's flow."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from greenline.bus.event import Event
+from greenline.features.feature import Feature, Proof
+from greenline.flows.flow import PERSON, Route
+from greenline.record import Record
+from greenline.workspace.code import Code
+
+
+class Dossier(Record):
+    """What is known of a feature. It travels along the flow's edges, and each role adds to it."""
+
+    base: Code | None = None  # the commit of the branch that the work stands on
+    work: Code | None = None  # the work so far, as a descendant of `base`
+    attempt: int = 0  # turns that a developer has had
+    feedback: str = ""  # why the work came back
+    needs_test: bool = False
+    verification: str | None = None  # a command that the tester wrote
+    locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
+    locked_at: Code | None = None
+    proof: Proof | None = None  # the verifier's alone
+    notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
+    threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
+    parts: tuple[Feature, ...] = ()
+    data: dict[str, Any] = {}  # anything else that a role keeps
+
+    @staticmethod
+    def joined(dossiers: Sequence["Dossier"], fork: "Dossier") -> "Dossier":
+        """What parallel steps each added to `fork`. Where two changed one thing, the later wins."""
+        fields: dict[str, Any] = dict(fork)
+        for dossier in dossiers:
+            for name, value in dossier:
+                if value != getattr(fork, name):
+                    fields[name] = fields[name] | value if isinstance(value, dict) else value
+        return fork.but(**fields)
+
+
+class Outcome(NamedTuple):
+    """How a role ends a task. `name` picks the flow's edge."""
+
+    name: str
+    dossier: Dossier
+    summary: str = ""  # the blocker, if the outcome leads nowhere
+    reason: str | None = None  # one of a few fixed words, for metrics
+
+
+class Task(Record):
+    id: str
+    role: str
+    node: str
+    visit: int = 1
+    options: dict[str, Any] = {}
+    feature: Feature | None = None  # none for the tasks that open and close a batch
+    route: Route | None = None
+    dossier: Dossier = Dossier.model_construct()
+
+
+class TaskReady(Event):
+    task: Task
+
+    def topic(self) -> str:
+        return self.task.id
+
+    def queue(self) -> str | None:
+        return None if self.task.role == PERSON else self.task.role
+
+
+class _OfTask(Event):
+    task: str
+    feature: str | None = None
+
+    def topic(self) -> str:
+        return self.task
+
+
+class TaskStarted(_OfTask):
+    fenced = True
+    worker: str
+
+
+class Stepped(_OfTask):
+    """One entry of a task's journal: a model's reply, or what tools did and the files after it."""
+
+    fenced = True
+    step: int
+    what: str
+    blob: str
+    work: Code | None = None
+
+    def key(self) -> str:
+        return f"step/{self.task}/{self.step}"
+
+
+class TaskDone(_OfTask):
+    fenced = True
+    outcome: str
+    summary: str = ""
+    reason: str | None = None
+    dossier: Dossier
+
+    def key(self) -> str:
+        return f"done/{self.task}"
+
+    def settles(self) -> bool:
+        return True
+
+
+class TaskCancelled(_OfTask):
+    def settles(self) -> bool:
+        return True
+
+
+class EdgeTaken(Event):
+    feature: str
+    source: str
+    outcome: str
+    target: str
+
+
+class Noted(Event):
+    """An entry for the backlog."""
+
+    feature: str
+    text: str
+
+    def key(self) -> str:
+        return f"noted/{self.batch}/{self.feature}/{self.text}"
