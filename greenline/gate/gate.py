@@ -1,0 +1,54 @@
+"""The gate of one batch: the jobs that a flow may ask of the verifier."""
+
+from greenline.bus.bus import Bus
+from greenline.bus.gate_events import Landed
+from greenline.bus.log import Lease
+from greenline.bus.task_events import Outcome, Task
+from greenline.bus.view import BatchView
+from greenline.errors import Refusal
+from greenline.gate import judge
+from greenline.gate.bench import Bench
+from greenline.gate.landing import Announce, Landing
+from greenline.gate.opening import open_batch
+from greenline.gate.proof import Refused
+from greenline.gate.record import record
+from greenline.gate.team_jobs import JOBS
+from greenline.gate.trials import Trials
+from greenline.workspace.store import Store
+
+_JUDGES = {"probe": judge.probe, "confirm": judge.confirm, "verify": judge.verify}
+
+
+class Gate:
+    def __init__(self, bus: Bus, view: BatchView, store: Store, announce: Announce) -> None:
+        self.bench = Bench(bus, view, store, Trials(bus, view.id, store))
+        self.landing = Landing(self.bench, announce)
+
+    async def do(self, task: Task, lease: Lease) -> Outcome:
+        job, feature, dossier = task.options["do"], task.feature, task.dossier
+        await self.bench.store.fetch(self.bench.view.head)
+        if feature is None:
+            async with self.landing.branch:
+                try:
+                    if landed := await (open_batch(self.bench) if job == "open" else self._close()):
+                        await self.landing.announce(landed, lease)
+                except Refusal as refusal:
+                    return Outcome("fail", dossier, str(refusal))
+            return Outcome("pass", dossier)
+        try:
+            if job == "land":
+                return await self.landing.land(feature, dossier, lease)
+            if job in JOBS:
+                return await JOBS[job](self.bench, self.landing, task, lease)
+            return await _JUDGES[job](self.bench, feature, dossier)
+        except Refused as refusal:
+            return Outcome("fail", dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+
+    async def _close(self) -> Landed | None:
+        """Records what no landing has: blocked features, and the last of the backlog."""
+        bench = self.bench
+        commit = await record(bench.store, bench.view, bench.head.commit, (), "Record the batch's results")
+        if commit == bench.head.commit:
+            return None
+        head = await bench.store.ship(commit, bench.head)
+        return Landed(batch=bench.view.id, turn=bench.view.landings, head=head)

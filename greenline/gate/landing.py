@@ -1,0 +1,250 @@
+"""Drives the merge train with git and trials, and moves the branch."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from greenline.bus.gate_events import Landed
+from greenline.bus.log import Lease
+from greenline.bus.task_events import Dossier, Outcome
+from greenline.features.feature import Feature
+from greenline.gate.bench import Bench, together
+from greenline.gate.proof import Refused, named
+from greenline.gate.record import feature_message, record
+from greenline.gate.report import Result
+from greenline.gate.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
+
+Announce = Callable[[Landed, Lease], Awaitable[None]]
+"""Publishes a landing, and returns once the view shows whether it took effect."""
+
+
+@dataclass
+class Rider:
+    feature: Feature  # with the proof that it claims
+    dossier: Dossier
+    lease: Lease
+    left: asyncio.Event = field(default_factory=asyncio.Event)
+    own: Result | None = None
+    check: Result | None = None
+    refusal: Refused | None = None
+    ahead: tuple["Rider", ...] = ()
+    parent: str = ""
+    commit: str = ""
+
+
+class Landing:
+    def __init__(self, bench: Bench, announce: Announce) -> None:
+        self._bench, self.announce = bench, announce
+        self._train = Train()
+        self._riders: dict[str, Rider] = {}
+        self._aboard: dict[str, Rider] = {}  # riders stay here for one train, even if withdrawn
+        self._verifying: dict[Car, asyncio.Task[None]] = {}
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+        self._resolving: dict[str, set[str]] = {}  # features sent back with conflicts, and the files
+        self.branch = asyncio.Lock()  # held by whoever builds on the head
+
+    async def land(self, feature: Feature, dossier: Dossier, lease: Lease) -> Outcome:
+        """Outcomes: pass; fail, if the candidate is at fault; conflict, if the branch has moved under it."""
+        bench = self._bench
+        if dossier.proof is None or dossier.work is None:
+            return Outcome("unverified", dossier, "its flow reaches `land` without `verify`")
+        await bench.store.fetch(dossier.base, dossier.work)
+        while not self._has_passed(feature):
+            rider = await self._ride(Rider(feature.but(proof=dossier.proof), dossier, lease))
+            if self._has_passed(feature):
+                break
+            head = bench.head
+            merge = await bench.store.merge(head.commit, dossier.work.commit)
+            if merge.conflicts and await self._wait_for_turn(feature.id, set(merge.conflicts)):
+                continue
+            refusal = rider.refusal
+            if merge.conflicts:
+                refusal = Refused(
+                    "conflict",
+                    f"other work landed first, and conflicts with yours in {named(merge.conflicts)}. "
+                    "The files now hold conflict markers: resolve them so that both sides keep working",
+                )
+            if refusal:
+                moved = dossier.base is None or dossier.base.commit != head.commit
+                work = await bench.store.work(merge.tree, head)
+                dossier = dossier.but(base=head, work=work, feedback=refusal.feedback)
+                return Outcome("conflict" if moved else "fail", dossier, refusal.summary, refusal.reason)
+        return Outcome("pass", dossier, "landed")
+
+    def _has_passed(self, feature: Feature) -> bool:
+        return self._bench.view.features.get(feature.id, feature).state == "passing"
+
+    async def _wait_for_turn(self, feature: str, files: set[str]) -> bool:
+        """Conflicts in one file are resolved one after another: side by side, all but one would be wasted."""
+        view, waited = self._bench.view, False
+        self._resolving.pop(feature, None)
+        for other, theirs in list(self._resolving.items()):
+            while files & theirs and self._resolving.get(other) is theirs:
+                if other in view.features and view.features[other].state == "active":
+                    waited = True
+                    await view.changed()
+                else:
+                    del self._resolving[other]
+        if not waited:
+            self._resolving[feature] = files
+        return waited
+
+    async def _ride(self, rider: Rider) -> Rider:
+        name = f"{rider.lease.topic}#{id(rider)}"
+        self._riders[name] = rider
+        try:
+            self._do(self._train.offer(name))
+            await rider.left.wait()
+            if self._failure:
+                raise self._failure
+            return rider
+        finally:
+            del self._riders[name]
+            self._do(self._train.withdraw(name))
+            if not self._riders:
+                self._failure = None
+
+    def _do(self, actions: Sequence[Action]) -> None:
+        for action in actions:
+            match action:
+                case Stack():
+                    self._start(self._stack(action.candidates))
+                case Verify():
+                    self._verifying[action.car] = self._start(self._verify(action.car))
+                case Abandon():
+                    self._verifying[action.car].cancel()
+                case Regress():
+                    self._start(self._regress(action.cars))
+                case Arrive():
+                    self._start(self._arrive(action))
+
+    def _start(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(job)
+        self._jobs.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        """A fault of the machine, such as a full disk, ends the train and reaches everyone on it."""
+        self._jobs.discard(task)
+        if task.cancelled() or task.exception() is None:
+            return
+        self._failure, self._train = task.exception(), Train()
+        self.stop()
+        for rider in self._riders.values():
+            rider.left.set()
+
+    def stop(self) -> None:
+        for job in self._jobs:
+            job.cancel()
+        self._leave_branch()
+
+    def _leave_branch(self) -> None:
+        if self._aboard:
+            self._aboard = {}
+            self.branch.release()
+
+    async def _stack(self, names: Sequence[str]) -> None:
+        riders = {name: self._riders[name] for name in names if name in self._riders}
+        if riders:
+            await self.branch.acquire()
+        self._aboard, self._verifying = riders, {}
+        store, cars, conflicted = self._bench.store, list[Car](), list[str]()
+        await store.fetch(self._bench.head)
+        tip = self._bench.head.commit
+        for name, rider in riders.items():
+            assert rider.dossier.work
+            merge = await store.merge(tip, rider.dossier.work.commit)
+            if merge.conflicts:
+                conflicted += [] if cars else [name]
+                continue
+            rider.ahead, rider.parent = tuple(riders[car.candidate] for car in cars), tip
+            if merge.tree != await store.tree(tip):
+                tip = await store.commit(merge.tree, [tip], feature_message(rider.feature))
+            rider.commit, rider.refusal = tip, None
+            cars.append(Car(name, tip))
+        self._do(self._train.stacked(cars, conflicted))
+
+    async def _verify(self, car: Car) -> None:
+        rider, bench = self._aboard[car.candidate], self._bench
+        try:
+            rider.own, rider.check = await together(
+                [
+                    require_own(bench, rider),
+                    bench.require_check(car.commit, partial(self._check_ahead, rider)),
+                ]
+            )
+        except Refused as refusal:
+            rider.refusal = refusal
+        self._do(self._train.verified(car, rider.refusal is None))
+
+    async def _check_ahead(self, rider: Rider) -> Result:
+        if not rider.ahead:
+            return await self._bench.check_at(rider.parent)
+        await asyncio.wait([list(self._verifying.values())[len(rider.ahead) - 1]])
+        return rider.ahead[-1].check or await self._check_ahead(rider.ahead[-1])
+
+    async def _regress(self, cars: Sequence[Car]) -> None:
+        bench, last = self._bench, self._aboard[cars[-1].candidate]
+
+        async def holds(feature: Feature) -> None:
+            try:
+                await bench.require_holds(last.commit, feature, "earlier")
+            except Refused as why:
+                raise Refused("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
+
+        try:
+            await together(holds(f) for f in (*bench.passing, *(rider.feature for rider in last.ahead)))
+        except Refused as refusal:
+            last.refusal = refusal
+        self._do(self._train.regressed(last.refusal is None))
+
+    async def _arrive(self, action: Arrive) -> None:
+        bench, riders = self._bench, [self._aboard[car.candidate] for car in action.cars]
+        if riders:
+            passing = [passed(rider.feature, rider.commit, rider.own) for rider in riders]
+            subject = f"Record {named([feature.id for feature in passing])} as passing"
+            head = await record(bench.store, bench.view, riders[-1].commit, passing, subject)
+            check = riders[-1].check
+            landed = Landed(
+                batch=bench.view.id,
+                turn=bench.view.landings,
+                head=await bench.store.ship(head, bench.head),
+                passing=tuple(passing),
+                commits={rider.feature.id: rider.commit for rider in riders},
+                tasks=tuple(rider.lease.topic for rider in riders),
+                check=bench.bus.put(check.model_dump_json().encode()) if check else None,
+            )
+            await self.announce(landed, riders[0].lease)
+        for rider in (*riders, *(self._aboard[name] for name in action.returned)):
+            rider.left.set()
+        self._leave_branch()
+        self._do(self._train.arrived())
+
+
+async def require_own(bench: Bench, rider: Rider) -> Result:
+    """The rider's proof on its car. Sharers need a test that nobody has claimed, and the last needs them all."""
+    feature = rider.feature
+    assert feature.proof
+    if feature.proof.shared:
+        before = [*bench.passing, *(ahead.feature for ahead in rider.ahead)]
+        claimed = {test for other in before if other.proof and other.proof.shared for test in other.proof.tests}
+        if claimed.issuperset(feature.proof.tests):
+            raise Refused("no-proof", "other work already turned the same tests green; add a test of your own")
+        done = {feature.id, *(other.id for other in before)}
+        if all(f.id in done for f in bench.view.features.values() if f.verification == feature.verification):
+            feature = feature.but(proof=feature.proof.but(shared=False))
+    return await bench.require_holds(rider.commit, feature, "proof")
+
+
+def passed(feature: Feature, commit: str, result: Result | None) -> Feature:
+    assert feature.proof and result
+    return feature.but(
+        state="passing",
+        blocker=None,
+        evidence=f"{commit[:10]}: {result.last_line}",
+        verification=feature.verification or feature.proof.command,
+    )

@@ -1,0 +1,120 @@
+"""Opens a batch: finds the commit that it stands on, and sees what already holds there."""
+
+from greenline.bus.gate_events import Landed
+from greenline.errors import Refusal
+from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
+from greenline.gate.bench import Bench, together
+from greenline.gate.judge import proof_of
+from greenline.gate.landing import passed
+from greenline.gate.proof import Refused, named
+from greenline.gate.report import Result
+from greenline.workspace.code import Code
+from greenline.workspace.process import clip
+from greenline.workspace.store import Store
+from greenline.workspace.workspace import borrow
+
+_RECORD = {LIST_PATH, BACKLOG_PATH}
+_SEARCHED_COMMITS = 200
+
+
+async def open_batch(bench: Bench) -> Landed:
+    """Raises Refusal if nothing could land."""
+    view, store = bench.view, bench.store
+    head, tip = view.spec.source.head, view.head or view.spec.source.branch
+    await store.fetch(head, tip)
+    if tip and await holds_work(store, head.commit, tip.commit):
+        tip = None
+    base = await _join(store, tip, head, view.settings.branch) if tip else head
+    await _require_setup(bench, base)
+    joined = tip if tip and tip.commit != base.commit else None
+    check = await _baseline(bench, base, joined)
+
+    claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing"}
+    claims |= {f.id: f for f in bench.passing if f.id in claims}
+    held = await together(_held(bench, base, feature, joined) for feature in claims.values())
+    return Landed(
+        batch=view.id,
+        turn=view.landings,
+        head=base,
+        opens=True,
+        passing=tuple(filter(None, held)),
+        check=bench.bus.put(check.model_dump_json().encode()) if check else None,
+    )
+
+
+async def holds_work(store: Store, head: str, tip: str) -> bool:
+    """Whether the user has merged, rebased or squashed the branch's work into `head`."""
+    if await store.git.is_ancestor(tip, head):
+        return True
+    # Later edits may hide a squash, so any commit since the fork will do.
+    since = (await store.git("rev-list", "--first-parent", "--reverse", head, f"^{tip}")).split()
+    for commit in dict.fromkeys([head, *since[:_SEARCHED_COMMITS]]):
+        merge = await store.merge(commit, tip)
+        if _RECORD.issuperset([*merge.conflicts, *(c.path for c in await store.changes(commit, merge.tree))]):
+            return True
+    return False
+
+
+async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
+    if await store.git.is_ancestor(head.commit, tip.commit):
+        return tip
+    merge = await store.merge(tip.commit, head.commit)
+    if conflicts := set(merge.conflicts) - _RECORD:
+        raise Refusal(
+            f"your new commits conflict with {branch} in {named(conflicts)}. "
+            f"Run `git merge {branch}` and resolve them, or pass another --branch."
+        )
+    theirs = await store.files(head.commit)
+    tree = await store.edit(merge.tree, {path: theirs.get(path) for path in merge.conflicts})
+    message = f"Merge {head.commit[:10]} into {branch}\n"
+    return await store.ship(await store.commit(tree, [tip.commit, head.commit], message), tip, head)
+
+
+async def _require_setup(bench: Bench, base: Code) -> None:
+    if bench.settings.setup:
+        async with borrow(bench.store, bench.settings, "gate") as workspace:
+            if failure := await workspace.checkout(base.commit):
+                raise Refusal(
+                    f"the set-up `{bench.settings.setup}` fails in a clean checkout (exit {failure.code}). "
+                    f"Mend it and run again. Its output:\n{clip(failure.output.strip(), 2000)}"
+                )
+
+
+async def _baseline(bench: Bench, base: Code, joined: Code | None) -> Result | None:
+    command = bench.settings.check
+    if not command:
+        return None
+    result = await bench.run(base.commit, command, "check")
+    if not result.green and not (result.report and (result.report.red or result.report.missing)):
+        spent = "" if bench.view.usage.tokens != 0 else " No tokens were spent."
+        raise Refusal(
+            f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
+            "Its output: greenline log --check"
+        )
+    if joined:
+        before = await bench.check_at(joined.commit)
+        # The user may delete tests and add red ones. What passed on the branch and is still there must pass.
+        if result.report and (broken := {test for test in before.passed if result.report.is_red(test)}):
+            raise Refusal(_breaks(bench, f"the check ({named(broken)})"))
+    return result
+
+
+async def _held(bench: Bench, base: Code, feature: Feature, joined: Code | None) -> Feature | None:
+    """The feature as it passes at the base. If it does not, it is built like any other."""
+    if feature.proof is None:
+        if not feature.verification:
+            return None
+        result = await bench.run(base.commit, feature.verification, "probe", feature.id)
+        return passed(feature.but(proof=proof_of(result, "inherited")), base.commit, result) if result.green else None
+    try:
+        await bench.require_holds(base.commit, feature, "earlier")
+    except Refused as refusal:
+        if joined:
+            raise Refusal(_breaks(bench, f"{feature.id} ({refusal.summary})")) from None
+        return None
+    return feature
+
+
+def _breaks(bench: Bench, what: str) -> str:
+    branch = bench.settings.branch
+    return f"your new commits, merged with {branch}, break {what}. Run `git merge {branch}` and mend that first."

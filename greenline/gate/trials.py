@@ -1,0 +1,94 @@
+"""Runs commands on clean checkouts, a few at a time, and each once on a tree."""
+
+import asyncio
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable
+
+from greenline.bus.bus import Bus
+from greenline.bus.gate_events import Ran
+from greenline.gate.report import Result
+from greenline.gate.runners import run_reporting
+from greenline.settings import Settings
+from greenline.workspace.process import clip
+from greenline.workspace.store import Store
+from greenline.workspace.workspace import Workspace, borrow
+
+_REMEMBERED = 4096
+_KEPT_OUTPUT = 32_000
+
+Key = tuple[str, str, str | None, int]
+Overlay = Callable[[Workspace], Awaitable[None]]
+
+
+class Trials:
+    def __init__(self, bus: Bus, batch: str, store: Store) -> None:
+        self._bus, self._batch, self._store = bus, batch, store
+        self._results: OrderedDict[Key, asyncio.Task[Result]] = OrderedDict()
+        self._waiters: Counter[Key] = Counter()
+        self._slots: dict[int, asyncio.Semaphore] = {}
+
+    async def run(
+        self,
+        settings: Settings,
+        commit: str,
+        command: str,
+        purpose: str,
+        feature: str | None = None,
+        rerun: int = 0,
+        overlay: Overlay | None = None,
+    ) -> Result:
+        """The remembered result, or a new one. A run stops when nobody waits for it any more.
+
+        Each value of `rerun` is a run of its own. With `overlay`, which lays hidden files over the
+        checkout, the output is never stored.
+        """
+        key = (await self._store.tree(commit), command, settings.setup, -1 - rerun if overlay else rerun)
+        if key not in self._results:
+            self._results[key] = asyncio.create_task(self._run(settings, commit, command, purpose, feature, overlay))
+        task = self._results[key]
+        self._results.move_to_end(key)
+        if len(self._results) > _REMEMBERED and next(iter(self._results.values())).done():
+            self._results.popitem(last=False)
+        self._waiters[key] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiters[key] -= 1
+            if not self._waiters[key]:
+                del self._waiters[key]
+                if task.cancel() or task.cancelled() or task.exception():
+                    self._results.pop(key, None)
+
+    async def _run(
+        self,
+        settings: Settings,
+        commit: str,
+        command: str,
+        purpose: str,
+        feature: str | None,
+        overlay: Overlay | None,
+    ) -> Result:
+        count = settings.verify_slots or settings.workers
+        slots = self._slots.setdefault(count, asyncio.Semaphore(count))
+        async with slots, borrow(self._store, settings, "holdout" if overlay else "gate") as workspace:
+            report = None
+            if done := await workspace.checkout(commit):
+                done = done.but(output=f"{done.output}\nThe set-up `{settings.setup}` failed (exit {done.code}).")
+            else:
+                if overlay:
+                    await overlay(workspace)
+                done, report = await run_reporting(workspace, command)
+        output = "" if overlay else clip(done.output, _KEPT_OUTPUT)
+        await self._bus.publish(
+            Ran(
+                batch=self._batch,
+                purpose=purpose,
+                command="" if overlay else command,
+                commit=commit,
+                feature=feature,
+                exit_code=done.code,
+                seconds=done.seconds,
+                output=self._bus.put(output.encode()) if output else None,
+            )
+        )
+        return Result(command=command, exit_code=done.code, output=output, report=report)
