@@ -1,0 +1,1 @@
+"""The actors. Each is a service on the bus, and none calls another."""

@@ -1,0 +1,42 @@
+"""The verifier: the only actor that moves the branch, or says that a feature passes."""
+
+from greenline.actors.worker import Worker
+from greenline.bus.batch_events import BatchEnded, FeatureMoved, FeatureRemoved, Steered
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.gate_events import Landed
+from greenline.bus.log import Lease
+from greenline.bus.task_events import Noted, Outcome, Task
+from greenline.bus.view import BatchView
+from greenline.flows.flow import VERIFIER
+from greenline.gate.gate import Gate
+
+_SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
+
+
+class Verifier(Worker):
+    kinds = (FeatureMoved, FeatureRemoved, Noted, Steered)
+
+    def __init__(self, bus: Bus, name: str = VERIFIER) -> None:
+        super().__init__(bus, name, VERIFIER, _SLOTS)
+        self._gates: dict[str, Gate] = {}
+
+    def seen(self, entry: Entry) -> None:
+        super().seen(entry)
+        if isinstance(entry.event, BatchEnded) and (gate := self._gates.pop(entry.event.batch, None)):
+            gate.landing.stop()
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:
+            for gate in self._gates.values():
+                gate.landing.stop()
+
+    async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
+        if view.id not in self._gates:
+            self._gates[view.id] = Gate(self.bus, view, self.store(view), self._announce)
+        return await self._gates[view.id].do(task, lease)
+
+    async def _announce(self, landed: Landed, lease: Lease) -> None:
+        await self.bus.publish(landed, lease=lease)
+        await self.views.catch_up()

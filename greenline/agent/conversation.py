@@ -1,0 +1,102 @@
+"""A conversation. Its history only grows, until the context fills and it goes on from a summary."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from greenline.agent.job import Job, Stopped
+from greenline.bus.task_events import Dossier
+from greenline.models.model import Message, ModelError, Request, ToolSpec
+from greenline.record import Record
+from greenline.workspace.process import clip
+
+_SUMMARISE = (
+    "The context is nearly full. Call no tool. Write a summary from which you can go on: what you changed "
+    "and where, what you learned, what fails now, and what remains."
+)
+
+
+class _Saved(Record):
+    system: tuple[str, ...]
+    brief: str
+    messages: tuple[Message, ...]
+    size: int
+
+
+@dataclass
+class Conversation:
+    system: tuple[str, ...]
+    brief: str  # the first message, which outlives every summary
+    messages: list[Message]
+    size: int = 0  # tokens in the last call
+
+    @classmethod
+    def begin(cls, system: tuple[str, ...], brief: str) -> "Conversation":
+        return cls(system, brief, [Message(role="user", text=brief)])
+
+    @classmethod
+    async def resume(cls, job: Job) -> "Conversation | None":
+        """The conversation of this node's last visit, or of the node that its option `thread` names."""
+        if digest := job.dossier.threads.get(thread_name(job)):
+            saved = _Saved.model_validate_json(await job.bus.get(digest))
+            return cls(saved.system, saved.brief, list(saved.messages), saved.size)
+        return None
+
+    def saved(self, job: Job) -> Dossier:
+        """The job's dossier, from which a later visit resumes this conversation."""
+        body = _Saved(system=self.system, brief=self.brief, messages=tuple(self.messages), size=self.size)
+        digest = job.bus.put(body.model_dump_json().encode())
+        return job.dossier.but(threads=job.dossier.threads | {thread_name(job): digest})
+
+    def say(self, text: str) -> None:
+        self.messages.append(Message(role="user", text=text))
+
+    async def ask(self, job: Job, tools: tuple[ToolSpec, ...] = (), schema: dict[str, Any] | None = None) -> Message:
+        """Adds the model's next reply, and returns it."""
+        try:
+            if self.size > job.view.settings.context_tokens and len(self.messages) > 1:
+                asked = [*self.messages, Message(role="user", text=_SUMMARISE)]
+                self._restart((await self._call(job, asked, tools, None)).text)
+            reply = await self._call(job, self.messages, tools, schema)
+        except ModelError:  # too long even to summarise
+            reply = await self._ask_from_digest(job, tools, schema)
+        if reply.text or reply.calls:
+            self.messages.append(reply)
+        return reply
+
+    async def _ask_from_digest(self, job: Job, tools: tuple[ToolSpec, ...], schema: dict[str, Any] | None) -> Message:
+        if len(self.messages) > 1:
+            self._restart("")
+            try:
+                return await self._call(job, self.messages, tools, schema)
+            except ModelError:
+                pass
+        raise Stopped("the task does not fit in the model's context")
+
+    async def _call(
+        self, job: Job, messages: list[Message], tools: tuple[ToolSpec, ...], schema: dict[str, Any] | None
+    ) -> Message:
+        settings = job.view.settings
+        completion = await job.ask(
+            Request(
+                tools=tools,
+                system=self.system,
+                messages=tuple(messages),
+                result_schema=schema,
+                max_output=settings.max_output,
+                temperature=settings.temperature,
+            )
+        )
+        self.size = completion.usage.tokens or 0
+        return completion.reply
+
+    def _restart(self, summary: str) -> None:
+        *earlier, last = self.messages
+        steps = [f"{call.name} {clip(str(call.arguments), 120)}" for message in earlier for call in message.calls]
+        summary = summary.strip() or "Your steps so far:\n" + clip("\n".join(steps), 1500)
+        latest = clip(last.text or "\n".join(result.text for result in last.results), 1500)
+        text = f"{self.brief}\n\n## Work so far\nYour changes are in the files.\n{summary}\n\n## Latest\n{latest}"
+        self.messages, self.size = [Message(role="user", text=text)], 0
+
+
+def thread_name(job: Job) -> str:
+    return str(job.task.options.get("thread", job.task.node))

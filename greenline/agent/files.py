@@ -1,0 +1,76 @@
+"""Reads and writes text inside a workspace, keeping each file's line endings, BOM and mode."""
+
+import difflib
+import os
+from pathlib import Path
+
+from greenline.agent.tool import ToolFailed
+from greenline.workspace.workspace import Workspace
+
+LARGEST = 8_000_000
+_BOM = "\ufeff"
+
+
+def locate(workspace: Workspace, path: str) -> Path:
+    """The real file for a path as the agent sees it. Links are followed, and must end inside too."""
+    root = workspace.path.resolve()
+    given = Path(path)
+    if given.is_relative_to(workspace.seen_at):
+        given = given.relative_to(workspace.seen_at)
+    if "\0" in path or not (file := Path(os.path.realpath(root / given))).is_relative_to(root):
+        raise ToolFailed(f"{path!r} is outside the workspace")
+    if ".git" in (part.lower() for part in file.relative_to(root).parts):
+        raise ToolFailed(f"{path} belongs to git")
+    return file
+
+
+def read(file: Path) -> str:
+    """The text without its BOM. Bytes that are not UTF-8 survive a later `write`."""
+    if not file.is_file():
+        raise ToolFailed(f"there is no file {file.name}")
+    if file.stat().st_size > LARGEST:
+        raise ToolFailed(f"{file.name} is too large to read; use execute_code")
+    data = file.read_bytes()
+    if b"\0" in data:
+        raise ToolFailed(f"{file.name} is not text")
+    return data.decode(errors="surrogateescape").removeprefix(_BOM)
+
+
+def write(file: Path, text: str, exact: bool = False) -> None:
+    """Unless `exact`, the text takes the line endings of the file that it replaces."""
+    if file.exists() and not file.is_file():
+        raise ToolFailed(f"{file.name} is not a regular file")
+    start = b""
+    if file.exists():
+        with file.open("rb") as old:
+            start = old.read(65536)
+    if not exact and start.count(b"\r\n") * 2 > start.count(b"\n"):
+        text = _crlf(text)
+    if start.startswith(_BOM.encode()):
+        text = _BOM + text.removeprefix(_BOM)
+    data = text.encode(errors="surrogateescape")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(data)
+
+
+def replace(text: str, old: str, new: str) -> str:
+    """Replaces the one match of `old`. With none or several, says what would help."""
+    if not old:
+        raise ToolFailed("`old` is empty; write_file makes a whole file")
+    if "\r\n" in text and (old not in text or "\n" not in old) and _crlf(old) in text:
+        old, new = _crlf(old), _crlf(new)
+    if (count := text.count(old)) == 1:
+        return text.replace(old, new)
+    if count:
+        raise ToolFailed(f"`old` matches {count} places; include more of the lines around it")
+    if new and (new in text or _crlf(new) in text):
+        raise ToolFailed("`old` is not in the file, and `new` already is")
+    lines, wanted = text.splitlines(), old.strip().splitlines() or [""]
+    near = difflib.get_close_matches(wanted[0][:200], [line[:200] for line in lines[:5000]], n=1, cutoff=0.5)
+    at = next((at for at, line in enumerate(lines) if near and line.startswith(near[0])), None)
+    hint = "" if at is None else " The nearest lines are:\n" + "\n".join(lines[at : at + len(wanted) + 2])
+    raise ToolFailed(f"`old` is not in the file.{hint}")
+
+
+def _crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")

@@ -1,0 +1,82 @@
+"""The built-in tools."""
+
+import asyncio
+
+from greenline.agent import files
+from greenline.agent.job import Job
+from greenline.agent.tool import Tool, ToolFailed
+from greenline.bus.task_events import Noted
+from greenline.settings import Settings
+from greenline.workspace.process import clip
+
+_READ_CHARACTERS = 40_000
+_OUTPUT_CHARACTERS = 16_000
+
+
+@Tool
+async def read_file(job: Job, path: str, first_line: int = 1) -> str:
+    """Read a text file, or list a folder."""
+    file = files.locate(await job.workspace(changes=False), path)
+    if file.is_dir():
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in file.iterdir() if entry.name != ".git")
+        return clip("\n".join(names), _OUTPUT_CHARACTERS)
+    start = max(first_line, 1)
+    text = "\n".join(files.read(file).replace("\r\n", "\n").split("\n")[start - 1 :])
+    if len(text) <= _READ_CHARACTERS:
+        return text
+    shown = text[:_READ_CHARACTERS].rpartition("\n")[0] or text[:_READ_CHARACTERS]
+    following = start + shown.count("\n") + 1
+    return f"{shown}\n[the file goes on; read it with first_line={following}]"
+
+
+@Tool
+async def write_file(job: Job, path: str, content: str) -> str:
+    """Create a file, or replace all of one."""
+    files.write(files.locate(await job.workspace(), path), content)
+    return f"wrote {path}"
+
+
+@Tool
+async def edit_file(job: Job, path: str, old: str, new: str) -> str:
+    """Replace `old` with `new`. `old` must match exactly one place in the file."""
+    file = files.locate(await job.workspace(), path)
+    files.write(file, files.replace(files.read(file), old, new), exact=True)
+    return f"edited {path}"
+
+
+@Tool
+async def execute_code(job: Job, command: str) -> str:
+    """Run a bash command at the repository's root. Each call gets a fresh shell."""
+    done = await (await job.workspace()).run(command)
+    return f"{clip(done.output.rstrip(), _OUTPUT_CHARACTERS)}\n[exit {done.code}]".lstrip("\n")
+
+
+@Tool
+async def web_search(job: Job, query: str) -> str:
+    """Search the web."""
+    from ddgs import DDGS
+    from ddgs.exceptions import DDGSException
+
+    try:
+        found = await asyncio.to_thread(DDGS(timeout=10).text, query, max_results=5, backend="duckduckgo")
+    except DDGSException as error:
+        raise ToolFailed(f"the search failed ({error}); go on without it") from None
+    return "\n\n".join(f"{hit.get('title')}\n{hit.get('href')}\n{hit.get('body')}" for hit in found)
+
+
+@Tool
+async def note_backlog(job: Job, text: str) -> str:
+    """Record something worth doing that is outside this feature."""
+    await job.publish(Noted(batch=job.view.id, feature=job.feature.id, text=text[:1000]))
+    return "noted"
+
+
+@Tool
+async def give_up(job: Job, reason: str) -> str:
+    """Stop, because the task or its test is wrong or impossible. Say exactly why."""
+    return "stopped"
+
+
+def standard_tools(settings: Settings) -> list[Tool]:
+    search = [web_search] if settings.web_search else []
+    return [read_file, write_file, edit_file, execute_code, *search, note_backlog, give_up]
