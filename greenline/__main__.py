@@ -1,0 +1,3 @@
+from greenline.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""greenline run"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from greenline.cli.options import AsJson, Flags, ListFile, Repo, with_flags
+
+
+@with_flags()
+def command(
+    flags: Flags,
+    list_file: ListFile = None,
+    repo: Repo = Path(),
+    as_json: AsJson = False,
+    ui: Annotated[bool, typer.Option("--ui", help="Serve the live page while the batch runs.")] = False,
+) -> None:
+    """Build a list of features onto a verified branch. Run it again to go on.
+
+    Exit codes: 0 all passing, 1 some not passing, 2 bad input or set-up, 3 paused, 130 interrupted.
+
+    \b
+    Examples:
+      greenline run
+      greenline run --workers 8 --check "make test" --setup "npm ci" --budget 20
+      greenline run tasks.md --model anthropic:claude-sonnet-5-5
+    """
+    from greenline.cli.config import load_settings
+    from greenline.cli.running import build
+    from greenline.cli.text import note
+    from greenline.features.reading import read_list
+    from greenline.workspace.repository import Repository
+
+    repository = Repository(repo)
+    settings = load_settings(repository.root, flags)
+    listed = read_list(list_file, repository.root)
+    note(f"{len(listed.features)} features from {listed.path} ({listed.dialect})")
+    build(repository, listed, settings, as_json, ui)

@@ -1,0 +1,60 @@
+"""Runs a batch at the terminal, for every command that builds."""
+
+import asyncio
+import json
+import signal
+import sys
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import typer
+
+from greenline.bus.view import BatchView
+from greenline.cli import summary
+from greenline.cli.text import error, note
+from greenline.cli.watching import Terminal
+from greenline.features.reading import FeatureList
+from greenline.settings import Settings
+from greenline.workspace.repository import Repository
+
+T = TypeVar("T")
+
+
+def build(repository: Repository, listed: FeatureList, settings: Settings, as_json: bool, ui: bool = False) -> NoReturn:
+    """Runs the batch to its end or its pause, says what happened, and exits with the batch's code."""
+    from greenline.actors.fleet import ray_fleet
+    from greenline.client.local import run_batch
+
+    with Terminal(sys.stderr if as_json else sys.stdout) as terminal:
+        view = interruptible(run_batch(repository, listed, settings, ray_fleet, terminal))
+    conclude(view, repository.root, as_json)
+
+
+def interruptible(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the work once, and let it clean up."""
+
+    async def guarded() -> T:
+        task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup stays nohup
+                loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        return await task
+
+    try:
+        return asyncio.run(guarded())
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        note("interrupted. Nothing is lost: the same command goes on from here.")
+        raise typer.Exit(130) from None
+
+
+def conclude(view: BatchView, root: Path, as_json: bool) -> NoReturn:
+    refusal = view.paused or view.ended
+    if view.exit_code == 2 and refusal:
+        error(refusal.reason)
+    else:
+        elsewhere = "" if Path.cwd().is_relative_to(root) else str(root)
+        print("", *summary.closing(view, elsewhere), sep="\n", file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(view.summary(), indent=2))
+    raise typer.Exit(view.exit_code)

@@ -1,0 +1,114 @@
+"""Shows a running batch: a live table on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Self, TextIO
+
+from greenline.bus.batch_events import FeatureMoved, Notice
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.gate_events import Landed
+from greenline.bus.task_events import TaskDone, TaskReady
+from greenline.bus.view import BatchView
+from greenline.cli import summary
+from greenline.cli.text import duration, note, one_line
+from greenline.flows.flow import PERSON, VERIFIER
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_STYLES = {
+    "passing": "green",
+    "active": "cyan",
+    "blocked": "red",
+    "not_started": "dim",
+    "unverified": "yellow",
+}
+_ORDER = {"active": 0, "blocked": 1, "not_started": 2, "passing": 3}
+
+
+def lines_for(entry: Entry) -> list[tuple[str, str]]:
+    """What an event means to someone who follows the batch, by feature."""
+    match event := entry.event:
+        case TaskReady(task=task) if task.feature and task.role != VERIFIER:
+            again = f" (round {task.visit})" if task.visit > 1 else ""
+            return [(task.feature.id, "waits for your approval" if task.role == PERSON else f"{task.node}{again}")]
+        case TaskDone(feature=str(name)) if event.outcome in ("fail", "conflict"):
+            return [(name, f"sent back: {event.summary}")]
+        case Landed():
+            return [(feature.id, f"passing  {feature.evidence}") for feature in event.passing if not event.opens]
+        case FeatureMoved(feature=feature) if feature.state == "blocked":
+            return [(feature.id, f"blocked: {feature.blocker}")]
+    return []
+
+
+class Terminal:
+    """Implements `Watcher`."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._start = stream, time.time()
+        self._view: BatchView | None = None
+        self._live: Live | None = None
+        self._told: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def begin(self, view: BatchView) -> None:
+        self._view = view
+        for text in view.notices:
+            self._tell(text)
+        if self._stream.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(file=self._stream)
+            self._live = Live(console=console, get_renderable=self._table, refresh_per_second=4, transient=True)
+            self._live.start()
+
+    def seen(self, view: BatchView, entry: Entry) -> None:
+        if isinstance(entry.event, Notice):
+            self._tell(entry.event.text)
+        for feature, text in [] if self._live else lines_for(entry):
+            clock = duration(max(0, entry.time - self._start))
+            print(f"{clock:>6}  {one_line(feature, 30)}  {one_line(text)}", file=self._stream, flush=True)
+
+    async def paused(self, view: BatchView, bus: Bus) -> bool:
+        """Asks for approvals, if someone is there to answer."""
+        if not (view.paused and view.paused.cause == "approval" and self._live and sys.stdin.isatty()):
+            return False
+        from greenline.cli.approving import ask_for_approvals
+
+        self._live.stop()
+        answered = await ask_for_approvals(view, bus)
+        self._live.start()
+        return answered
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            note(text)
+
+    def _table(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.table import Table
+        from rich.text import Text
+
+        view, now = self._view, time.time()
+        assert view
+        features = list(view.features.values())
+        room = max(3, (self._live.console.height if self._live else 24) - 4)
+        if len(features) > room:
+            features = sorted(features, key=lambda feature: _ORDER[feature.state])[:room]
+        table = Table(box=None, pad_edge=False)
+        for at, column in enumerate(summary.COLUMNS):
+            table.add_column(column, justify="left" if at < 3 else "right", min_width=(0, 11, 9)[at] if at < 3 else 5)
+        for feature in features:
+            name, state, *rest = summary.row(view, feature, now)
+            table.add_row(Text(name), Text(state, style=_STYLES[state]), *map(Text, rest))
+        doing = summary.tally(view) if view.head else "starting, and checking the base"
+        return Group(table, Text(f"\n{duration(now - self._start)}  {doing}; {summary.spending(view.usage)}"))

@@ -1,0 +1,91 @@
+"""Makes a batch from a repository, a list and settings. All that can be refused is refused here."""
+
+import os
+import time
+from dataclasses import dataclass
+
+from greenline.bus.batch_events import BatchRevised, BatchSpec, BatchSubmitted, Notice
+from greenline.bus.bus import Bus
+from greenline.bus.view import BatchView
+from greenline.client.preflight import preflight
+from greenline.client.preflight.draft import Draft
+from greenline.client.reconcile import reconcile
+from greenline.errors import Refusal
+from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.reading import FeatureList, parse_native
+from greenline.gate.proof import named
+from greenline.settings import Settings
+from greenline.workspace.code import Blobs, Source
+from greenline.workspace.repository import Repository
+
+
+@dataclass(frozen=True)
+class Submission:
+    spec: BatchSpec
+    notices: tuple[str, ...]
+
+
+async def prepare(
+    repository: Repository,
+    listed: FeatureList,
+    settings: Settings,
+    last: BatchView | None,
+    blobs: Blobs,
+    travels: bool = False,
+) -> Submission:
+    """`last` is the branch's latest batch. If it `travels`, the batch is for nodes that cannot see this disk."""
+    source = await repository.source(settings.branch, blobs if travels else None)
+    recorded = await _recorded(repository, source, last)
+    features = reconcile(listed.features, recorded)
+    ids = {feature.id for feature in features}
+    if recorded.keys() - ids and listed.path.resolve() == repository.root / LIST_PATH:
+        # Taking a merged feature out of the native list is how a user retires its proof.
+        ids |= await _merged_evidence(repository, source, recorded)
+    carried = [feature for feature in recorded.values() if feature.proof and feature.id not in ids]
+    spec = BatchSpec(
+        source=source,
+        features=tuple(features),
+        carried=tuple(carried),
+        list_text=listed.text if listed.dialect == "native" else None,
+        settings=settings,
+        flows={},
+    )
+    draft = Draft(spec, repository, blobs, travels)
+    await preflight(draft)
+    ours = {os.path.relpath(listed.path.resolve(), repository.root), "greenline.toml"}
+    if dirty := set(await repository.uncommitted()) - ours:
+        draft.notices.append(f"uncommitted changes are left out of this batch: {named(dirty)}")
+    return Submission(draft.spec, (*listed.warnings, *draft.notices))
+
+
+async def submit(bus: Bus, submission: Submission, last: BatchView | None) -> str:
+    """Goes on with `last` if it is open, and otherwise starts a batch. Returns the batch's id."""
+    going_on = last is not None and last.ended is None
+    batch = last.id if last and going_on else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    event = (BatchRevised if going_on else BatchSubmitted)(batch=batch, spec=submission.spec)
+    await bus.publish(event, *(Notice(batch=batch, text=text) for text in submission.notices))
+    return batch
+
+
+async def _recorded(repository: Repository, source: Source, last: BatchView | None) -> dict[str, Feature]:
+    """The log knows more than the branch: work in progress, and retries since the batch ended."""
+    if last and last.head and (last.ended is None or (source.branch and source.branch.commit == last.head.commit)):
+        return last.carried | last.features
+    if source.branch:
+        return {feature.id: feature for feature in await _native_list(repository, source.branch.commit)}
+    return {f.id: f for f in await _native_list(repository, source.head.commit) if f.proof}
+
+
+async def _merged_evidence(repository: Repository, source: Source, recorded: dict[str, Feature]) -> set[str]:
+    """The features whose evidence the user's own list has held, so that its absence now is their doing."""
+    commits = await repository.git("rev-list", "--max-count=20", source.head.commit, "--", LIST_PATH)
+    held = {(f.id, f.evidence) for commit in commits.split() for f in await _native_list(repository, commit)}
+    return {feature.id for feature in recorded.values() if (feature.id, feature.evidence) in held}
+
+
+async def _native_list(repository: Repository, commit: str) -> tuple[Feature, ...]:
+    text = await repository.git.read(commit, LIST_PATH)
+    try:
+        return parse_native(text.decode("utf-8-sig")) if text else ()
+    except (Refusal, ValueError, TypeError):  # the user's own list, in another dialect, holds no record
+        return ()
