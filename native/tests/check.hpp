@@ -20,5 +20,5 @@
     } catch (const Type&) {            \
       thrown = true;                   \
     }                                  \
-    CHECK(thrown && #expression);      \
+    CHECK(thrown&& #expression);       \
   } while (false)
