@@ -62,7 +62,12 @@ Fault = Literal["throttled", "overloaded", "transient", "quota", "setup", "conte
 
 
 class ModelError(Exception):
-    """`setup` is a wrong key or model; `context` is a prompt that is too long; `rejected` is any other 4xx."""
+    """A call that gave no reply.
+
+    `throttled`, `overloaded` and `transient` (no connection, a timeout, a 5xx, a stream cut off) may be tried again.
+    `quota` is spent credit or a daily limit; `setup` is a wrong key, model or server, and its message has the cure;
+    `context` is a prompt that is too long; `rejected` is any other refusal of this request.
+    """
 
     def __init__(
         self, fault: Fault, message: str, retry_after: float | None = None, usage: Usage | None = None

@@ -17,13 +17,25 @@ class Provider:
     keys: tuple[str, ...] = ()
     default_model: str | None = None
     base_url: str | None = None
+    priced_as: str | None = None  # its id in genai-prices
 
 
 _OPENAI = "greenline.models.openai_chat:OpenAIChat"
 
 # With no model named, the first provider whose key is set is taken.
 PROVIDERS = {
-    "openai": Provider(_OPENAI, ("OPENAI_API_KEY",), "gpt-5.6-sol"),
+    "gemini": Provider(
+        "greenline.models.gemini:Gemini", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.8-flash", priced_as="google"
+    ),
+    "anthropic": Provider(
+        "greenline.models.claude:Claude", ("ANTHROPIC_API_KEY",), "claude-sonnet-5-5", priced_as="anthropic"
+    ),
+    "openai": Provider(_OPENAI, ("OPENAI_API_KEY",), "gpt-5.6-sol", priced_as="openai"),
+    "mistral": Provider(_OPENAI, ("MISTRAL_API_KEY",), "mistral-medium-latest", "https://api.mistral.ai/v1", "mistral"),
+    "deepseek": Provider(_OPENAI, ("DEEPSEEK_API_KEY",), "deepseek-v4-pro", "https://api.deepseek.com/v1", "deepseek"),
+    "ollama": Provider(_OPENAI, base_url="http://127.0.0.1:11434/v1"),
+    "vllm": Provider(_OPENAI, base_url="http://127.0.0.1:8000/v1"),
+    "llama.cpp": Provider(_OPENAI, default_model="default", base_url="http://127.0.0.1:8080/v1"),
 }
 
 
