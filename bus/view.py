@@ -156,10 +156,14 @@ class BatchView:
             self.paused = None
         if event.workers:
             self.spec = self.spec.but(settings=self.spec.settings.but(workers=event.workers))
-        # No conductor answers for a batch that has ended, and the next one starts from this view.
-        feature = self.features.get(event.feature or "")
-        if self.ended and event.action == "retry" and feature and feature.state == "blocked":
+        # A stopped batch has no conductor to answer, so the view shows at once what one would decide.
+        if (feature := self.features.get(event.feature or "")) is None:
+            return
+        tasks = self.progress[feature.id].tasks
+        if (event.action, feature.state) in (("retry", "blocked"), ("cancel", "active")):
             self._move(feature.moved("not_started"))
+        elif event.action in ("approve", "reject"):
+            tasks.pop(next((task.id for task in tasks.values() if task.role == PERSON), ""), None)
 
     @property
     def settings(self) -> Settings:

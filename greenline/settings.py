@@ -75,6 +75,7 @@ class Settings(Record):
     copy_files: tuple[str, ...] = about((), "Ignored files to copy into workspaces, such as `.env`.")
     caches: tuple[str, ...] = about((), "Further folders that commands may write to.")
     pass_env: tuple[str, ...] = about((), "Variables that commands may see although they look like secrets.")
+    share_keys: bool = about(True, "Gives this machine's keys to a `base_url` server and to `agent_cmd`.")
     command_timeout: Positive = about(900.0, "Seconds for one command.")
     memory_mb: Count = about(8192, "Megabytes of memory for one command.")
 

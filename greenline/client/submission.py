@@ -10,10 +10,11 @@ from greenline.bus.view import BatchView
 from greenline.client.preflight import preflight
 from greenline.client.preflight.draft import Draft
 from greenline.client.reconcile import reconcile
-from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.features.reading import FeatureList, parse_native
+from greenline.features.reading import FeatureList
 from greenline.gate.proof import named
+from greenline.gate.record import read_record
+from greenline.models.providers import default_model
 from greenline.settings import Settings
 from greenline.workspace.code import Blobs, Source
 from greenline.workspace.repository import Repository
@@ -34,6 +35,10 @@ async def prepare(
     travels: bool = False,
 ) -> Submission:
     """`last` is the branch's latest batch. If it `travels`, the batch is for nodes that cannot see this disk."""
+    if last and last.ended is None and "workers" not in settings.model_fields_set:  # `scale` outlives a restart
+        settings = settings.but(workers=last.settings.workers)
+    if not (settings.model or settings.outside_agent or travels):  # routing may ask whether there is a model
+        settings = settings.but(model=default_model())
     source = await repository.source(settings.branch, blobs if travels else None)
     recorded = await _recorded(repository, source, last)
     features = reconcile(listed.features, recorded)
@@ -71,21 +76,14 @@ async def _recorded(repository: Repository, source: Source, last: BatchView | No
     """The log knows more than the branch: work in progress, and retries since the batch ended."""
     if last and last.head and (last.ended is None or (source.branch and source.branch.commit == last.head.commit)):
         return last.carried | last.features
-    if source.branch:
-        return {feature.id: feature for feature in await _native_list(repository, source.branch.commit)}
-    return {f.id: f for f in await _native_list(repository, source.head.commit) if f.proof}
+    entries = await read_record(repository.git, (source.branch or source.head).commit)
+    # Anyone can edit a file, so a proof in one counts only if it runs the entry's own command.
+    entries = tuple(f if f.proof and f.proof.command == f.verification else f.but(proof=None) for f in entries)
+    return {feature.id: feature for feature in entries if source.branch or feature.proof}
 
 
 async def _merged_evidence(repository: Repository, source: Source, recorded: dict[str, Feature]) -> set[str]:
     """The features whose evidence the user's own list has held, so that its absence now is their doing."""
     commits = await repository.git("rev-list", "--max-count=20", source.head.commit, "--", LIST_PATH)
-    held = {(f.id, f.evidence) for commit in commits.split() for f in await _native_list(repository, commit)}
+    held = {(f.id, f.evidence) for commit in commits.split() for f in await read_record(repository.git, commit)}
     return {feature.id for feature in recorded.values() if (feature.id, feature.evidence) in held}
-
-
-async def _native_list(repository: Repository, commit: str) -> tuple[Feature, ...]:
-    text = await repository.git.read(commit, LIST_PATH)
-    try:
-        return parse_native(text.decode("utf-8-sig")) if text else ()
-    except (Refusal, ValueError, TypeError):  # the user's own list, in another dialect, holds no record
-        return ()

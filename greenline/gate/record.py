@@ -3,11 +3,23 @@
 from collections.abc import Sequence
 
 from greenline.bus.view import BatchView
+from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
+from greenline.features.reading import parse_native
 from greenline.features.writing import render_list
+from greenline.workspace.git import Git
 from greenline.workspace.store import Store
 
+RECORD = "Record"  # the trailer that marks a commit of states and evidence
 _SUBJECT = 72
+
+
+def trailer_name(name: str) -> str:
+    return f"Greenline-{name}"
+
+
+def one_line_trailer(value: str) -> str:
+    return " ".join(value.split())
 
 
 def feature_message(feature: Feature) -> str:
@@ -22,7 +34,7 @@ def feature_message(feature: Feature) -> str:
         "Command": feature.proof.command,
         "Proof": f"{feature.proof.kind}, {feature.proof.origin}",
     }
-    lines = "".join(f"Greenline-{name}: {' '.join(value.split())}\n" for name, value in trailers.items())
+    lines = "".join(f"{trailer_name(name)}: {one_line_trailer(value)}\n" for name, value in trailers.items())
     return f"{subject}\n\n{body}\n{lines}"
 
 
@@ -40,4 +52,15 @@ async def record(store: Store, view: BatchView, commit: str, passing: Sequence[F
         files[BACKLOG_PATH] = text
     before = await store.tree(commit)
     tree = await store.edit(before, files)
-    return commit if tree == before else await store.commit(tree, [commit], f"{subject}\n\nGreenline-Record: 1\n")
+    if tree == before:
+        return commit
+    return await store.commit(tree, [commit], f"{one_line_trailer(subject)}\n\n{trailer_name(RECORD)}: 1\n")
+
+
+async def read_record(git: Git, commit: str) -> tuple[Feature, ...]:
+    """The native list in a commit. A list in another dialect holds no record."""
+    text = await git.read(commit, LIST_PATH)
+    try:
+        return parse_native(text.decode("utf-8-sig")) if text else ()
+    except (Refusal, ValueError, TypeError):
+        return ()
