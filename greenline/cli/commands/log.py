@@ -1,0 +1,92 @@
+"""greenline log"""
+
+import json
+import textwrap
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from greenline.cli.locating import Batch, Place
+from greenline.cli.options import AsJson, Branch, Repo, Server
+from greenline.cli.text import note, one_line, plain
+from greenline.errors import Refusal
+
+if TYPE_CHECKING:
+    from greenline.client.desk import Desk
+    from greenline.client.history import Item
+
+
+def command(
+    feature: Annotated[str | None, typer.Argument(metavar="[ID]", help="A feature.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Show the output of the check's latest run.")] = False,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the batch's history, or one feature's conversation, tool output and verdicts.
+
+    \b
+    Examples:
+      greenline log
+      greenline log F03 | less
+      greenline log --check
+    """
+    import asyncio
+
+    if check and feature:
+        raise Refusal("the check belongs to the whole project. Leave out the feature, or --check.")
+
+    async def read() -> list["Item"]:
+        async with Place(repo, branch, server, batch).desk() as desk:
+            return await _items(desk, feature, check)
+
+    items = asyncio.run(read())
+    if as_json:
+        print(json.dumps({"items": [item.model_dump() for item in items]}, indent=2))
+    elif feature or check:
+        _print_in_full(items)
+    else:
+        _print_in_brief(items)
+
+
+async def _items(desk: "Desk", feature: str | None, check: bool) -> list["Item"]:
+    from greenline.client import history
+    from greenline.client.steering import find_feature
+
+    if check:
+        return [await history.last_check(desk.bus, desk.view)]
+    if feature is None:
+        return await history.course(desk.bus, desk.view.id)
+    found = find_feature(desk.view, feature)
+    view = await history.batch_that_worked_on(desk.bus, desk.view, feature)
+    if view is not desk.view:
+        note(f"the last work on {feature} was in the batch {view.id}")
+    items = await history.story(desk.bus, view.id, feature)
+    if not items:
+        note(f"{feature} is {found.state}, and no work has been done on it. {found.blocker or ''}".strip())
+    return items
+
+
+def _clock(item: "Item") -> str:
+    return time.strftime("%H:%M:%S", time.localtime(item.time))
+
+
+def _print_in_brief(items: list["Item"]) -> None:
+    width = max((len(one_line(item.feature or "", 30)) for item in items), default=0)
+    for item in items:
+        indent = "  " * (item.kind == "verdict")
+        said = one_line(f"{item.title}: {item.text}" if item.text else item.title)
+        print(f"{_clock(item)}  {one_line(item.feature or '', 30):{width}}  {indent}{said}")
+
+
+def _print_in_full(items: list["Item"]) -> None:
+    marks = {"step": "==", "verdict": "=>", "landed": "=>", "call": "->", "output": "<-"}
+    for at, item in enumerate(items):
+        gap = "\n" * (item.kind == "step" and at > 0)
+        print(f"{gap}{_clock(item)} {marks.get(item.kind, '--')} {one_line(item.title, 400)}")
+        if item.text.strip():  # indented, so that no text can pass for an entry
+            print(textwrap.indent(plain(item.text).rstrip(), "    "))

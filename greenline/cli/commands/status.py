@@ -1,0 +1,116 @@
+"""greenline status"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from greenline.cli.locating import Batch, Place
+from greenline.cli.options import AsJson, Branch, Repo, Server
+from greenline.cli.text import note, one_line, percent, plain
+from greenline.errors import Refusal
+
+if TYPE_CHECKING:
+    from greenline.client.desk import Desk
+
+Shown = tuple[list[str], dict[str, Any]]
+
+
+def command(
+    repo: Repo = Path(), branch: Branch = None, server: Server = None, batch: Batch = None, as_json: AsJson = False
+) -> None:
+    """Show the latest batch, whether it runs, waits or has ended. Before any run, show the list.
+
+    \b
+    Examples:
+      greenline status
+      greenline status --json | jq '.features[] | select(.state == "blocked")'
+      greenline status --server http://build:8765
+    """
+    import asyncio
+
+    lines, result = asyncio.run(_look(Place(repo, branch, server, batch)))
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        print(*lines, sep="\n", file=sys.stdout)
+
+
+async def _look(place: Place) -> Shown:
+    from greenline.client.desk import NoBatch
+
+    try:
+        async with place.desk() as desk:
+            return _lines(desk, place), desk.view.summary()
+    except NoBatch:
+        if place.batch:
+            raise
+        return await _before_any_run(place)
+
+
+def _lines(desk: "Desk", place: Place) -> list[str]:
+    from greenline.cli import summary
+
+    view = desk.view
+    phase = (
+        view.ended.outcome if view.ended else "paused" if view.paused else "running" if desk.attended else "interrupted"
+    )
+    head = f" at {view.head.commit[:7]}" if view.head else ""
+    lines = [
+        f"Batch {view.id}: {phase}, on {plain(view.settings.branch)}{head}",
+        f"{summary.tally(view)}; completion rate {percent(view.completion_rate)}; {summary.spending(view.usage)}",
+        "",
+        *summary.table(view, time.time() if phase == "running" else view.time),
+    ]
+    blocked = [feature for feature in view.features.values() if feature.state == "blocked"]
+    remarks = [f"{one_line(feature.id)} is blocked: {one_line(feature.blocker or '', 300)}" for feature in blocked]
+    remarks += [one_line(f"{t.feature.id} waits for your approval at {t.node}") for t in view.approvals if t.feature]
+    if (stop := view.paused or view.ended) and stop.reason:
+        remarks.append(f"{phase.capitalize()}: {plain(stop.reason)}")
+    steps = []
+    if blocked:
+        steps += [("log ID", "see why it is blocked"), ("retry ID", "let it start again")]
+    if view.approvals:
+        steps += [("log ID --waiting", "see what waits"), ("approve ID", "or `reject`, with a comment")]
+    if place.server:
+        steps.append(("submit", "follow it, and bring the branch back"))
+    elif not (desk.attended or view.ended):
+        steps.append(("run", "go on"))
+    width = max((len(place.command(name)) for name, _ in steps), default=0)
+    advice = [f"  {place.command(name):{width}}  # {why}" for name, why in steps]
+    return lines + (["", *remarks] if remarks else []) + (["", "Next:", *advice] if advice else [])
+
+
+async def _before_any_run(place: Place) -> Shown:
+    """The list, with what the branch has on record if it came with a clone."""
+    from greenline.cli.config import result_branch
+    from greenline.cli.summary import state_of
+    from greenline.client.reconcile import reconcile
+    from greenline.features.feature import LIST_PATH, Feature
+    from greenline.features.reading import parse_native, read_list
+    from greenline.models.usage import Usage
+    from greenline.workspace.repository import Repository
+
+    repository = Repository(place.repo)
+    branch = result_branch(repository.root, place.branch)
+    head = await repository.git.resolve(f"refs/heads/{branch}")
+    recorded: tuple[Feature, ...] = ()
+    try:
+        if head and (text := await repository.git.read(head, LIST_PATH)):
+            recorded = parse_native(text.decode("utf-8-sig", errors="replace"))
+        listed = read_list(None, repository.root).features
+    except Refusal as refusal:
+        listed = recorded
+        note(str(refusal))
+    known = {feature.id: feature for feature in recorded or listed if feature.proof or recorded}
+    features = [
+        feature.moved("not_started") if feature.state == "passing" and not feature.proof else feature
+        for feature in reconcile(listed, known)
+    ]
+    width = max((len(one_line(feature.id, 30)) for feature in features), default=0)
+    lines = [f"No batch has run for {plain(branch)} here."]
+    lines += [f"  {state_of(f):11} {one_line(f.id, 30):{width}}  {one_line(f.title, 80)}" for f in features]
+    lines.append(f"Start one with `{place.command('submit' if place.server else 'run')}`.")
+    result = {"branch": branch, "head": head, "features": [f.native() for f in features], "usage": Usage().model_dump()}
+    return lines, result

@@ -1,0 +1,85 @@
+"""Finds the batch that a command is about: in the repository, or on a service."""
+
+import contextlib
+import shlex
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from greenline.cli.text import note, one_line, plain
+from greenline.errors import Refusal
+
+if TYPE_CHECKING:
+    from greenline.client.desk import Desk
+
+Batch = Annotated[str | None, typer.Option("--batch", metavar="ID", help="A batch other than the latest.")]
+
+_DONE = {"retry": "will start again", "cancel": "cancelled", "approve": "approved", "reject": "sent back"}
+
+
+@dataclass(frozen=True)
+class Place:
+    repo: Path
+    branch: str | None
+    server: str | None
+    batch: str | None
+
+    @contextlib.asynccontextmanager
+    async def desk(self, steering: bool = False) -> AsyncIterator["Desk"]:
+        from greenline.cli.config import result_branch
+        from greenline.client.desk import local_desk
+        from greenline.workspace.repository import Repository
+
+        if self.server is None:
+            repository = Repository(self.repo)
+            async with local_desk(repository, result_branch(repository.root, self.branch), self.batch) as desk:
+                yield desk
+            return
+        from greenline.client.remote import Remote
+
+        async with Remote(self.server) as remote:
+            try:
+                repository = Repository(self.repo)
+            except Refusal:
+                batch = self.batch or await remote.only_batch(self.branch, steering)
+            else:
+                branch = result_branch(repository.root, self.branch)
+                batch = self.batch or await remote.latest(repository, branch)
+                if batch is None and steering:
+                    raise Refusal(f"{self.server} has no batch for {branch} of {repository.root}. Pass --batch.")
+                if batch is None:
+                    batch = await remote.only_batch(self.branch, steering)
+                    note(f"the service has no batch for {branch} of this repository, so this is its latest")
+            yield await remote.desk(batch)
+
+    def command(self, name: str) -> str:
+        """Another command for the same place, as the user would type it."""
+        flags = {"--repo": None if self.repo == Path() else self.repo, "--branch": self.branch, "--server": self.server}
+        return plain(" ".join([f"greenline {name}", *(f"{k} {shlex.quote(str(v))}" for k, v in flags.items() if v)]))
+
+    def steer(self, **fields: Any) -> None:
+        """Gives the order, and says what follows from it."""
+        import asyncio
+
+        from greenline.client.steering import Order
+
+        order = Order(**fields)
+
+        async def give() -> None:
+            async with self.desk(steering=True) as desk:
+                receipt = await desk.steer(order)
+            for name in receipt.features:
+                print(f"{one_line(name)}: {_DONE[order.action]}")
+            if order.action == "scale":
+                print(f"Workers: {desk.view.settings.workers} -> {order.workers}. Work in progress will finish.")
+            if order.action == "cancel" and not receipt.features:
+                print(f"The batch {receipt.batch} is cancelled. What has landed stays on the branch.")
+            elif self.server and receipt.batch != desk.view.id:
+                print(f"The batch {receipt.batch} has started. Follow it with `{self.command('submit')}`.")
+            elif not desk.attended or desk.view.ended:
+                print(f"Nothing is running. Go on with `{self.command('run')}`.")
+
+        asyncio.run(give())

@@ -1,0 +1,89 @@
+"""Turns a person's order into events, or says why it cannot be carried out."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from greenline.bus.batch_events import Steered
+from greenline.bus.view import BatchView
+from greenline.errors import Refusal, suggestion
+from greenline.features.feature import Feature
+from greenline.record import Record
+
+
+class Order(Record):
+    """What a person asks of a batch."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    action: Literal["retry", "cancel", "approve", "reject", "scale"]
+    features: tuple[str, ...] = Field(
+        (), description="None means all that are blocked, the whole batch, or the one step that waits."
+    )
+    comment: str = Field("", description="With `reject`: what the role should change.")
+    edit: str | None = Field(None, description="With `approve`: the step's result, as you changed it.")
+    workers: int | None = Field(None, description="With `scale`: features in progress at once.")
+
+
+class Receipt(Record):
+    """An order was taken."""
+
+    batch: str = Field(description="Where it takes effect. A service retries an ended batch as a new one.")
+    features: tuple[str, ...] = ()
+
+
+def find_feature(view: BatchView, name: str) -> Feature:
+    if name not in view.features:
+        raise Refusal(f"the batch has no feature {name}{suggestion(name, view.features)}. See `greenline status`.")
+    return view.features[name]
+
+
+def steered(view: BatchView, order: Order) -> list[Steered]:
+    """Raises Refusal, and then no part of the order is carried out."""
+    if view.ended and order.action != "retry":
+        raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
+    named = [find_feature(view, name) for name in dict.fromkeys(order.features)]
+    if order.action == "scale":
+        if not 1 <= (order.workers or 0) <= 1024:
+            raise Refusal(f"the number of workers must be from 1 to 1024, not {order.workers}.")
+        return [Steered(batch=view.id, action="scale", workers=order.workers)]
+    if order.action == "retry":
+        return [Steered(batch=view.id, action="retry", feature=name) for name in _to_retry(view, named)]
+    if order.action == "cancel":
+        _require_state(named, ("active", "not_started"), "there is no work to cancel")
+        names: list[str | None] = [feature.id for feature in named]
+        return [Steered(batch=view.id, action="cancel", feature=name) for name in names or [None]]
+    return _answers(view, order, [feature.id for feature in named])
+
+
+def _require_state(features: list[Feature], states: tuple[str, ...], consequence: str) -> None:
+    if faults := [f"{f.id} is {f.state}, so {consequence}." for f in features if f.state not in states]:
+        raise Refusal(*faults)
+
+
+def _to_retry(view: BatchView, named: list[Feature]) -> list[str]:
+    _require_state(named, ("blocked", "not_started"), "it cannot be retried. Only blocked or cancelled features can")
+    features = named or [feature for feature in view.features.values() if feature.state == "blocked"]
+    if not features:
+        raise Refusal("no feature is blocked, so there is nothing to retry.")
+    return [feature.id for feature in features]
+
+
+def _answers(view: BatchView, order: Order, names: list[str]) -> list[Steered]:
+    waiting = {task.feature.id: task for task in reversed(view.approvals) if task.feature}
+    if not waiting:
+        raise Refusal("no step waits for approval. See `greenline status`.")
+    choices = ", ".join(sorted(waiting))
+    if not names and len(waiting) > 1:
+        raise Refusal(f"several features wait for approval: {choices}. Name those that you mean.")
+    if faults := [f"{name} does not wait for approval. These do: {choices}." for name in names if name not in waiting]:
+        raise Refusal(*faults)
+    names = names or list(waiting)
+    if order.action == "reject" and not order.comment.strip():
+        raise Refusal("a rejection needs a comment, which tells the role what to change.")
+    if order.edit is not None and (len(names) > 1 or order.action == "reject"):
+        raise Refusal("an edit goes with the approval of one feature.")
+    return [
+        Steered(batch=view.id, action=order.action, feature=name, comment=order.comment, edit=order.edit)
+        for name in names
+    ]

@@ -1,0 +1,137 @@
+"""status, log and the commands that steer, on a stopped batch and on one that runs in another terminal."""
+
+import asyncio
+import json
+
+import pytest
+
+from greenline.bus.task_events import TaskStarted
+from greenline.testing import StandIn, by_feature, call, say
+from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
+
+
+def listed_states(project):
+    return {entry["id"]: entry["state"] for entry in json.loads(project.cli("status", "--json").stdout)["features"]}
+
+
+async def started(project, name, **settings):
+    """A run in the background, once a developer works on `name`."""
+    begun = asyncio.Event()
+
+    def on(view, event):
+        if isinstance(event, TaskStarted) and event.feature == name and event.worker.startswith("developer"):
+            begun.set()
+
+    run = asyncio.create_task(project.start(on, **settings))
+    await asyncio.wait([run, asyncio.create_task(begun.wait())], return_when=asyncio.FIRST_COMPLETED)
+    assert not run.done(), run.result()
+    return run
+
+
+def interrupt(project, name, **settings):
+    async def scenario():
+        run = await started(project, name, **settings)
+        run.cancel()
+        await asyncio.wait([run])
+
+    asyncio.run(scenario())
+
+
+def test_status_before_any_run_shows_the_list_and_believes_no_claim(project):
+    project.commit(features=[makes("A"), makes("B", state="passing")])
+    shown = json.loads(project.cli("status", "--json").stdout)
+    assert (shown["branch"], shown["head"]) == (BRANCH, None)
+    assert [entry["state"] for entry in shown["features"]] == ["not_started", "not_started"]
+    assert not (project.root / ".git/greenline").exists()
+
+
+def test_status_in_a_clone_shows_the_branchs_record(project, tmp_path):
+    project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
+    project.git("clone", "-q", ".", tmp_path / "clone")
+    project.git("-C", tmp_path / "clone", "branch", BRANCH, f"origin/{BRANCH}")
+    assert "passing     A" in project.cli("status", "--repo", tmp_path / "clone").stdout
+
+
+def test_a_blocked_feature_is_shown_retried_and_then_lands(project):
+    project.commit(features=[makes("A"), makes("B")])
+    view = project.run(agent_cmd=shell_agent(A=TOUCH), max_fixes=0)
+    assert json.loads(project.cli("status", "--json").stdout) == view.summary()
+    assert "B is blocked: " in project.cli("status").stdout
+    for words, fault in [
+        (("retry", "A"), "A is passing"),
+        (("retry", "B", "b"), "did you mean B?"),
+        (("cancel",), "has ended"),
+    ]:
+        refused = project.cli(*words)
+        assert refused.returncode == 2
+        assert fault in refused.stderr
+    assert listed_states(project)["B"] == "blocked"
+    assert "greenline run" in project.cli("retry").stdout
+    assert listed_states(project)["B"] == "not_started"
+    assert project.run(agent_cmd=TOUCH).exit_code == 0
+
+
+def test_log_tells_the_conversation_and_verdicts_as_text_even_after_a_later_batch(project):
+    project.commit(features=[feature("A", "echo looked-for-it; test -f A.txt")])
+    replies = [
+        call("execute_code", command=r"printf '\033]0;title\007%s' $((6 * 7))")
+        + call("write_file", path="x", content=""),
+        say("Done \x1b[2J."),
+        call("write_file", path="A.txt", content="one\ntwo\n"),
+    ]
+    with StandIn(by_feature({"A": replies})) as stand_in:
+        project.run_with(stand_in, flow="direct")
+        project.run_with(stand_in, flow="direct")
+    told = project.cli("log", "A").stdout
+    assert "\x1b" not in told
+    at = 0
+    for words in [
+        "A works",
+        "-> execute_code",
+        "42",
+        r"Done \x1b[2J",
+        "looked-for-it",
+        "=> fail",
+        "round 2",
+        "passing",
+    ]:
+        at = told.index(words, at)
+
+
+def test_log_check_shows_why_the_base_was_refused(project):
+    project.commit(features=[makes("A")]).run(agent_cmd=TOUCH, check="echo $((6 * 7)) broken; false")
+    assert "42 broken" in project.cli("log", "--check").stdout
+    assert "refused" in project.cli("log").stdout
+
+
+def test_a_run_in_another_terminal_is_scaled_and_cancelled(project):
+    project.commit(features=[makes("A", priority=1), makes("B", priority=2)])
+
+    async def scenario():
+        run = await started(project, "A", agent_cmd=shell_agent(A="sleep 600", B=TOUCH), workers=1)
+        assert ": running" in (await asyncio.to_thread(project.cli, "status")).stdout
+        landed = asyncio.Event()
+        project.recorder.on = lambda view, event: view.features["B"].state == "passing" and landed.set()
+        await asyncio.to_thread(project.cli, "scale", 2)
+        await landed.wait()
+        await asyncio.to_thread(project.cli, "cancel", "A")
+        return await run
+
+    assert states(asyncio.run(scenario())) == {"A": "not_started", "B": "passing"}
+
+
+def test_cancelling_a_stopped_batch_ends_it_and_the_next_run_starts_afresh(project):
+    interrupt(project.commit(features=[makes("A")]), "A", agent_cmd="sleep 600")
+    assert ": interrupted" in project.cli("status").stdout
+    assert project.cli("cancel").returncode == 0
+    assert listed_states(project) == {"A": "not_started"}
+    assert project.run(agent_cmd=TOUCH).exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["status", "log", "retry"])
+def test_a_quick_command_loads_neither_ray_nor_an_sdk(project, name):
+    project.commit(features=[makes("A")]).run(agent_cmd="true", max_fixes=0)
+    imports = project.cli(name, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
+    assert "greenline" in loaded
+    assert not loaded & {"ray", "openai", "anthropic", "google", "fastapi", "httpx2", "redis", "genai_prices"}
