@@ -57,7 +57,7 @@ class Steered(Event):
 
 
 class Paused(Event):
-    cause: Literal["cap", "quota", "approval", "blocked", "disk", "setup"]
+    cause: Literal["cap", "quota", "outage", "approval", "blocked", "disk", "setup"]
     reason: str
 
 

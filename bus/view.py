@@ -184,10 +184,10 @@ class BatchView:
 
     @property
     def exit_code(self) -> int:
-        if (self.ended and self.ended.outcome == "refused") or (self.paused and self.paused.cause == "setup"):
+        if self.ended and self.ended.outcome == "refused":
             return 2
         if self.paused:
-            return 3
+            return 2 if self.paused.cause == "setup" and self.usage.tokens == 0 else 3
         return 0 if all(f.state == "passing" or f.unverified for f in self.features.values()) else 1
 
     def summary(self) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Settings(Record):
     branch: str = about("greenline/verified", "Where verified commits land.")
     check: str | None = about(None, "The project-wide command. Nothing green in it may fail or vanish.")
     setup: str | None = about(None, "Prepares a workspace, and runs again when a manifest changes.")
+    lint: str | None = about(None, "The project's linter, for quality figures. Ruff, flake8 and ESLint need none.")
     max_fixes: Limit = about(3, "Fix rounds for a feature.")
     max_conflicts: Limit = about(8, "Times that a feature may return from the merge train.")
     approve: tuple[str, ...] = about((), "Steps that wait for a person: spec, plan, tests, merge or a node.")
@@ -56,6 +57,7 @@ class Settings(Record):
     context_tokens: Count = about(150_000, "The size at which a conversation goes on from a summary.")
     temperature: float | None = about(None, "Sampling temperature, for servers that accept one.")
     call_timeout: Positive = about(900.0, "Seconds for one model call.")
+    outage_timeout: Positive = about(300.0, "Seconds for which a model's server may fail before the batch pauses.")
 
     budget: Positive | None = about(None, "The most dollars for a batch, across restarts.")
     max_tokens: Count | None = about(None, "The most tokens for a batch, across restarts.")

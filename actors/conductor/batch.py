@@ -26,7 +26,7 @@ from greenline.native.engine import CANCELLED, STARTED, TAKEN, Engine
 INPUTS = (BatchRevised, Landed, TaskDone, Steered, Paused)
 
 _BLOCKED_IN_A_ROW = 5
-_HOLDING = ("cap", "quota", "disk", "setup")  # pauses that others publish, and only a revision ends
+_HOLDING = ("cap", "quota", "outage", "disk", "setup")  # pauses that others publish, and only a revision ends
 
 
 class Batch:

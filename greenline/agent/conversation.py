@@ -84,6 +84,7 @@ class Conversation:
                 result_schema=schema,
                 max_output=settings.max_output,
                 temperature=settings.temperature,
+                after_summary=len(messages) == 1 and messages[0].text != self.brief,
             )
         )
         self.size = completion.usage.tokens or 0

@@ -46,6 +46,10 @@ class Caller(Protocol):
         """Gets an answer, and hands it to `commit` with the events that must be stored together with it."""
         ...
 
+    async def admit(self, job: "Job") -> None:
+        """Returns once the caps leave room for a run of an outside program."""
+        ...
+
 
 class Job:
     def __init__(
@@ -120,6 +124,9 @@ class Job:
         if answers[0].completion is None:
             raise ModelError("context", "the prompt is longer than the model's context")
         return answers[0].completion
+
+    async def admit(self) -> None:
+        await self._caller.admit(self)
 
     async def publish(self, *events: Event) -> None:
         if not await self.bus.publish(*events, lease=self.lease):

@@ -15,6 +15,7 @@ Server = Annotated[
     str | None,
     typer.Option("--server", metavar="URL", envvar="GREENLINE_SERVER", help="A `greenline serve`."),
 ]
+Ui = Annotated[bool, typer.Option("--ui", help="Serve the live page while the batch runs.")]
 ListFile = Annotated[Path | None, typer.Argument(metavar="[LIST]", help="The feature list, if not in a usual place.")]
 
 Flags = dict[str, Any]
@@ -38,6 +39,7 @@ FLAGS: dict[str, str | None] = {
     "holdout_dir": "DIR",
     "verify_slots": "N",
     "sandbox": "auto|require|off",
+    "network": None,
     "web_search": None,
     "metrics_port": "N",
     "address": "RAY_ADDRESS",

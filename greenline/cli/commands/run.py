@@ -1,11 +1,8 @@
 """greenline run"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from greenline.cli.options import AsJson, Flags, ListFile, Repo, with_flags
+from greenline.cli.options import AsJson, Flags, ListFile, Repo, Ui, with_flags
 
 
 @with_flags()
@@ -14,7 +11,7 @@ def command(
     list_file: ListFile = None,
     repo: Repo = Path(),
     as_json: AsJson = False,
-    ui: Annotated[bool, typer.Option("--ui", help="Serve the live page while the batch runs.")] = False,
+    ui: Ui = False,
 ) -> None:
     """Build a list of features onto a verified branch. Run it again to go on.
 
