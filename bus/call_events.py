@@ -48,8 +48,9 @@ class Terms(Record):
     long_input_price: float = 0  # where it is cached for the longer lifetime
     output_price: float = 0
     cache_minimum: int = 0  # tokens
-    cache_seconds: float = 300
-    long_cache_seconds: float = 300
+    cache_step: int = 0  # tokens that a prompt must add for the one before it to be cached
+    cache_seconds: float | None = None  # none where no lifetime is promised
+    long_cache_seconds: float | None = None
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
@@ -85,6 +86,7 @@ class CallGranted(_Answer):
     max_output: int
     tokens: float
     dollars: float
+    width: int | None = None  # how many calls the model is given at once; none until it has refused one
     warms: bool = False  # others wait for its `CallBegan`
     long_cache: bool = False
     cached: int = 0  # the tokens that earlier calls are known to have left in the cache for it
