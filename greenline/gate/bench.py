@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from greenline.bus.bus import Bus
@@ -18,6 +18,10 @@ from greenline.workspace.code import Code
 from greenline.workspace.store import Store
 
 T = TypeVar("T")
+Judge = Callable[[Result], Awaitable[None]]
+
+FLAKY = "flaky"  # a refusal that is nobody's fault, so no developer is asked to mend it
+_PATIENCE = 4  # times as many runs, for a command that is known to be flaky
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
@@ -38,6 +42,7 @@ class Bench:
     store: Store
     trials: Trials
     override: Settings | None = None  # for work that brings its own set-up and check
+    flaky: set[str] = field(default_factory=set)  # commands
 
     @property
     def settings(self) -> Settings:
@@ -56,27 +61,58 @@ class Bench:
     async def run(self, commit: str, command: str, purpose: str, feature: str | None = None, rerun: int = 0) -> Result:
         return await self.trials.run(self.settings, commit, command, purpose, feature, rerun)
 
-    async def steady(
-        self,
-        commit: str,
-        command: str,
-        purpose: str,
-        feature: str | None,
-        judge: Callable[[Result], Awaitable[None]],
-    ) -> Result:
+    async def steady(self, commit: str, command: str, purpose: str, feature: str | None, judge: Judge) -> Result:
         """For a command that was green: it fails only if it keeps failing, and is flaky if it does not."""
-        rerun = 0
-        while True:
-            result = await self.run(commit, command, purpose, feature, rerun)
-            try:
-                await judge(result)
-            except Refused:
-                if (rerun := rerun + 1) > self.settings.flaky_reruns:
-                    raise
-                continue
+        reruns = self.settings.flaky_reruns
+
+        async def first_pass(attempts: range) -> Result:
+            for rerun in attempts:
+                result = await self.run(commit, command, purpose, feature, rerun)
+                try:
+                    await judge(result)
+                    break
+                except Refused:
+                    if rerun == attempts[-1]:
+                        raise
             if rerun:
-                await self.bus.publish(Flaky(batch=self.view.id, command=command, feature=feature))
+                await self._report_flaky(command, feature)
             return result
+
+        try:
+            return await first_pass(range(reruns + 1))
+        except Refused:
+            blameless = purpose != "proof" and await self._fails_on_the_branch(command, purpose, feature)
+            if not (blameless or command in self.flaky):
+                raise
+        await self._report_flaky(command, feature)
+        try:
+            return await first_pass(range(reruns + 1, _PATIENCE * (reruns + 1)))
+        except Refused as refusal:
+            if not blameless:
+                raise
+            whose = f"{feature}'s command" if feature else "the check"
+            why = f"{whose} `{command}` is flaky: it fails on the branch too, so nothing can be verified until it holds"
+            raise Refused(FLAKY, why, refusal.result) from None
+
+    async def _report_flaky(self, command: str, feature: str | None) -> None:
+        self.flaky.add(command)
+        await self.bus.publish(Flaky(batch=self.view.id, command=command, feature=feature))
+
+    async def _fails_on_the_branch(self, command: str, purpose: str, feature: str | None) -> bool:
+        """Whether what held on the branch now fails there too, so that no candidate is to blame."""
+        proof = next((each.proof for each in self.passing if each.id == feature), None)
+        if self.view.head is None or (feature and not proof):
+            return False
+        for rerun in range(1, self.settings.flaky_reruns + 1):
+            result = await self.run(self.head.commit, command, purpose, feature, rerun)
+            try:
+                if proof:
+                    require_proof(proof, result)
+                else:
+                    require_no_loss(await self.check_at(self.head.commit), result, "check")
+            except Refused:
+                return True
+        return False
 
     async def require_check(self, commit: str, before: Callable[[], Awaitable[Result]]) -> Result | None:
         """The project's check loses nothing against `before`."""

@@ -7,7 +7,7 @@ from greenline.bus.task_events import Outcome, Task
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.gate import judge
-from greenline.gate.bench import Bench
+from greenline.gate.bench import FLAKY, Bench
 from greenline.gate.landing import Announce, Landing
 from greenline.gate.opening import open_batch
 from greenline.gate.proof import Refused
@@ -42,7 +42,8 @@ class Gate:
                 return await JOBS[job](self.bench, self.landing, task, lease)
             return await _JUDGES[job](self.bench, feature, dossier)
         except Refused as refusal:
-            return Outcome("fail", dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+            name = FLAKY if refusal.reason == FLAKY else "fail"
+            return Outcome(name, dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
 
     async def _close(self) -> Landed | None:
         """Records what no landing has: blocked features, and the last of the backlog."""

@@ -10,7 +10,7 @@ from greenline.bus.gate_events import Landed
 from greenline.bus.log import Lease
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
-from greenline.gate.bench import Bench, together
+from greenline.gate.bench import FLAKY, Bench, together
 from greenline.gate.proof import Refused, named
 from greenline.gate.record import feature_message, record
 from greenline.gate.report import Result
@@ -56,6 +56,8 @@ class Landing:
             rider = await self._ride(Rider(feature.but(proof=dossier.proof), dossier, lease))
             if self._has_passed(feature):
                 break
+            if rider.refusal and rider.refusal.reason == FLAKY:
+                raise rider.refusal
             head = bench.head
             merge = await bench.store.merge(head.commit, dossier.work.commit)
             if merge.conflicts and await self._wait_for_turn(feature.id, set(merge.conflicts)):
@@ -194,6 +196,8 @@ class Landing:
             try:
                 await bench.require_holds(last.commit, feature, "earlier")
             except Refused as why:
+                if why.reason == FLAKY:
+                    raise
                 raise Refused("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
 
         try:

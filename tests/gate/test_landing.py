@@ -1,0 +1,100 @@
+"""The train, driven by whole batches."""
+
+from collections import Counter
+
+from greenline.bus.batch_events import FeatureMoved
+from greenline.bus.gate_events import Landed, Ran
+from greenline.bus.task_events import TaskDone
+from tests.project import TOUCH, feature, makes, shell_agent, states
+
+
+def sent_back(project):
+    return [(done.feature, done.reason) for done in project.events(TaskDone) if done.outcome in ("fail", "conflict")]
+
+
+def test_a_clean_merge_that_breaks_goes_back_on_the_merged_tree(project):
+    project.commit(
+        {"lib.sh": "old() { echo 1; }\n"},
+        [feature("Rename", ". ./lib.sh; new"), feature("Use", ". ./lib.sh; . ./use.sh")],
+    )
+    rename = "sed -i s/old/new/ lib.sh; if [ -f use.sh ]; then echo new > use.sh; fi"
+    view = project.run(agent_cmd=shell_agent(Rename=rename, Use="cut -c1-3 lib.sh > use.sh"), max_fixes=0)
+    assert view.exit_code == 0
+    assert (project.show("use.sh"), project.show("lib.sh")) == ("new", "new() { echo 1; }")
+    assert len(sent_back(project)) == 1
+
+
+def test_a_resolution_that_drops_the_work_of_another_does_not_land(project):
+    project.commit({"names": "start\n"}, [feature(name, f"grep -q {name} names") for name in "AB"])
+    view = project.run(agent_cmd="echo $GREENLINE_FEATURE > names", max_fixes=1)
+    (winner,) = project.landed()
+    (loser,) = set("AB") - {winner}
+    assert project.show("names") == winner
+    assert f"it breaks {winner}" in view.features[loser].blocker
+
+
+def test_features_whose_scopes_overlap_do_not_start_together(project):
+    features = [
+        makes("A", scope=["A.txt", "B.txt"]),
+        makes("B", scope=["B.txt"]),
+        feature("C", "test -f c/c", scope=["c/c"]),
+    ]
+    view = project.commit(features=features).run(agent_cmd=shell_agent(A=TOUCH, B=TOUCH, C="mkdir c; touch c/c"))
+    assert view.exit_code == 0
+    order = []
+    for event in project.events(FeatureMoved | Landed):
+        order += [f"start {event.feature.id}"] if isinstance(event, FeatureMoved) else list(event.commits)
+    assert order[:2] == ["start A", "start C"]
+    assert order.index("A") < order.index("start B")
+
+
+def test_nothing_runs_twice_on_the_same_tree(project):
+    project.commit(features=[makes(name) for name in "ABCDEF"]).run(agent_cmd=TOUCH, check="test ! -f bad", workers=6)
+    trees = {}
+    for event in project.events(Landed):
+        trees |= {commit: project.git("rev-parse", f"{commit}^{{tree}}") for commit in event.commits.values()}
+    runs = Counter((trees.get(ran.commit, ran.commit), ran.command) for ran in project.events(Ran))
+    assert max(runs.values()) == 1
+    assert len(trees) == 6
+
+
+def counted(tmp_path, fails_when):
+    """A command that counts its runs outside the workspace, and fails on the runs that `fails_when` picks."""
+    return f"echo >> {tmp_path}/runs; n=$(wc -l < {tmp_path}/runs); ! (( {fails_when} ))"
+
+
+def test_a_flaky_command_is_reported_and_blames_nobody(project, tmp_path):
+    flaky = feature("A", f"test -f A.txt && {{ ! test -f B.txt || {{ {counted(tmp_path, 'n < 3')}; }}; }}")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    assert view.exit_code == 0
+    assert [each.feature for each in view.flaky] == ["A"]
+    assert sent_back(project) == []
+
+
+def test_a_command_that_also_fails_on_the_branch_gets_more_runs(project, tmp_path):
+    flaky = feature("A", f"test -f A.txt && {{ {counted(tmp_path, 'n > 1 && n < 8')}; }}")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    assert view.exit_code == 0
+    assert [each.feature for each in view.flaky] == ["A"]
+    assert sent_back(project) == []
+
+
+def test_a_command_that_never_holds_again_blocks_without_a_fix_round(project, tmp_path):
+    flaky = feature("A", f"test -f A.txt && {{ {counted(tmp_path, 'n > 1')}; }}")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    assert states(view) == {"A": "passing", "B": "blocked"}
+    assert "A's command" in view.features["B"].blocker and "flaky" in view.features["B"].blocker
+    assert view.progress["B"].attempt == 1
+
+
+def test_a_branch_that_something_else_moved_is_put_back_and_the_commit_kept(project):
+    project.commit(features=[makes("A"), makes("B", depends_on=["A"])])
+    stray = project.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Stray")
+
+    def meddle(view, event):
+        if isinstance(event, Landed) and "B" in event.commits:
+            project.git("update-ref", "refs/heads/greenline/verified", stray)
+
+    project.run(on=meddle, agent_cmd=TOUCH)
+    assert project.landed() == ["A", "B"]
+    assert project.git("rev-parse", f"refs/greenline/displaced/{stray[:10]}") == stray
