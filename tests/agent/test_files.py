@@ -1,0 +1,51 @@
+"""Edits keep what an editor would keep."""
+
+import pytest
+
+from greenline.agent import files
+from greenline.agent.tool import ToolFailed
+
+
+def edited(tmp_path, content, old, new):
+    file = tmp_path / "file"
+    file.write_bytes(content)
+    file.chmod(0o755)
+    files.write(file, files.replace(files.read(file), old, new), exact=True)
+    assert file.stat().st_mode & 0o777 == 0o755
+    return file.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "result"),
+    [
+        (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", b"x\r\ny\r\nz\r\nc\r\n"),
+        (b"a\r\nb\r\n", "b", "b\nc", b"a\r\nb\r\nc\r\n"),
+        (b"a\r\nb\nc\n", "b\nc", "d\ne", b"a\r\nd\ne\n"),
+        (b"\xef\xbb\xbfa\n", "a", "b", b"\xef\xbb\xbfb\n"),
+        (b"\tif a:\n\t\tb", "b", "c", b"\tif a:\n\t\tc"),
+        (b"caf\xe9 = 1\n", "1", "2", b"caf\xe9 = 2\n"),
+    ],
+)
+def test_an_edit_keeps_line_endings_bom_tabs_encoding_and_mode(tmp_path, content, old, new, result):
+    assert edited(tmp_path, content, old, new) == result
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "help"),
+    [
+        ("total", "x", "matches 2 places"),
+        ("total = 9", "return total", "`new` already is"),
+        ("totals = 1", "x", "nearest lines are:\ntotal = 1"),
+        ("", "x", "write_file"),
+    ],
+)
+def test_a_failed_edit_says_what_would_help(tmp_path, old, new, help):
+    with pytest.raises(ToolFailed, match=help):
+        edited(tmp_path, b"total = 1\nreturn total\n", old, new)
+
+
+def test_a_whole_file_takes_the_form_of_the_one_that_it_replaces(tmp_path):
+    file = tmp_path / "file"
+    file.write_bytes(b"\xef\xbb\xbfa\r\n")
+    files.write(file, "b\nc\n")
+    assert file.read_bytes() == b"\xef\xbb\xbfb\r\nc\r\n"

@@ -1,0 +1,108 @@
+"""The developer's loop and tools, against the stand-in."""
+
+import pytest
+
+from greenline.agent.context import repository_map
+from greenline.testing import Reply, StandIn, by_feature, call, say
+from tests.project import makes
+
+DONE = call("write_file", path="A.txt", content="done\n")
+
+
+@pytest.fixture
+def develop(project):
+    def run(script, files=None, **settings):
+        project.commit(files, [makes("A")])
+        with StandIn(script if callable(script) else by_feature({"A": script})) as stand_in:
+            return project.run_with(stand_in, flow="direct", **settings), stand_in.requests
+
+    return run
+
+
+def test_the_developer_is_told_the_rules_the_map_its_feature_and_its_command(develop):
+    _, requests = develop([DONE], {"AGENTS.md": "Use tabs.", "src/deep/file.py": ""})
+    assert "Use tabs." in requests[0].system and "src/deep/file.py" in requests[0].system
+    assert "A works" in requests[0].last and "test -f A.txt" in requests[0].last
+    assert set(requests[0].tools) == {"read_file", "write_file", "edit_file", "execute_code", "note_backlog", "give_up"}
+
+
+def test_file_tools_stay_inside_the_workspace(develop, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "secret").write_text("hidden words")
+    attempts = [
+        call("read_file", path=str(outside / "secret")),
+        call("read_file", path="link/secret"),
+        call("write_file", path="link/new", content=""),
+        call("write_file", path="../new", content=""),
+        call("write_file", path=".git/hooks/post-commit", content=""),
+    ]
+    script = [call("execute_code", command=f"ln -s {outside} link"), *attempts, call("execute_code", command="rm link")]
+    view, requests = develop([*script, DONE])
+    assert all(request.last.startswith("error:") for request in requests[2 : 2 + len(attempts)])
+    assert [path.name for path in outside.iterdir()] == ["secret"]
+    assert view.exit_code == 0
+
+
+def test_a_wrong_call_is_answered_and_the_loop_goes_on(develop):
+    view, requests = develop([call("red_file", path="x"), call("read_file"), call("read_file", path="none"), DONE])
+    assert "did you mean read_file" in requests[1].last
+    assert "path: Field required" in requests[2].last
+    assert "no file" in requests[3].last
+    assert view.exit_code == 0
+
+
+def test_long_output_is_clipped_to_head_and_tail_and_keys_are_not_seen(develop, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-a-dummy-key")
+    _, requests = develop([call("execute_code", command="seq 3000000"), call("execute_code", command="env"), DONE])
+    assert requests[1].last.startswith("1\n2\n") and requests[1].last.endswith("3000000\n[exit 0]")
+    assert len(requests[1].last) < 20_000
+    assert "PATH=" in requests[2].last and "sk-a-dummy-key" not in requests[2].last
+
+
+@pytest.mark.parametrize(
+    ("script", "blocker"),
+    [
+        (lambda seen: call("execute_code", command="ls"), "repeated the same execute_code call"),
+        (lambda seen: call("execute_code", command=f"echo {seen.turn}"), "did not finish in 6 steps"),
+        (lambda seen: say(""), "empty, cut-off or unreadable"),
+        (lambda seen: call("give_up", reason="the test is wrong"), "gave up: the test is wrong"),
+    ],
+)
+def test_a_loop_that_gets_nowhere_is_stopped_with_the_reason(develop, script, blocker):
+    view, requests = develop(script, max_steps=6)
+    assert blocker in view.features["A"].blocker
+    assert len(requests) <= 6
+
+
+def test_when_the_context_fills_work_goes_on_from_a_summary(develop, project):
+    def script(seen):
+        if "Write a summary" in seen.last:
+            return say("I wrote first.txt.")
+        if "I wrote first.txt." in seen.messages[0][1]:
+            return say("Done.") if seen.turn else DONE
+        if seen.turn:
+            return call("execute_code", command="ls")
+        return call("write_file", path="first.txt", content="") + call("execute_code", command="seq 3000")
+
+    view, requests = develop(script, context_tokens=3000)
+    assert view.exit_code == 0
+    assert "first.txt" in project.files()
+    assert "A works" in requests[-1].messages[0][1] and len(requests[-1].messages) == 3
+
+
+def test_a_prompt_that_the_server_finds_too_long_goes_on_from_its_steps(develop):
+    def script(seen):
+        if "Your steps so far" in seen.messages[0][1]:
+            return say("Done.") if seen.turn else DONE
+        too_long = Reply("This model's maximum context length is 8192 tokens.", status=400)
+        return too_long if seen.turn else call("read_file", path=".")
+
+    view, _ = develop(script)
+    assert view.exit_code == 0
+
+
+def test_the_map_of_a_large_repository_shows_folders_with_their_counts():
+    paths = [f"src/part{part}/file{file}.py" for part in range(20) for file in range(100)]
+    lines = repository_map(["README.md", *paths]).splitlines()
+    assert lines[:2] == ["README.md", "src/part0/ (100 files)"] and len(lines) == 21
