@@ -17,6 +17,12 @@ from greenline.features.feature import LIST_PATH
 from greenline.workspace.repository import Repository
 
 BRANCH = "greenline/verified"
+TOUCH = 'echo done > "$GREENLINE_FEATURE.txt"'
+
+
+def makes(name: str, **more: object) -> dict[str, Any]:
+    """A feature with a trivial command, which the agent `TOUCH` builds."""
+    return {"id": name, "behavior": f"{name} works", "verification": f"test -f {name}.txt", **more}
 
 
 class Scratch:
@@ -49,6 +55,11 @@ class Scratch:
         if done.returncode not in (0, 1, 3) or not done.stdout:
             raise SystemExit(f"greenline run ended with exit {done.returncode}\n{done.stderr or ''}")
         return dict(json.loads(done.stdout))
+
+    def land_all(self, *flags: object) -> None:
+        """A run whose time means nothing unless every feature lands."""
+        if left := [each for each in self.run(*flags, quiet=True)["features"] if each["state"] != "passing"]:
+            raise SystemExit(f"{left[0]['id']} did not land: {left[0]['blocker']}")
 
     def entries(self) -> list[Entry]:
         async def read() -> list[Entry]:
