@@ -34,8 +34,8 @@ class Scrapers:
     _due: dict[str, float] = field(default_factory=dict)
 
     def seen(self, name: str, now: float, scheduled: bool) -> None:
-        """A scraper that is `scheduled` is sure to come back."""
-        guess = _LONGEST_INTERVAL if scheduled else 0
+        """Until its second visit its interval is a guess, and a longer one if it is `scheduled` to come back."""
+        guess = _LONGEST_INTERVAL if scheduled else _USUAL_INTERVAL
         interval = now - self._last[name] if name in self._last else guess
         self._last[name], self._due[name] = now, now + min(interval * 1.25, _LONGEST_INTERVAL) + _SLACK
 

@@ -44,6 +44,7 @@ class Terms(Record):
     provider: str
     model: str
     server: str | None = None
+    priced: bool = True
     input_price: float = 0
     long_input_price: float = 0  # where it is cached for the longer lifetime
     output_price: float = 0
@@ -52,6 +53,11 @@ class Terms(Record):
     cache_seconds: float | None = None  # none where no lifetime is promised
     long_cache_seconds: float | None = None
 
+    @property
+    def lane(self) -> tuple[str, str, str | None]:
+        """Calls with the same lane share a rate limit and a cache."""
+        return self.provider, self.model, self.server
+
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
 
@@ -59,6 +65,7 @@ class Terms(Record):
 class CallWanted(Event):
     """An agent asks for leave to call a model, or with no `prompt`, to run an outside program."""
 
+    fenced = True
     call: str
     task: str
     feature: str
@@ -68,6 +75,7 @@ class CallWanted(Event):
     most_output: int = 1
     least_output: int = 1
     has_fallback: bool = False
+    failures: int = 0  # of this prompt on this model, so far
 
     def key(self) -> str:
         return f"wanted/{self.call}"
@@ -83,9 +91,9 @@ class _Answer(Event):
 class CallGranted(_Answer):
     """The call may be made. `tokens` and `dollars` are held for it until it settles."""
 
-    max_output: int
-    tokens: float
-    dollars: float
+    max_output: int = 0
+    tokens: float = 0
+    dollars: float = 0
     width: int | None = None  # how many calls the model is given at once; none until it has refused one
     warms: bool = False  # others wait for its `CallBegan`
     long_cache: bool = False
