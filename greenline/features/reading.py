@@ -1,15 +1,57 @@
-"""Finds and reads a feature list."""
+"""Finds and reads a feature list, in whatever dialect it is kept."""
 
-import json
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from greenline.errors import Refusal, suggestion
+from greenline.features.containers import entries_in
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.features.graph import add_features
-from greenline.native.engine import Engine
+from greenline.features.formats import json_text
+from greenline.features.links import cycle_fault, cycles, link
+from greenline.features.mapping import Draft
+from greenline.features.source import BOM, MAX_FEATURES, STDIN, Entry, Findings, read_text, some
+
+USUAL_PLACES = (
+    LIST_PATH,
+    "feature_list.json",
+    "features.json",
+    "prd.json",
+    "scripts/ralph/prd.json",
+    ".taskmaster/tasks/tasks.json",
+    "tasks/tasks.json",
+    "tasks.json",
+    ".beads/issues.jsonl",
+    "specs/*/tasks.md",
+    ".kiro/specs/*/tasks.md",
+    "tasks.yaml",
+    "tasks.yml",
+    "features.yaml",
+    "features.yml",
+    "features.csv",
+    "tasks.csv",
+    "issues.json",
+    "tasks.md",
+    "TASKS.md",
+    "features.md",
+    "TODO.md",
+    "todo.md",
+)
+
+_SYNTAXES = {
+    "JSON": (".json", ".jsonc", ".json5", ".jsonl", ".ndjson"),
+    "YAML": (".yaml", ".yml"),
+    "CSV": (".csv", ".tsv"),
+    "Markdown": (".md", ".markdown"),
+}
+# For a file whose name does not tell, in this order.
+_LOOKS = {
+    "JSON": r"\A\s*(?:[\[{]|//|/\*)",
+    "Markdown": r"(?m)^ *(?:[-*+]|\d+\.) *\[.?\]|^#{2,} [A-Z]+-?\d|^\|? *:?---+:? *\|",
+    "YAML": r"(?m)^(?:- +[\w-]+: |[\w-]+: *\r?$)",
+}
 
 
 @dataclass(frozen=True)
@@ -17,43 +59,117 @@ class FeatureList:
     path: Path
     dialect: str
     features: tuple[Feature, ...]
-    text: str  # the decoded file, whose formatting the record keeps if it is native
+    text: str  # of the list that the record replaces, whose formatting it keeps; empty for a file elsewhere
     warnings: tuple[str, ...] = ()
+
+    @property
+    def origin(self) -> str:
+        """Which file and dialect were taken."""
+        count = len(self.features)
+        return f"{count:,} feature{'s' * (count != 1)} from {_named(self.path)} ({self.dialect})"
 
 
 def read_list(path: Path | None, root: Path) -> FeatureList:
-    """Reads `path`, or else the list in the usual place under `root`. Raises Refusal with every fault."""
-    path = path or root / LIST_PATH
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-        features = parse_native(text)
-    except OSError as error:
-        raise Refusal(f"cannot read {path}: {error.strerror}. `greenline init` writes a first list.") from None
-    except (ValueError, ValidationError, TypeError) as error:
-        raise Refusal(f"{path} is not a feature list: {error}") from None
-    check_links(features, str(path))
-    return FeatureList(path, "native", features, text)
+    """Reads `path`, or else the list in a usual place under `root`. Raises Refusal with every fault."""
+    path, *others = [_given(path, root)] if path else _usual(root)
+    findings = Findings(_named(path))
+    if others:
+        findings.warn(None, f"taken before {some([_named(other) for other in others])}. Name a file to choose another.")
+    text = read_text(path, findings)
+    entries, dialect = _entries(text.removeprefix(BOM), path.suffix.lower(), findings)
+    features = _features(entries, findings, in_words=_syntax(text, path.suffix.lower()) == "Markdown")
+    if not features:
+        findings.warn(None, "holds no features yet.")
+    recorded_here = path.resolve() == (root / LIST_PATH).resolve()
+    return FeatureList(path, dialect, features, text if recorded_here else "", findings.warnings)
 
 
 def parse_native(text: str) -> tuple[Feature, ...]:
-    """The native list as the verifier writes it on the branch."""
-    return tuple(Feature.model_validate(entry) for entry in json.loads(text))
+    """The list as the verifier writes it on the branch. Its features may depend on some that are gone."""
+    findings = Findings(LIST_PATH)
+    drafts = [Draft(entry, findings) for entry in entries_in(json_text.parse(text, findings), findings)[0]]
+    findings.settle()
+    for draft in drafts:
+        draft.fields["depends_on"] = tuple(name for _, name in draft.needs)
+    return tuple(draft.feature() for draft in drafts if draft.id)
 
 
-def check_links(features: tuple[Feature, ...], where: str) -> None:
-    """Refuses duplicate ids, missing dependencies and cycles."""
-    ids: set[str] = set()
+def check_links(features: Sequence[Feature], where: str) -> None:
+    """Refuses duplicate ids, missing dependencies and cycles among features that came from no file."""
+    needs: dict[str, tuple[str, ...]] = {}
     faults = []
     for feature in features:
-        if feature.id in ids:
+        if feature.id in needs:
             faults.append(f"{feature.id} is in {where} twice. Give one of them another id.")
-        ids.add(feature.id)
+        needs[feature.id] = feature.depends_on
     faults += [
-        f"{feature.id} depends on {need}, which is not in {where}{suggestion(need, ids)}"
-        for feature in features
-        for need in feature.depends_on
-        if need not in ids
+        f"{name} depends on {need}, which is not in {where}{suggestion(need, needs)}"
+        for name in needs
+        for need in needs[name]
+        if need not in needs
     ]
-    if faults:
+    if faults := faults + [cycle_fault(cycle) for cycle in cycles(needs)]:
         raise Refusal(*faults)
-    add_features(Engine(), {}, features)
+
+
+def _given(path: Path, root: Path) -> Path:
+    """A relative path is from the current folder, or else from the repository. A folder is searched."""
+    if path == STDIN:
+        return path
+    found = next((each for each in (path, root / path) if os.path.exists(each)), None)
+    if found is None:
+        beside = os.listdir(path.parent) if os.path.isdir(path.parent) else ()
+        raise Refusal(f"there is no file {path}{suggestion(path.name, beside) or '. Check the path.'}")
+    return _usual(found)[0] if found.is_dir() else found
+
+
+def _usual(root: Path) -> list[Path]:
+    # Spec Kit numbers its folders, so the last is the newest.
+    found = [path for place in USUAL_PLACES for path in sorted(root.glob(place), reverse=True) if path.is_file()]
+    if not found:
+        raise Refusal(
+            f"there is no feature list in {root.resolve()}: none of {some(list(USUAL_PLACES), 6)}. "
+            "Name your file, or let `greenline init` write a first list."
+        )
+    return found
+
+
+def _named(path: Path) -> str:
+    if path == STDIN:
+        return "standard input"
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _syntax(text: str, suffix: str) -> str:
+    named = (syntax for syntax, suffixes in _SYNTAXES.items() if suffix in suffixes)
+    seen = (syntax for syntax, look in _LOOKS.items() if re.search(look, text[:100_000].removeprefix(BOM)))
+    return next(named, None) or next(seen, "CSV")
+
+
+def _entries(text: str, suffix: str, findings: Findings) -> tuple[list[Entry], str]:
+    if not text.strip():
+        findings.refuse(None, "is empty. Write features into it; `greenline init` shows how.")
+    match syntax := _syntax(text, suffix):
+        case "Markdown":
+            from greenline.features.formats import markdown
+
+            return markdown.parse(text, findings)
+        case "CSV":
+            from greenline.features.formats import table
+
+            return table.parse(text, findings), "spreadsheet"
+        case "YAML":
+            from greenline.features.formats import yaml_text
+
+            return entries_in(yaml_text.parse(text, findings), findings)[0], syntax
+    entries, dialect = entries_in(json_text.parse(text, findings), findings)
+    return entries, dialect or syntax
+
+
+def _features(entries: list[Entry], findings: Findings, in_words: bool) -> tuple[Feature, ...]:
+    if len(entries) > MAX_FEATURES:
+        findings.refuse(None, f"holds {len(entries):,} features, and the limit is {MAX_FEATURES:,}. Split it.")
+    drafts = [Draft(entry, findings) for entry in entries]
+    link(drafts, findings, in_words)
+    findings.settle()
+    return tuple(draft.feature() for draft in drafts)

@@ -1,0 +1,185 @@
+"""Gives each feature an id, resolves what it depends on, and finds duplicates and cycles."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from graphlib import CycleError, TopologicalSorter
+
+from greenline.errors import suggestion
+from greenline.features.fields import says_nothing
+from greenline.features.mapping import Draft
+from greenline.features.source import Findings
+
+_SLUG = 40
+_CYCLES_SHOWN = 20
+_NEAR = 300  # in a long list, a suggestion is sought among so many ids on either side
+_ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
+_RANGE = re.compile(r"(\S+?)\s*(?:-|–|\.\.|\sto\s|\sthrough\s)\s*(\S+)")
+
+
+def link(drafts: Sequence[Draft], findings: Findings, in_words: bool) -> None:
+    """`in_words` is for Markdown, where "Depends on" may be followed by a remark instead of ids."""
+    _make_up_ids(drafts)
+    first: dict[str, Draft] = {}
+    for draft in drafts:
+        assert draft.id
+        if (other := first.setdefault(draft.id, draft)) is not draft:
+            where = f" (first at line {line})" if (line := other.entry.line_of()) else ""
+            findings.fault(draft.entry.line_of(), f"the id {draft.id} is used twice{where}. Give one another id.")
+    index = _Index(first, findings, in_words)
+    for draft in drafts:
+        draft.fields["depends_on"] = tuple(dict.fromkeys(index.needs(draft)))
+    for cycle in cycles({name: draft.fields["depends_on"] for name, draft in first.items()}):
+        findings.fault(first[cycle[0]].entry.line_of(), cycle_fault(cycle))
+
+
+def cycles(needs: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
+    """Cycles that share no feature, each as a path from its earliest feature back to that."""
+    order = {name: at for at, name in enumerate(needs)}
+    if all(order.get(need, -1) < order[name] for name, each in needs.items() for need in each):
+        return
+    left = dict(needs)
+    for _ in range(_CYCLES_SHOWN):
+        try:
+            TopologicalSorter(left).prepare()
+            return
+        except CycleError as error:
+            path = error.args[1][:0:-1]
+        start = path.index(min(path, key=order.__getitem__))
+        yield [*path[start:], *path[: start + 1]]
+        for name in path:
+            del left[name]
+
+
+def cycle_fault(path: Sequence[str]) -> str:
+    return f"features depend on each other in a cycle: {' → '.join(path)}. Remove one of these links."
+
+
+def _make_up_ids(drafts: Sequence[Draft]) -> None:
+    """From a feature's own words and never from its place, so that the file may be reordered."""
+    nameless = [draft for draft in drafts if not draft.id]
+    if not nameless:
+        return
+    from hashlib import sha256
+
+    titles = Counter(draft.title for draft in nameless)
+    slugs = Counter([*(draft.id for draft in drafts if draft.id), *(_slug(draft.title)[0] for draft in nameless)])
+    taken: Counter[str] = Counter()
+    for draft in sorted(nameless, key=lambda draft: draft.fields["state"]):
+        slug, whole = _slug(draft.title)
+        words = draft.title
+        if titles[words] > 1:
+            if section := getattr(draft.entry, "section", ""):
+                draft.fields["behavior"] += f"\n\nPart of: {section}"
+            words = f"{draft.fields['behavior']}\n{draft.fields['verification']}"
+        if not whole or slugs[slug] > 1:
+            slug = f"{slug or 'f'}-{sha256(words.encode()).hexdigest()[:6]}"
+        taken[slug] += 1
+        draft.id = slug if taken[slug] == 1 else f"{slug}-{taken[slug]}"
+
+
+def _slug(title: str) -> tuple[str, bool]:
+    """Lower-case ASCII words, and whether they are all of the title."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", title[:200]) if not unicodedata.combining(c)).lower()
+    slug = "-".join(re.findall(r"[a-z0-9]+", letters))
+    if len(slug) > _SLUG:
+        return slug[: _SLUG - 6].rpartition("-")[0] or slug[: _SLUG - 7], False
+    return slug, bool(slug) and len(title) <= 200 and not re.search(r"[^\W\x00-\x7f]", letters)
+
+
+def _loosely(name: str) -> str:
+    """`#7`, `Task 7`, `007` and `7.0` name the same feature, and letter case does not matter."""
+    name = name.strip(" *`'\"[].").casefold()
+    number = re.fullmatch(r"(?:(?:task|issue|story|feature) )?#?0*(\d+(?:\.\d+)*?)(?:\.0)?", name)
+    return number[1] if number else name
+
+
+class _Index:
+    def __init__(self, drafts: Mapping[str, Draft], findings: Findings, in_words: bool) -> None:
+        self._drafts, self._findings, self._in_words = drafts, findings, in_words
+
+    def needs(self, draft: Draft) -> Iterator[str]:
+        for key, text in draft.needs:
+            yield from self._resolve(draft, text, partial(self._missing, draft, key))
+        for key, text in draft.waits:
+            unknown: list[str] = []
+            found = list(self._resolve(draft, text, unknown.append))
+            if unknown and (" " in unknown[0] or draft.fields["state"] == "blocked"):
+                draft.fields.setdefault("blocker", text)
+                continue
+            yield from found
+            for name in unknown:
+                self._missing(draft, key, name)
+        for number in draft.mentions:
+            if number not in self._drafts:
+                text = f"depends on #{number}, which is not in the list, and is taken to be closed."
+                self._findings.warn(draft.entry.line_of("body"), text, draft.label)
+            elif number != draft.id:
+                yield number
+
+    def _resolve(self, draft: Draft, text: str, missing: Callable[[str], None]) -> Iterator[str]:
+        if text in self._drafts:
+            yield text
+            return
+        pieces = [text] if self._find(text) else re.split(r"[,;|\n&+]|\sand\s", re.sub(r"\([^()]*\)", "", text))
+        for piece in map(str.strip, pieces):
+            if found := self._find(piece) or self._range(piece):
+                # A subtask or a parent may stand for the feature itself, which is no cycle.
+                yield from (name for name in found if name != draft.id or _loosely(piece) == _loosely(name))
+            elif not says_nothing(piece):
+                words = piece.split()
+                named = words if all(map(self._is_name, words)) else list(filter(_ID_LIKE.fullmatch, words))
+                if len(words) == 1 or not named or (named != words and not self._in_words):
+                    missing(piece)
+                else:
+                    for word in named:
+                        yield from self._resolve(draft, word, missing)
+
+    def _is_name(self, word: str) -> bool:
+        return bool(self._find(word) or _ID_LIKE.fullmatch(word))
+
+    def _find(self, name: str) -> list[str]:
+        return [name] if name in self._drafts else self._aliases.get(_loosely(name), [])
+
+    def _range(self, text: str) -> list[str]:
+        """`T003-T005` is the ids of that form whose numbers lie between."""
+        ends = _RANGE.fullmatch(text) if len(text) < 60 else None
+        if not ends or not (ends[1] in self._drafts and ends[2] in self._drafts):
+            return []
+        low, high = (re.fullmatch(r"(.*?)(\d{1,4})", end) for end in ends.groups())
+        if not (low and high and low[1] == high[1]):
+            return []
+        between = (f"{low[1]}{number:0{len(low[2])}}" for number in range(int(low[2]), int(high[2]) + 1))
+        return [name for name in between if name in self._drafts]
+
+    @cached_property
+    def _aliases(self) -> dict[str, list[str]]:
+        """Other ways to name features: by title, by a subtask, by the item around them, or by a loose spelling."""
+        titles: dict[str, list[str]] = {}
+        groups: dict[str, list[str]] = {}
+        ids: dict[str, list[str]] = {}
+        for name, draft in self._drafts.items():
+            titles.setdefault(_loosely(draft.title), []).append(name)
+            ids.setdefault(_loosely(name), []).append(name)
+            subtasks = [sub if not sub.isdigit() else f"{name}.{sub}" for sub in draft.subtasks]
+            for alias in (*subtasks, *getattr(draft.entry, "within", ())):
+                groups.setdefault(_loosely(alias), []).append(name)
+        return {k: v for k, v in titles.items() if len(v) == 1} | groups | {k: v for k, v in ids.items() if len(v) == 1}
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._drafts)
+
+    def _missing(self, draft: Draft, key: str, name: str) -> None:
+        line = draft.entry.line_of(key)
+        if self._in_words and (" " in name or name.lower() in ("all", "everything")):
+            self._findings.warn(line, f"`{name[:60]}` names no feature, so it sets no order.", draft.label)
+            return
+        at = bisect_left(self._sorted, name)
+        others = [other for other in self._sorted[max(0, at - _NEAR) : at + _NEAR] if other != draft.id]
+        near = "" if self._findings.full else suggestion(name[:200], others)
+        cure = near or ". Add it, or remove the link."
+        self._findings.fault(line, f"{draft.label} depends on {name[:200]}, which is not in the list{cure}")

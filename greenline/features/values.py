@@ -1,0 +1,185 @@
+"""Reads one value as people type it. Each reader raises ValueError with what it expected."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from greenline.features.commands import Trust, command_in
+from greenline.features.feature import Proof
+from greenline.features.fields import folded, meaning_of, says_nothing, state_named
+
+MAX_ID = 200
+MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LEVELS = "critical urgent highest blocker|high must musthave|medium normal should shouldhave|low could|lowest"
+_RANKS = {word: float(rank) for rank, words in enumerate(_LEVELS.split("|")) for word in words.split()}
+_MINUTES = {"": 1, "s": 1 / 60, "m": 1, "h": 60, "d": 480, "w": 2400}  # of working days and weeks
+_SPAN = r"(\d+(?:\.\d+)?|\.\d+)\s*(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:(?:ou)?rs?)?|(d)(?:ays?)?|(w)(?:eeks?)?)"
+
+
+class Written(float):
+    """A number that keeps its spelling, since the ids 1.1 and 1.10 differ."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> "Written":
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or value in ([], {}, ()) or (isinstance(value, str) and not value.strip())
+
+
+def text(value: Any) -> str:
+    if isinstance(value, str):
+        return storable(value).replace("\r\n", "\n").strip()  # type: ignore[no-any-return]
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value.spelling if isinstance(value, Written) else str(value)
+    raise ValueError("text")
+
+
+def lines(value: Any) -> str:
+    """Text, or a list of lines."""
+    return "\n".join(text(line) for line in value if line is not None) if isinstance(value, list) else text(value)
+
+
+def name(value: Any) -> str:
+    try:
+        words = " ".join(text(value).split())
+    except ValueError:
+        raise ValueError("a name or a number") from None
+    if len(words) > MAX_ID or _CONTROL.search(words):
+        raise ValueError(f"a name of at most {MAX_ID} characters, with no control character")
+    return words
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """What a field of dependencies holds. A string stays whole: only the list's ids tell where to split it."""
+    if isinstance(value, dict) and isinstance(value.get("nodes"), list):  # as GitHub's API wraps a list
+        value = value["nodes"]
+    try:
+        found = [_link(item) if isinstance(item, dict) else text(item) for item in _listed(value)]
+    except ValueError:
+        raise ValueError("a list of ids") from None
+    return tuple(item for item in found if item)
+
+
+def _link(link: dict[str, Any]) -> str:
+    fields = {folded(key): value for key, value in link.items()}
+    if folded(str(fields.get("type") or fields.get("dependencytype"))) not in ("blocks", "blockedby", "none"):
+        return ""
+    ids = [value for key, value in link.items() if meaning_of(key) == "id"]
+    return text(fields.get("dependsonid") or fields.get("number") or next(iter(ids), None))
+
+
+def globs(value: Any) -> tuple[str, ...]:
+    items = re.split(r"[,;\n](?![^{]*\})", value) if isinstance(value, str) else _listed(value)
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError('a list of globs, such as ["src/**"]')
+    return tuple(glob for item in items if (glob := text(item).strip("`")))
+
+
+def _listed(value: Any) -> list[Any]:
+    return [item for item in value if item is not None] if isinstance(value, list) else [value]
+
+
+def flag(value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str | int) and (state := state_named(str(value))):
+        return state == "passing"
+    raise ValueError("true or false")
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(re.sub(r",(?=\d\d?$)", ".", text(value).replace("−", "-")))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def priority(value: Any) -> float:
+    if (number := _number(value)) is not None:
+        return number
+    if isinstance(value, str):
+        if level := re.match(r"\W*p?(\d{1,9})\b(?![.,]\d)", value, re.IGNORECASE):
+            return float(level[1])
+        if folded(value) in _RANKS:
+            return _RANKS[folded(value)]
+    raise ValueError("a number, or a word such as high, medium, low or P1")
+
+
+def minutes(value: Any) -> float:
+    number = _number(value)
+    if number is None and isinstance(value, str) and len(value) < 40:
+        words = re.sub(r",(?=\d\d?(?!\d))", ".", value.strip(" ~").lower())
+        if re.fullmatch(rf"(?:{_SPAN}\s*)+", words):
+            number = sum(float(amount) * _MINUTES["".join(unit)] for amount, *unit in re.findall(_SPAN, words))
+    if number is None or not 0 <= number < 1e9:
+        raise ValueError("a number of minutes that is not negative, or a span such as 1h 30m")
+    return number
+
+
+def command(value: Any) -> str | None:
+    if isinstance(value, str) and says_nothing(value):
+        return None
+    if isinstance(value, str) and (found := command_in(text(value), Trust.COMMAND)):
+        return found
+    raise ValueError("a shell command (put backticks around one that reads like a sentence)")
+
+
+def evidence(value: Any) -> str:
+    """Other tools keep lists and objects here. None of it is believed, so any form will do."""
+    if isinstance(value, list | dict):
+        return "; ".join(map(evidence, value.values() if isinstance(value, dict) else value))
+    return text(value if isinstance(value, str) else str(value))
+
+
+def proof(value: Any) -> Proof:
+    try:
+        return Proof.model_validate(storable(value))
+    except ValueError:
+        raise ValueError("as the verifier wrote it (remove it, and the feature is proved again)") from None
+
+
+def storable(value: Any) -> Any:
+    """The value in the plain types that the log and JSON can both hold."""
+    match value:
+        case str():
+            return value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value)
+        case dict():
+            return {storable(key): storable(item) for key, item in value.items()}
+        case list():
+            return [storable(item) for item in value]
+        case float():
+            return float(value) if math.isfinite(value) else text(value)
+        case int() if abs(value) >= 1 << 63:
+            return str(value)
+    return value
+
+
+# The native fields that are read from one value, with no regard to the entry's others.
+READERS: dict[str, Callable[[Any], Any]] = {
+    "id": name,
+    "behavior": lines,
+    "evidence": evidence,
+    "blocker": lines,
+    "depends_on": names,
+    "priority": priority,
+    "estimate": minutes,
+    "scope": globs,
+    "may_edit": globs,
+    "holdout": command,
+    "kind": text,
+    "flow": text,
+    "model": text,
+    "proof": proof,
+    "parts": names,
+    "unverified": flag,
+}
