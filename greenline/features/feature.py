@@ -52,6 +52,7 @@ class Feature(Record):
     proof: Proof | None = None
     parts: tuple[str, ...] = ()  # the features that a planner split it into
     unverified: bool = False  # the list says done, and there is no command to show it
+    requested: bool = False  # `greenline add` asked for it, so it goes on although no list of the user's holds it
 
     @property
     def title(self) -> str:

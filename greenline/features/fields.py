@@ -38,6 +38,7 @@ _NAMES = {
     "proof": "proof",
     "parts": "parts",
     "unverified": "unverified",
+    "requested": "requested",
 }
 
 # The keys that hold the features, the better first.

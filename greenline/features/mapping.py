@@ -30,6 +30,7 @@ _OURS: dict[str, Callable[[Any], object]] = {
     "flow": lambda name: re.fullmatch(r"[a-z0-9_./-]+", name),
     "proof": lambda _: False,
     "parts": lambda _: False,
+    "requested": lambda _: False,
 }
 _ISSUE_LINKS = re.compile(
     r"(?:depends[ -]on|blocked[ -]by|requires)\W{0,6}((?:#\d+(?:\W|and){0,8}?)+)(?![^\W_]|\W*#)", re.I

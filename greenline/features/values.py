@@ -17,7 +17,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LEVELS = "critical urgent highest blocker|high must musthave|medium normal should shouldhave|low could|lowest"
 _RANKS = {word: float(rank) for rank, words in enumerate(_LEVELS.split("|")) for word in words.split()}
 _MINUTES = {"": 1, "s": 1 / 60, "m": 1, "h": 60, "d": 480, "w": 2400}  # of working days and weeks
-_SPAN = r"(\d+(?:\.\d+)?|\.\d+)\s*(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:(?:ou)?rs?)?|(d)(?:ays?)?|(w)(?:eeks?)?)"
+_UNIT = r"(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:(?:ou)?rs?)?|(d)(?:ays?)?|(w)(?:eeks?)?"
+_SPAN = rf"(\d+(?:\.\d+)?|\.\d+)\s*(?:{_UNIT})"
 
 
 class Written(float):
@@ -182,4 +183,5 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "proof": proof,
     "parts": names,
     "unverified": flag,
+    "requested": flag,
 }
