@@ -13,6 +13,8 @@ class CacheRules(NamedTuple):
     step: int = 0  # a request must add this many tokens to the one before, for that one to be cached
 
 
+NEWER_GPT = r"gpt-(5\.[6-9]|[6-9])"  # these cache at marked points, as Claude does
+
 # The first pattern that matches the start of PROVIDER:NAME decides.
 _RULES = (
     (r"anthropic:.*(opus-4-[56]|haiku-4-5)", CacheRules(4096, 300, 3600)),
@@ -22,6 +24,7 @@ _RULES = (
     (r"gemini:.*gemini-2\.5", CacheRules(2048, None)),
     (r"gemini:.*gemini-4", CacheRules(4096, None, step=2050)),
     (r"gemini:", CacheRules(4096, None)),
+    (rf"openai:{NEWER_GPT}", CacheRules(1024, 1800)),
     (r"openai:(gpt-|o\d)", CacheRules(1024, 300)),
     (r"(deepseek|mistral):", CacheRules(64, None)),
     (r"", CacheRules(1, None)),  # a server of one's own keeps any prefix while it has room

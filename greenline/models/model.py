@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 from greenline.models.usage import Usage
 from greenline.record import Record
 
+Stop = Literal["end", "length", "refused", "malformed"]
+
 
 class ToolSpec(Record):
     name: str
@@ -34,7 +36,7 @@ class Message(Record):
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     results: tuple[ToolResult, ...] = ()
-    stop: Literal["end", "length", "refused", "malformed"] = "end"
+    stop: Stop = "end"
     # The reply in its provider's own JSON, with signatures and thinking. Only `author` gets it back.
     native: Any = None
     author: str | None = None
@@ -50,6 +52,7 @@ class Request(Record):
     max_output: int = 16000
     temperature: float | None = None
     long_cache: bool = False  # commands between calls may outlast the short cache lifetime
+    after_summary: bool = False  # explains a cache miss; no provider sees it
 
 
 class Completion(Record):
@@ -58,13 +61,14 @@ class Completion(Record):
     long_write_tokens: int = 0  # the part of the cache writes that has the longer lifetime
 
 
-Fault = Literal["throttled", "overloaded", "transient", "quota", "setup", "context", "rejected"]
+Fault = Literal["throttled", "overloaded", "transient", "unreachable", "quota", "setup", "context", "rejected"]
 
 
 class ModelError(Exception):
     """A call that gave no reply.
 
-    `throttled`, `overloaded` and `transient` (no connection, a timeout, a 5xx, a stream cut off) may be tried again.
+    `throttled`, `overloaded` and `transient` (a timeout, a 5xx, a stream cut off) may be tried again.
+    So may `unreachable`, where no connection was made and so nothing was billed.
     `quota` is spent credit or a daily limit; `setup` is a wrong key, model or server, and its message has the cure;
     `context` is a prompt that is too long; `rejected` is any other refusal of this request.
     """

@@ -1,79 +1,224 @@
 """OpenAI's chat completions, and the servers that speak them."""
 
+import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+import re
+from collections.abc import AsyncGenerator, Iterator
+from typing import Any, NamedTuple, cast
 
 import openai
 
-from greenline.models.model import Completion, Message, ModelError, Request, ToolCall
+from greenline.models.adapter import Adapter, Assembly, Json, read_call, unstreamed, whole_characters
+from greenline.models.caching import NEWER_GPT
+from greenline.models.faults import from_response
+from greenline.models.history import schema_in_words
+from greenline.models.model import Completion, Message, ModelError, Request, Stop, ToolCall
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
 
 
-class OpenAIChat:
+class _Quirks(NamedTuple):
+    limit: str = "max_tokens"  # the name of the limit on output
+    temperature: bool = True
+    ask_for_usage: bool = True
+    cache_key: bool = False  # takes a key that sends requests with one prefix to one machine
+    cache_marks: bool = False  # caches only the whole prompt, unless the shared part is marked
+    schema: bool = True
+    schema_with_tools: bool = False  # most servers would force the schema, and so prevent every call
+    reasons_with_tools: bool = True
+    needs_reasoning: bool = False  # refuses an earlier reply that comes without its reasoning
+    strict_turns: bool = False  # refuses a user's message straight after a tool's
+
+
+# Every row whose pattern is found in "PROVIDER:NAME BASE_URL" applies.
+_QUIRKS: tuple[tuple[str, Json], ...] = (
+    (r"^openai:(gpt-\d|o\d)", {"limit": "max_completion_tokens", "cache_key": True, "schema_with_tools": True}),
+    (r"^openai:(gpt-[5-9]|o\d)", {"temperature": False}),
+    (rf"^openai:{NEWER_GPT}", {"cache_marks": True, "reasons_with_tools": False}),
+    (r"^mistral:|api\.mistral\.ai", {"ask_for_usage": False, "cache_key": True}),
+    (r"(?i)stral", {"strict_turns": True}),  # Mistral's models, on any server
+    (r"^deepseek:|api\.deepseek\.com", {"schema": False, "needs_reasoning": True}),
+)
+_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_STOPS: dict[str, Stop] = {
+    "length": "length",
+    "model_length": "length",
+    "content_filter": "refused",
+    "unreadable_call": "malformed",
+}
+# Groq and llama.cpp answer with an error where the model wrote a call that they cannot read.
+_UNREADABLE_CALL = re.compile("tool_use_failed|Failed to parse (tool call|input)")
+
+
+class OpenAIChat(Adapter):
     def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
-        self.provider, self.name = choice.provider, choice.name
+        super().__init__(choice, key, timeout)
+        rows = [row for pattern, row in _QUIRKS if re.search(pattern, f"{choice} {choice.base_url}")]
+        self._quirks = _Quirks(**{name: value for row in rows for name, value in row.items()})
         self._client = openai.AsyncOpenAI(
-            api_key=key or "none", base_url=choice.base_url, timeout=timeout, max_retries=0
+            api_key=key or "none",  # with no key at all, the SDK would send OpenAI's to this server
+            base_url=choice.base_url,
+            timeout=self.http.timeout,
+            max_retries=0,
+            http_client=self.http,
         )
 
-    async def complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
-        body: dict[str, Any] = {"messages": list(_messages(request)), "max_tokens": request.max_output}
+    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
+        quirks = self._quirks
+        if not quirks.schema or (request.tools and not quirks.schema_with_tools):
+            request = schema_in_words(request)
+        body: Json = {"model": self.name, "messages": _messages(request, quirks), quirks.limit: request.max_output}
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
+            if not quirks.reasons_with_tools:
+                body["reasoning_effort"] = "none"
         if request.result_schema:
             schema = {"name": "result", "schema": request.result_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if request.temperature is not None and quirks.temperature:
+            body["temperature"] = request.temperature
+        if quirks.ask_for_usage:
+            body["stream_options"] = {"include_usage": True}
+        if quirks.cache_key:
+            shared = json.dumps([body.get("tools"), request.system])
+            body["prompt_cache_key"] = hashlib.sha256(shared.encode()).hexdigest()[:32]
+        return self._events(body), _Reply()
+
+    async def _events(self, body: Json) -> AsyncGenerator[Json, None]:
         try:
-            response = await self._client.chat.completions.create(model=self.name, **body)
-        except openai.APIStatusError as error:
-            if error.status_code == 429:
-                wait = error.response.headers.get("retry-after")
-                raise ModelError("throttled", error.message, float(wait) if wait else None) from error
-            if error.status_code in (401, 403, 404):
-                raise ModelError("setup", error.message) from error
-            raise ModelError("transient" if error.status_code >= 500 else "rejected", error.message) from error
+            stream = cast(openai.AsyncStream[Any], await self._client.chat.completions.create(stream=True, **body))
+            async with stream:
+                if (whole := await unstreamed(stream.response)) is None:
+                    async for chunk in stream:
+                        yield chunk.to_dict(warnings=False)
+                elif whole.get("error"):
+                    raise openai.APIError("", stream.response.request, body=whole["error"])
+                else:
+                    yield whole
+        except openai.APIConnectionError as error:
+            raise self.connection_failed(error.__cause__ or error) from None
         except openai.APIError as error:
-            raise ModelError("transient", str(error)) from error
-        await began()
-        return _completion(response.to_dict())
+            if _UNREADABLE_CALL.search(str(error.body)):
+                nothing = {"prompt_tokens": 0, "completion_tokens": 0, "num_cached_tokens": 0}
+                yield {"choices": [{"finish_reason": "unreadable_call"}], "usage": nothing}
+                return
+            response = getattr(error, "response", None)
+            status, headers = (response.status_code, response.headers) if response else (200, {})
+            raise from_response(self.choice, status, error.body, headers, body[self._quirks.limit]) from None
 
 
-def _messages(request: Request) -> Iterator[dict[str, Any]]:
-    if request.system:
-        yield {"role": "system", "content": "\n\n".join(request.system)}
+def _messages(request: Request, quirks: _Quirks) -> list[Json]:
+    messages: list[Json] = []
+    if system := "\n\n".join(request.system):
+        marked = [{"type": "text", "text": system, "prompt_cache_breakpoint": {"mode": "explicit"}}]
+        messages.append({"role": "system", "content": marked if quirks.cache_marks else system})
     for message in request.messages:
+        before = messages[-1]["role"] if messages else None
         if message.role == "tool":
-            yield from ({"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results)
-            continue
-        calls = [
-            {
-                "id": c.id,
-                "type": "function",
-                "function": {"name": c.name, "arguments": json.dumps(c.arguments)},
-            }
-            for c in message.calls
-        ]
-        yield {"role": message.role, "content": message.text} | ({"tool_calls": calls} if calls else {})
+            messages += ({"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results)
+        elif message.role == "assistant":
+            messages.append(_assistant(message, quirks))
+        elif before == "user":  # many chat templates insist that roles alternate
+            messages[-1]["content"] += f"\n\n{message.text}"
+        else:
+            if before == "tool" and quirks.strict_turns:
+                messages.append({"role": "assistant", "content": "Noted."})
+            messages.append({"role": "user", "content": message.text})
+    return messages
 
 
-def _completion(body: dict[str, Any]) -> Completion:
-    choice, counts = body["choices"][0], body["usage"]
-    calls = tuple(
-        ToolCall(id=call["id"], name=call["function"]["name"], arguments=json.loads(call["function"]["arguments"]))
-        for call in choice["message"].get("tool_calls") or ()
-    )
-    reply = Message(
-        role="assistant",
-        text=choice["message"].get("content") or "",
-        calls=calls,
-        stop="length" if choice["finish_reason"] == "length" else "end",
-    )
-    usage = Usage(
-        input_tokens=counts["prompt_tokens"],
-        cached_tokens=(counts.get("prompt_tokens_details") or {}).get("cached_tokens"),
-        output_tokens=counts["completion_tokens"],
-        cost_usd=None,
-    )
-    return Completion(reply=reply, usage=usage)
+def _assistant(message: Message, quirks: _Quirks) -> Json:
+    native = message.native or {}
+    reply: Json = {"role": "assistant", "content": message.text}
+    if quirks.needs_reasoning:
+        reply["reasoning_content"] = ""
+    reply |= {name: native[name] for name in _REASONING if name in native}
+    if message.calls:
+        extras = native.get("calls") or [{}] * len(message.calls)
+        reply["tool_calls"] = [_call(call) | extra for call, extra in zip(message.calls, extras, strict=True)]
+    return reply
+
+
+def _call(call: ToolCall) -> Json:
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _texts(content: Any) -> Iterator[str]:
+    """Mistral's reasoning models answer with a list of parts."""
+    if isinstance(content, list):
+        yield from (part["text"] for part in content if part.get("type") == "text")
+    elif content:
+        yield content
+
+
+class _Reply(Assembly):
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._fields: Json = {}
+        self._calls: list[Json] = []
+        self._counts: Json | None = None
+        self._reused: int | None = None
+        self._finish: str | None = None
+
+    def add(self, event: Json) -> None:
+        self._counts = event.get("usage") or self._counts
+        self._reused = (event.get("timings") or {}).get("cache_n", self._reused)
+        for choice in (event.get("choices") or ())[:1]:
+            self._finish = choice.get("finish_reason") or ("stop" if choice.get("message") else self._finish)
+            delta = choice.get("delta") or choice.get("message") or {}
+            self._text += _texts(delta.get("content"))
+            for name in (*_REASONING, "refusal"):
+                if more := delta.get(name):
+                    self._fields[name] = self._fields[name] + more if name in self._fields else more
+            for piece in delta.get("tool_calls") or ():
+                self._add_call(piece, whole="message" in choice)
+
+    def _add_call(self, piece: Json, whole: bool) -> None:
+        """Some servers give every call the index 0, or none, so a new id also starts a new call."""
+        index, identifier, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
+        call = next((call for call in reversed(self._calls) if call["index"] == index), None)
+        if whole or call is None or (identifier and function.get("name") and identifier != call["id"]):
+            self._calls.append(call := {"index": index, "id": identifier, "name": None, "arguments": "", "extra": {}})
+        call["name"] = call["name"] or function.get("name")
+        if (more := function.get("arguments")) is not None:
+            call["arguments"] += more if isinstance(more, str) else json.dumps(more)
+        if piece.get("extra_content"):  # Gemini's signature, behind a gateway
+            call["extra"] = {"extra_content": piece["extra_content"]}
+
+    def usage(self) -> Usage | None:
+        if not (counts := self._counts):
+            return None
+        details = counts.get("prompt_tokens_details") or {}
+        spellings = (
+            details.get("cached_tokens"),
+            counts.get("prompt_cache_hit_tokens"),
+            counts.get("num_cached_tokens"),
+            self._reused,
+        )
+        return Usage(
+            input_tokens=counts.get("prompt_tokens"),
+            cached_tokens=next((count for count in spellings if count is not None), None),
+            cache_write_tokens=details.get("cache_write_tokens") or 0,
+            output_tokens=counts.get("completion_tokens"),
+            cost_usd=None,
+        )
+
+    def completion(self) -> Completion | None:
+        if self._finish == "insufficient_system_resource":
+            raise ModelError("overloaded", "the server ran out of resources in mid-reply")
+        if self._finish in (None, "error"):
+            return None
+        return Completion(reply=self._reply(), usage=self.usage() or Usage.unknown())
+
+    def _reply(self) -> Message:
+        text, fields, made = whole_characters(["".join(self._text), self._fields, self._calls])
+        stop = "refused" if "refusal" in fields else _STOPS.get(self._finish or "", "end")
+        if stop in ("refused", "malformed"):
+            return Message(role="assistant", text=fields.get("refusal", text), stop=stop)
+        calls = tuple(
+            read_call(call["id"], call["name"], call["arguments"], cut_off=stop == "length" and call is made[-1])
+            for call in made
+        )
+        native = fields | {"calls": [call["extra"] for call in made]}
+        return Message(role="assistant", text=text, calls=calls, stop=stop, native=native)

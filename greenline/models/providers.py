@@ -1,10 +1,12 @@
 """The table of providers, and the choice of a model for a role."""
 
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
-from typing import cast
+from pkgutil import resolve_name
+from urllib.parse import urlsplit
 
 from greenline.errors import Refusal, suggestion
 from greenline.models.model import Model
@@ -12,75 +14,146 @@ from greenline.settings import RoleSettings, Settings
 
 
 @dataclass(frozen=True)
-class Provider:
-    adapter: str  # MODULE:CALLABLE, called with a Choice, the API key and a time limit
-    keys: tuple[str, ...] = ()
-    default_model: str | None = None
-    base_url: str | None = None
-    priced_as: str | None = None  # its id in genai-prices
-
-
-_OPENAI = "greenline.models.openai_chat:OpenAIChat"
-
-# With no model named, the first provider whose key is set is taken.
-PROVIDERS = {
-    "gemini": Provider(
-        "greenline.models.gemini:Gemini", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.8-flash", priced_as="google"
-    ),
-    "anthropic": Provider(
-        "greenline.models.claude:Claude", ("ANTHROPIC_API_KEY",), "claude-sonnet-5-5", priced_as="anthropic"
-    ),
-    "openai": Provider(_OPENAI, ("OPENAI_API_KEY",), "gpt-5.6-sol", priced_as="openai"),
-    "mistral": Provider(_OPENAI, ("MISTRAL_API_KEY",), "mistral-medium-latest", "https://api.mistral.ai/v1", "mistral"),
-    "deepseek": Provider(_OPENAI, ("DEEPSEEK_API_KEY",), "deepseek-v4-pro", "https://api.deepseek.com/v1", "deepseek"),
-    "ollama": Provider(_OPENAI, base_url="http://127.0.0.1:11434/v1"),
-    "vllm": Provider(_OPENAI, base_url="http://127.0.0.1:8000/v1"),
-    "llama.cpp": Provider(_OPENAI, default_model="default", base_url="http://127.0.0.1:8080/v1"),
-}
-
-
-@dataclass(frozen=True)
 class Choice:
     provider: str
     name: str
     base_url: str | None = None
+    keyless: bool = False  # the address came from someone who may not use this machine's keys
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
 
 
+Connect = Callable[[Choice, str | None, float], Model]
+"""Makes a model from a choice, the API key and the seconds that a call may take."""
+
+
+@dataclass(frozen=True)
+class Provider:
+    adapter: Connect | str = "greenline.models.openai_chat:OpenAIChat"  # a name is imported on first use
+    keys: tuple[str, ...] = ()  # variables that hold the API key; the first that is set is used
+    default_model: str | None = None
+    base_url: str | None = None  # None leaves it to the SDK
+    priced_as: str | None = None  # its id in genai-prices
+    local: bool = False  # a server of one's own, whose key is optional
+
+
+def _hosted(key: str, default_model: str | None, base_url: str | None, priced_as: str) -> Provider:
+    return Provider(keys=(key,), default_model=default_model, base_url=base_url, priced_as=priced_as)
+
+
+def _local(key: str, port: int, default_model: str | None = None) -> Provider:
+    return Provider(keys=(key,), default_model=default_model, base_url=f"http://127.0.0.1:{port}/v1", local=True)
+
+
+# With no model named, the first hosted provider whose key is set is taken.
+PROVIDERS = {
+    "gemini": Provider(
+        "greenline.models.gemini:Gemini", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), "gemini-3.8-flash", priced_as="google"
+    ),
+    "anthropic": Provider(
+        "greenline.models.claude:Claude",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "claude-sonnet-5-5",
+        priced_as="anthropic",
+    ),
+    "openai": _hosted("OPENAI_API_KEY", "gpt-5.6-sol", None, "openai"),
+    "mistral": _hosted("MISTRAL_API_KEY", "mistral-medium-latest", "https://api.mistral.ai/v1", "mistral"),
+    "deepseek": _hosted("DEEPSEEK_API_KEY", "deepseek-v4-pro", "https://api.deepseek.com/v1", "deepseek"),
+    "groq": _hosted("GROQ_API_KEY", None, "https://api.groq.com/openai/v1", "groq"),
+    "openrouter": _hosted("OPENROUTER_API_KEY", None, "https://openrouter.ai/api/v1", "openrouter"),
+    "ollama": _local("OLLAMA_API_KEY", 11434),
+    "vllm": _local("VLLM_API_KEY", 8000),
+    "llama.cpp": _local("LLAMA_API_KEY", 8080, "default"),  # it serves one model, under any name
+}
+
+_MAKERS = {"claude": "anthropic", "gemini": "gemini", "google": "gemini", "gpt": "openai"}
+
+
+def register_provider(name: str, provider: Provider) -> None:
+    """Makes `--model NAME:...` work. For plugins."""
+    if not re.fullmatch(r"[a-z][a-z0-9._-]*", name):
+        raise Refusal(f"the provider name {name!r} must be in lower case, with no colon or space.")
+    PROVIDERS[name] = provider
+
+
+def key_variable(provider: str) -> str | None:
+    """The variable from which the provider's key comes."""
+    return next((name for name in PROVIDERS[provider].keys if os.environ.get(name, "").strip()), None)
+
+
 def api_key(provider: str) -> str | None:
-    return next((os.environ[key] for key in PROVIDERS[provider].keys if os.environ.get(key)), None)
+    name = key_variable(provider)
+    return os.environ[name].strip() if name else None
 
 
 def default_model() -> str | None:
-    """The model of the first provider whose key is set."""
-    return next((f"{name}:{p.default_model}" for name, p in PROVIDERS.items() if api_key(name)), None)
+    """The model of the first hosted provider whose key is set."""
+    usable = (name for name, known in PROVIDERS.items() if known.default_model and not known.local and api_key(name))
+    return next((f"{name}:{PROVIDERS[name].default_model}" for name in usable), None)
 
 
 def choose(settings: Settings, role: str, override: str | None = None) -> Choice:
     """The model for `role`: the override, then the role's own, then the batch's."""
     own = settings.roles.get(role, RoleSettings())
-    named = override or own.model or settings.model or default_model()
-    if named is None:
-        keys = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.keys)
-        raise Refusal(f"no model is set. Export one of {keys}, or pass --model or --agent-cmd.")
-    provider, _, name = named.partition(":")
-    if provider not in PROVIDERS:
-        raise Refusal(f"the model {named} has no known provider{suggestion(provider, PROVIDERS)}.")
-    known = PROVIDERS[provider]
-    return Choice(provider, name or known.default_model or "", own.base_url or settings.base_url or known.base_url)
+    usual = own.model or settings.model or default_model()
+    if not (named := override or usual):
+        raise Refusal(
+            "no model is set. Export GEMINI_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+            "or pass --model PROVIDER:NAME, --agent or --agent-cmd."
+        )
+    provider, name = _split(named)
+    # An address belongs to the provider that it was set for: another's requests and key must not go there.
+    addresses = ((own.base_url, usual), (settings.base_url, settings.model or usual))
+    given = next((url for url, owner in addresses if url and _split(owner or named)[0] == provider), None)
+    if given:
+        return Choice(provider, name, _address(given, provider), keyless=not settings.share_keys)
+    return Choice(provider, name, PROVIDERS[provider].base_url)
+
+
+def _split(named: str) -> tuple[str, str]:
+    written, _, name = (part.strip() for part in named.partition(":"))
+    if (provider := written.lower()) not in PROVIDERS:
+        word = re.split("[-/]", provider)[0]
+        maker = word if word in PROVIDERS else _MAKERS.get(word)
+        meant = name or written.partition("/")[2] or (written if word != provider else "")
+        hint = f" (did you mean {f'{maker}:{meant}'.rstrip(':')}?)" if maker else suggestion(provider, PROVIDERS)
+        raise Refusal(
+            f"the model {named} has no known provider{hint}. Write PROVIDER:NAME, with one of {', '.join(PROVIDERS)}."
+        )
+    if not (name := name or PROVIDERS[provider].default_model or ""):
+        raise Refusal(f"{provider} has no default model. Write {provider}:NAME.")
+    return provider, name
+
+
+def _address(url: str, provider: str) -> str:
+    url = url.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        usable = False
+    if not usable:
+        raise Refusal(f"the base URL {url!r} is not an address. Write it as http://HOST:PORT/PATH, or with https.")
+    return f"{url}/v1" if PROVIDERS[provider].local and not parts.path else url
 
 
 def require_key(choice: Choice) -> None:
-    """Refuses a hosted model whose key is not set."""
-    known = PROVIDERS[choice.provider]
-    if known.keys and choice.base_url == known.base_url and not api_key(choice.provider):
-        raise Refusal(f"{choice} needs an API key. Export {known.keys[0]}.")
+    """Refuses a hosted model whose key is not set, and a key that no header can carry."""
+    known, key = PROVIDERS[choice.provider], api_key(choice.provider)
+    if key and not (key.isascii() and key.isprintable()):
+        raise Refusal(f"{key_variable(choice.provider)} holds a character that no API key has. Copy the key again.")
+    if not key and known.keys and not known.local and choice.base_url == known.base_url:
+        raise Refusal(f"{choice} needs an API key. Export {' or '.join(known.keys)}.")
+
+
+def connect(choice: Choice, timeout: float) -> Model:
+    """Imports the provider's SDK, which takes a second or more."""
+    key = None if choice.keyless else api_key(choice.provider)
+    return _connect(PROVIDERS[choice.provider].adapter, choice, key, timeout)
 
 
 @cache
-def connect(choice: Choice, timeout: float) -> Model:
-    """Imports the provider's SDK, which takes a second or more."""
-    module, _, name = PROVIDERS[choice.provider].adapter.partition(":")
-    return cast(Model, getattr(import_module(module), name)(choice, api_key(choice.provider), timeout))
+def _connect(adapter: Connect | str, choice: Choice, key: str | None, timeout: float) -> Model:
+    make: Connect = resolve_name(adapter) if isinstance(adapter, str) else adapter
+    return make(choice, key, timeout)

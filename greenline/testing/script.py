@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+Failure = Literal["throttled", "overloaded", "quota", "key", "model", "context", "server", "cut"]
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,19 @@ class Seen:
     tools: tuple[str, ...]
     messages: tuple[tuple[str, str], ...]  # role (user, assistant or tool) and text
     body: dict[str, Any] = field(repr=False)
+    schema: dict[str, Any] | None = field(default=None, repr=False)  # where the server is asked to enforce one
+    provider: str = "openai"
 
     @property
     def feature(self) -> str | None:
-        found = re.search(r"^# Feature (.+)$", self.messages[0][1], re.M)
+        asked = "\n".join(text for role, text in self.messages if role == "user")
+        found = re.search(r"^# Feature (.+)$", asked, re.M)
+        return found[1] if found else None
+
+    @property
+    def role(self) -> str | None:
+        """Each role's prompt begins by naming it."""
+        found = re.search(r"You are (?:an?|the) (\w+)", self.system)
         return found[1] if found else None
 
     @property
@@ -34,9 +45,13 @@ class Seen:
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    calls: tuple[tuple[str, dict[str, Any]], ...] = ()
+    calls: tuple[tuple[str, dict[str, Any] | str], ...] = ()  # arguments given as text are sent as they are
     status: int = 200  # any other makes `text` an error's message
     retry_after: float | None = None
+    stop: Literal["end", "length", "refused"] = "end"
+    failure: Failure | None = None
+    hold: Callable[[], object] | None = None  # called once the reply has begun; the rest follows when it returns
+    body: Any = None  # sent as it is, with `status`, in place of all the above
 
     def __add__(self, other: "Reply") -> "Reply":
         """Parallel calls."""
@@ -53,6 +68,11 @@ def say(text: str) -> Reply:
 
 def call(tool: str, /, **arguments: Any) -> Reply:
     return Reply(calls=((tool, arguments),))
+
+
+def fail(failure: Failure, retry_after: float | None = None) -> Reply:
+    """An error as the provider words it. `cut` is a stream that stops before the reply's end."""
+    return Reply("This reply never" if failure == "cut" else "", failure=failure, retry_after=retry_after)
 
 
 def by_feature(replies: Mapping[str, Sequence[Reply]]) -> Script:

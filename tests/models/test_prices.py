@@ -43,7 +43,7 @@ def test_the_worst_case_writes_all_the_input():
     assert worst_cost(SONNET, 1000, 0, {}, long_cache=True) == Decimal("0.004")
 
 
-@pytest.mark.parametrize("name", [name for name, provider in PROVIDERS.items() if provider.priced_as])
+@pytest.mark.parametrize("name", [name for name, p in PROVIDERS.items() if p.default_model and not p.local])
 def test_every_hosted_default_model_has_a_price(name):
     assert worst_cost(Choice(name, PROVIDERS[name].default_model), 1000, 1000, {}, long_cache=True) > 0
 

@@ -1,0 +1,103 @@
+"""Reads a provider's error as one of the faults that callers can act on."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from greenline.models.model import Fault, ModelError
+from greenline.models.providers import PROVIDERS, Choice, key_variable
+
+_SHOWN = 500
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.I)
+
+
+# Gemini's limit for a minute says "exceeded your current quota" in OpenAI's very words, so those decide nothing.
+_SPENT = _any_of(
+    "insufficient_quota",
+    "credit balance",
+    "credits are depleted",
+    "spend(ing)?[_ ](limit|cap)",
+    "specified .{0,20}usage limits",
+    "billing_(error|hard_limit)",
+    r'"quotaId": "[^"]*(PerDay|Daily)',
+    r"limit: 0\b",
+)
+_TOO_LONG = _any_of(
+    "prompt is too long",
+    "context[_ ](length|size|window|limit)",
+    "input token count.*exceeds",
+    "maximum model length",
+    "reduce the length",
+    "request too large",
+)
+_BAD_KEY = _any_of("API_KEY_INVALID", "API key (not valid|expired)", "authentication_error", "invalid_api_key")
+_NO_MODEL = _any_of("model_not_found", "invalid[_ ]model", "model not exist", "not a valid model", "model name format")
+_NO_TOOLS = _any_of("does not support tools", "enable-auto-tool-choice", "requires --jinja", "tools.*not supported")
+_OUTPUT_LIMIT = _any_of("max_(completion_)?tokens", "max_?output_?tokens")
+
+
+def from_response(choice: Choice, status: int, body: Any, headers: Mapping[str, str], max_output: int) -> ModelError:
+    """`status` is 200 for an error that arrives inside a stream."""
+    whole, said = json.dumps(body, default=str), _message(body) or f"HTTP {status}"
+    fault, cure = _diagnose(choice, status, whole, max_output)
+    return ModelError(fault, f"{said.rstrip('.')}. {cure}" if cure else said, _retry_after(headers, whole))
+
+
+def _diagnose(choice: Choice, status: int, body: str, max_output: int) -> tuple[Fault, str]:
+    lower_output = f"Set max_output below {max_output}."
+    if status == 402 or _SPENT.search(body):
+        return "quota", ""
+    if status in (401, 403) or _BAD_KEY.search(body):
+        variable = key_variable(choice.provider) or " or ".join(PROVIDERS[choice.provider].keys)
+        return "setup", f"Check the API key in {variable}." if variable else "The server wants an API key."
+    if status == 413 or _TOO_LONG.search(body):
+        context = re.search(r"maximum context length is (\d+)", body)
+        return ("setup", lower_output) if context and int(context[1]) <= max_output else ("context", "")
+    if status == 429 or "rate_limit_error" in body:
+        return "throttled", ""
+    if status in (503, 529) or "overloaded" in body.lower():
+        return "overloaded", ""
+    if _NO_TOOLS.search(body):
+        return "setup", "Serve a model that can call tools, or use --flow fast, which needs none."
+    if status in (404, 405) or 300 <= status < 400 or _NO_MODEL.search(body):
+        address = f" and the base URL {choice.base_url}" if choice.base_url else ""
+        return "setup", f"Check the model's name {choice.name}{address}."
+    if status in (200, 408, 409, 499) or status >= 500:
+        return "transient", ""
+    if "FAILED_PRECONDITION" in body:
+        return "setup", "Check the account's region and billing."
+    return ("setup", lower_output) if _OUTPUT_LIMIT.search(body) else ("rejected", "")
+
+
+def _message(body: Any) -> str:
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return " ".join(str(body or "").split())[:_SHOWN]
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    """The longest wait that the headers or Google's RetryInfo ask for."""
+    delay = re.search(r'"retryDelay": "([\d.]+)s"', body)
+    exact = _seconds(headers.get("retry-after-ms"))
+    waits = (_seconds(headers.get("retry-after")) if exact is None else exact / 1000, _seconds(delay and delay[1]))
+    return max((wait for wait in waits if wait is not None), default=None)
+
+
+def _seconds(text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        seconds = float(text)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(text).timestamp() - time.time()
+        except ValueError:
+            return None
+    return max(seconds, 0.0) if math.isfinite(seconds) else None

@@ -1,0 +1,44 @@
+"""Makes a conversation fit for one model, whoever wrote its earlier replies."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+from greenline.models.model import Message, Request, ToolResult
+
+EMPTY = "(empty)"  # providers refuse a message with no text
+
+
+def call_id(message: int, position: int) -> str:
+    """Nine letters and digits, which every provider accepts. It is the same in each request, as caches need."""
+    return hashlib.sha256(f"{message}/{position}".encode()).hexdigest()[:9]
+
+
+def readable_by(author: str, messages: Sequence[Message]) -> Iterator[Message]:
+    """Other models' replies lose their signatures and ids, and each call is followed by its one result, in order."""
+    for at, message in enumerate(messages):
+        if message.role == "tool":
+            continue
+        calls = message.calls
+        if message.author != author:
+            calls = tuple(call.but(id=call_id(at, position)) for position, call in enumerate(calls))
+            message = message.but(native=None, calls=calls)
+        yield message if calls or message.text.strip() else message.but(text=EMPTY, native=None)
+        if calls:
+            given = messages[at + 1].results if at + 1 < len(messages) else ()
+            not_run = ToolResult(call_id="", name="", text="This call was not run.", failed=True)
+            results = (
+                result.but(call_id=call.id, name=call.name, text=result.text if result.text.strip() else EMPTY)
+                for call, result in zip(calls, (*given, *[not_run] * len(calls)), strict=False)
+            )
+            yield Message(role="tool", results=tuple(results))
+
+
+def schema_in_words(request: Request) -> Request:
+    """For a server that cannot enforce the result's schema, or not beside tools."""
+    if request.result_schema is None:
+        return request
+    wish = (
+        f"Your final reply is one JSON value with this schema, and nothing else:\n{json.dumps(request.result_schema)}"
+    )
+    return request.but(system=(*request.system, wish), result_schema=None)
