@@ -15,5 +15,5 @@ def unpack(requirement: str, into: Path, source: bool = True) -> Path:
         download = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", *form, "-d", folder, requirement]
         subprocess.run(download, check=True)
         (archive,) = Path(folder).iterdir()
-        shutil.unpack_archive(archive, into, None if source else "zip")
+        shutil.unpack_archive(archive, into, **({"filter": "data"} if source else {"format": "zip"}))
     return into / archive.name.removesuffix(".tar.gz") if source else into

@@ -41,9 +41,11 @@ void add(Engine& engine, const std::vector<double>& weights, const std::vector<I
 py::list drain(Engine& engine) {
   const std::vector<Event> events = engine.drain();
   py::list out(events.size());
-  for (std::size_t at = 0; at < events.size(); ++at)
-    PyList_SET_ITEM(out.ptr(), at,
-                    py::make_tuple(int{events[at].kind}, events[at].node, events[at].detail).release().ptr());
+  for (std::size_t at = 0; at < events.size(); ++at) {
+    PyObject* event = py::make_tuple(int{events[at].kind}, events[at].node, events[at].detail).release().ptr();
+    PyObject_GC_UnTrack(event);  // integers form no cycle, so the collector need not walk a large batch of these
+    PyList_SET_ITEM(out.ptr(), at, event);
+  }
   return out;
 }
 

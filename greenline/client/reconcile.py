@@ -8,7 +8,9 @@ from greenline.features.feature import Feature
 def reconcile(listed: Sequence[Feature], recorded: Mapping[str, Feature]) -> list[Feature]:
     """The list says what is wanted, and the record how far it has come. An edited feature starts again."""
     features, ids = [], {feature.id for feature in listed}
-    queue = list(reversed(listed))
+    # What `add` asked for is in no list of the user's, and goes on until it passes.
+    requested = [f for f in recorded.values() if f.requested and f.state != "passing" and f.id not in ids]
+    queue = list(reversed([*listed, *requested]))
     while queue:
         feature = queue.pop()
         feature = _with_record(feature, recorded[feature.id]) if feature.id in recorded else _claimed(feature)
