@@ -14,8 +14,8 @@ from greenline.bus.view import BatchView
 class Agent(Worker):
     kinds = (FeatureMoved, *Calling.kinds)
 
-    def __init__(self, bus: Bus, name: str, role: str, slots: int) -> None:
-        super().__init__(bus, name, role, slots)
+    def __init__(self, bus: Bus, name: str, role: str) -> None:
+        super().__init__(bus, name, role)
         self._calling = Calling()
 
     def seen(self, entry: Entry) -> None:

@@ -1,68 +1,149 @@
-"""Starts the actors, each role's on first need, and keeps them running."""
+"""Runs the fleet on Ray, through a driver in a process of its own.
+
+So the caller never imports Ray, can be interrupted at any moment, and can start Ray again if that dies.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+import fcntl
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from greenline.actors.private_ray import connected
-from greenline.actors.services import STANDING, Post
-from greenline.actors.views import Views
-from greenline.bus.batch_events import BatchRevised, Steered
-from greenline.bus.bus import Bus
-from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady
-from greenline.flows.flow import PERSON
-from greenline.settings import Settings
+import greenline
+from greenline.actors.staffing import staff as staff
+from greenline.errors import Refusal
 
-Launch = Callable[[Post], Awaitable[None]]
+if TYPE_CHECKING:
+    from greenline.bus.bus import Bus
+    from greenline.bus.places import Place
+    from greenline.settings import Settings
+
+_PREFIX = "gl-ray-"
+_FOLDERS = ("GREENLINE_CACHE_DIR", "XDG_CACHE_HOME")  # which may be relative to the folder of the caller
+_TRIES = 4  # in a row, with no task done
 
 
-async def staff(bus: Bus, settings: Settings, launch: Launch) -> None:
-    """Runs until it is cancelled, or a service fails. `launch` runs one post for as long as that lasts."""
-    await bus.log.release(None)
-    posts: set[str] = set()
-    views = Views(bus, [BatchRevised, Steered, TaskReady, TaskDone, TaskCancelled])
+class RayFleet:
+    """Starts Ray on entry, so that it comes up while the caller prepares. Calling it puts the actors to work."""
 
-    async def hold(post: Post) -> None:
-        await launch(post)
+    def __init__(self, settings: "Settings") -> None:
+        self._address = settings.address
 
-    async with asyncio.TaskGroup() as group:
+    def __enter__(self) -> Self:
+        self._driver = _Driver(self._address)
+        return self
 
-        def fill(post: Post) -> None:
-            if post.name not in posts:
-                posts.add(post.name)
-                group.create_task(hold(post))
+    def __exit__(self, *error: object) -> None:
+        self._driver.stop()
 
-        for kind in STANDING:
-            fill(Post(kind, kind, settings))
-        await views.start()
+    @contextlib.asynccontextmanager
+    async def __call__(self, place: "Place", settings: "Settings") -> AsyncIterator["Bus"]:
+        """A running fleet, and its bus. A service that fails ends the block with its error."""
+        from greenline.bus.bus import Bus
+        from greenline.bus.places import open_log
+        from greenline.models.providers import PROVIDERS
+
+        names = {*settings.pass_env, *(key for provider in PROVIDERS.values() for key in provider.keys)}
+        order = place, settings, {name: os.environ[name] for name in names if os.environ.get(name)}
+        async with open_log(place) as log, asyncio.TaskGroup() as group:
+            driving = group.create_task(self._drive(pickle.dumps(order), Bus(log)))
+            try:
+                yield Bus(log)
+            finally:
+                driving.cancel()
+                self._driver.stop()
+
+    async def _drive(self, order: bytes, bus: "Bus") -> None:
+        from greenline.bus.task_events import TaskDone
+
+        failures = last_done = 0
         while True:
-            for view in views.open.values():
-                roles = {task.role for each in view.progress.values() for task in each.tasks.values()}
-                for role in sorted(roles - {PERSON, *STANDING}):
-                    for replica in range(-(-view.settings.workers // settings.slots)):
-                        fill(Post(role, f"{role}-{replica}", settings))
-            await views.advance(30)
+            report = await self._driver.run(order)
+            last_words = self._driver.stop()
+            if report:
+                raise pickle.loads(report)
+            async for entry in bus.replay([TaskDone], after=last_done):
+                failures, last_done = 0, entry.seq
+            if (failures := failures + 1) >= _TRIES:
+                raise Refusal(f"Ray stopped {failures} times in a row. Nothing is lost. It last said: {last_words}")
+            self._driver = _Driver(self._address)
 
 
 @contextlib.asynccontextmanager
-async def ray_fleet(log_path: Path, settings: Settings) -> AsyncIterator[Bus]:
-    """A running fleet, and its bus. A service that fails ends the block with its error."""
-    with connected(settings.address):
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        from greenline.actors.hosts import LogHost, RemoteLog, ServiceHost
-
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        log = RemoteLog(LogHost.options(scheduling_strategy=here).remote(log_path))  # type: ignore[attr-defined]
-
-        async def launch(post: Post) -> None:
-            host = ServiceHost.options(scheduling_strategy="SPREAD").remote()  # type: ignore[attr-defined]
-            await host.run.remote(post, log)
-
-        bus = Bus(log)
-        async with asyncio.TaskGroup() as group:
-            staffing = group.create_task(staff(bus, settings, launch))
+async def ray_fleet(place: "Place", settings: "Settings") -> AsyncIterator["Bus"]:
+    """`RayFleet`, for a caller with nothing to prepare."""
+    with RayFleet(settings) as fleet:
+        async with fleet(place, settings) as bus:
             yield bus
-            staffing.cancel()
+
+
+class _Driver:
+    """The process that holds the connection to Ray. It reads its order, and answers only with why it cannot go on."""
+
+    def __init__(self, address: str | None) -> None:
+        base = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()  # short, for the sake of socket paths
+        for leftover in _leftovers(Path(base)):
+            shutil.rmtree(leftover, ignore_errors=True)
+        self._folder, package = tempfile.mkdtemp(prefix=_PREFIX, dir=base), Path(greenline.__file__).parent
+        self._said = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
+        watched, self._lifeline = os.pipe()
+        warden = [sys.executable, "-I", "-S", str(package / "actors" / "warden.py"), str(watched), self._folder]
+        self._process = subprocess.Popen(
+            [*warden, sys.executable, "-m", "greenline.actors.driver", self._folder, address or ""],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._said,
+            cwd=package.parent,  # Ray puts this folder on its actors' import path, so it must not be the user's
+            env=os.environ | {name: os.path.abspath(os.environ[name]) for name in _FOLDERS if os.environ.get(name)},
+            pass_fds=[watched],
+            start_new_session=True,
+        )
+        os.close(watched)
+
+    async def run(self, order: bytes) -> bytes:
+        """Returns when the driver has ended, with its report if it made one."""
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(order)
+            self._process.stdin.flush()
+        reader = asyncio.StreamReader()
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader),
+            open(os.dup(self._process.stdout.fileno()), "rb"),  # noqa: SIM115
+        )
+        with contextlib.closing(pipe):
+            return await reader.read()
+
+    def stop(self) -> str:
+        """Every process is gone when this returns. It returns the last line that they printed."""
+        if self._said.closed:
+            return ""
+        with self._said:
+            os.close(self._lifeline)
+            with contextlib.suppress(BrokenPipeError), self._process:  # closes its pipes, and waits
+                pass
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._said.seek(max(0, os.fstat(self._said.fileno()).st_size - 2000))
+            return self._said.read().decode(errors="replace").strip().rpartition("\n")[2] or "nothing"
+
+
+def _leftovers(base: Path) -> Iterator[Path]:
+    """The folders of runs whose every process was killed at once."""
+    for folder in base.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            handle = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                status = os.fstat(handle)
+                if status.st_uid == os.getuid() and status.st_mtime < time.time() - 60:  # its warden may be starting
+                    yield folder
+            finally:
+                os.close(handle)

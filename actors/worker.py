@@ -1,36 +1,53 @@
 """Takes tasks from one queue, holds their leases while they run, and publishes their outcomes."""
 
 import asyncio
-import errno
+import contextlib
 import logging
+import os
+import socket
 from abc import ABC, abstractmethod
+from functools import partial
+from typing import NamedTuple
 
+from greenline.actors.disk import disk_pause, require_room
 from greenline.actors.views import Views
 from greenline.agent.job import LeaseEnded, pause
 from greenline.bus.batch_events import BatchEnded, BatchRevised, Paused
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
+from greenline.bus.dealing import SUSPECT
 from greenline.bus.event import Event
+from greenline.bus.fleet_events import Assigned
 from greenline.bus.gate_events import Landed
-from greenline.bus.log import LEASE_SECONDS, Claim, Lease
+from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
 from greenline.bus.task_events import Outcome, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
-from greenline.workspace.store import Store
+from greenline.flows.flow import VERIFIER
+from greenline.workspace.store import Store, cache_root
 
-_STRIKES = 5
-_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+_STRIKES = SUSPECT + 2
+_PROBATION_SECONDS = 30  # for which a suspect keeps new work out of its worker
 
 logger = logging.getLogger(__name__)
 
 
-class Worker(ABC):
-    kinds: tuple[type[Event], ...] = ()  # what its views need beyond settings and landings
+class _Held(NamedTuple):
+    batch: str
+    suspect: bool
+    running: asyncio.Task[None]
 
-    def __init__(self, bus: Bus, name: str, queue: str, slots: int) -> None:
-        self.bus, self.name, self.queue, self.slots = bus, name, queue, slots
-        self.views = Views(bus, [BatchRevised, Landed, TaskCancelled, *self.kinds], self.seen)
-        self._running: dict[Lease, tuple[str, asyncio.Task[None]]] = {}
-        self._room = asyncio.Event()
+
+class Worker(ABC):
+    kinds: tuple[type[Event], ...] = ()  # what its views need beyond settings, pauses and landings
+
+    def __init__(self, bus: Bus, name: str, queue: str, slots: int = 1) -> None:
+        """It holds `slots` tasks at most, until the fleet assigns it another number."""
+        self.bus, self.name, self.queue = bus, name, queue
+        self.views = Views(bus, [BatchRevised, Paused, Landed, TaskCancelled, *self.kinds], self.seen)
+        self._slots, self._pool = slots, 0
+        self._held: dict[Lease, _Held] = {}
+        self._changed = asyncio.Event()
         self._stores: dict[str, Store] = {}
+        self._node = socket.gethostname()
 
     @abstractmethod
     async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome: ...
@@ -45,63 +62,119 @@ class Worker(ABC):
         if isinstance(event, BatchEnded):
             self._stores.pop(event.batch, None)
         if isinstance(event, TaskCancelled | BatchEnded):
-            for lease, (batch, running) in self._running.items():
-                if batch == event.batch and event.topic() in (None, lease.topic):
-                    running.cancel()
+            for lease, held in self._held.items():
+                if held.batch == event.batch and event.topic() in (None, lease.topic):
+                    held.running.cancel()
+        if isinstance(event, Paused):
+            self._changed.set()
 
     async def run(self) -> None:
-        await self.bus.log.release(self.name)
+        """Returns once it has been assigned no slots, and has finished what it held."""
+        async for entry in self.bus.replay([Assigned], topic=self.name):
+            self._assign(entry)
         await self.views.start()
         async with asyncio.TaskGroup() as group:
-            group.create_task(self.views.follow())
-            group.create_task(self._renew())
-            while True:
-                while (free := self.slots - len(self._running)) <= 0:
-                    self._room.clear()
-                    await self._room.wait()
-                claims = await self.bus.log.claim(self.queue, self.name, free, LEASE_SECONDS, WAIT_SECONDS)
-                if claims:
-                    await self.views.catch_up()
-                for claim in claims:
-                    ready = Entry.of(claim.stored).event
-                    assert isinstance(ready, TaskReady)
-                    self._running[claim.lease] = ready.batch, group.create_task(self._work(ready, claim))
+            chores = (self.views.follow(), self._follow_assignments(), self._renew())
+            standing = [group.create_task(chore) for chore in chores]
+            while self._slots or self._held:
+                self._changed.clear()
+                if (ask := self._ask()).limit > 0:
+                    await self._take(ask, group)
+                else:
+                    await self._changed.wait()
+            for chore in standing:
+                chore.cancel()
+
+    def _ask(self) -> Ask:
+        """Tasks that wait out a pause take no room, or one batch's pause would stop the others."""
+        views = self.views.open.values()
+        paused = tuple(view.id for view in views if view.paused and view.paused.cause not in ("approval", "blocked"))
+        return Ask(
+            self.queue,
+            self.name,
+            ticket=os.urandom(8).hex(),
+            limit=self._slots - sum(held.batch not in paused for held in self._held.values()),
+            suspects=not any(held.suspect for held in self._held.values()),
+            pool=Pool(self._pool, (VERIFIER,), paused) if self._pool and self.queue != VERIFIER else None,
+        )
+
+    async def _take(self, ask: Ask, group: asyncio.TaskGroup) -> None:
+        if claims := await self._claim(ask):
+            await self.views.catch_up()
+        for claim in claims:
+            ready = Entry.of(claim.stored).event
+            assert isinstance(ready, TaskReady)
+            running = group.create_task(self._work(ready, claim))
+            running.add_done_callback(partial(self._let_go, claim.lease))
+            self._held[claim.lease] = _Held(ready.batch, claim.strikes >= SUSPECT, running)
+            if claim.strikes >= SUSPECT:
+                await asyncio.wait([running], timeout=_PROBATION_SECONDS)
+
+    async def _claim(self, ask: Ask) -> list[Claim]:
+        """Waits for work, and takes the request back if its terms no longer hold."""
+        claiming = asyncio.create_task(self.bus.log.claim(ask, WAIT_SECONDS))
+        claiming.add_done_callback(lambda _: self._changed.set())
+        try:
+            while not claiming.done():
+                now = self._ask()
+                if now.limit < ask.limit or (now.pool, now.suspects) != (ask.pool, ask.suspects):
+                    await self.bus.log.withdraw(ask.ticket)
+                    break
+                self._changed.clear()
+                await self._changed.wait()
+            return await claiming
+        finally:
+            claiming.cancel()
+
+    def _let_go(self, lease: Lease, ended: asyncio.Task[None]) -> None:
+        del self._held[lease]
+        self._changed.set()
+
+    async def _follow_assignments(self) -> None:
+        async for page in self.bus.follow([Assigned], topic=self.name):
+            self._assign(page[-1])
+
+    def _assign(self, entry: Entry) -> None:
+        assert isinstance(entry.event, Assigned)
+        self._slots, self._pool = entry.event.slots, entry.event.pool or 0
+        self._changed.set()
 
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(LEASE_SECONDS / 4)
-            for lease in await self.bus.log.renew(list(self._running), LEASE_SECONDS) if self._running else ():
-                if lease in self._running:
-                    self._running[lease][1].cancel()
+            for lease in await self.bus.log.renew(list(self._held), LEASE_SECONDS) if self._held else ():
+                if lease in self._held:
+                    self._held[lease].running.cancel()
 
     async def _work(self, ready: TaskReady, claim: Claim) -> None:
         task, lease = ready.task, claim.lease
         where = {"batch": ready.batch, "task": task.id, "feature": task.feature and task.feature.id}
-        try:
+        with contextlib.suppress(LeaseEnded):
             if (view := self.views.open.get(ready.batch)) is None:
                 await self.bus.publish(TaskCancelled(**where))
-            elif await self.bus.publish(TaskStarted(**where, worker=self.name), lease=lease):
+            elif await self.bus.publish(TaskStarted(**where, worker=f"{self.name}@{self._node}"), lease=lease):
                 name, dossier, summary, reason = await self._outcome(task, claim, view)
                 done = TaskDone(**where, outcome=name, dossier=dossier, summary=summary, reason=reason)
                 await self.bus.publish(done, lease=lease)
-        except LeaseEnded:
-            pass
-        finally:
-            del self._running[lease]
-            self._room.set()
 
     async def _outcome(self, task: Task, claim: Claim, view: BatchView) -> Outcome:
         if claim.strikes >= _STRIKES:
-            return Outcome("crashed", task.dossier, f"its worker died {claim.strikes} times in a row", "crashed")
+            why = f"it kills its worker: the {task.role} died {claim.strikes} times in a row while it held this work"
+            return Outcome("crashed", task.dossier, why, "crashed")
         while True:
             try:
-                return await self.handle(task, claim.lease, view)
-            except LeaseEnded:
+                require_room(cache_root())
+                outcome = await self.handle(task, claim.lease, view)
+                if outcome.name != "pass":
+                    require_room(cache_root())
+                return outcome
+            except (LeaseEnded, LogFailed):
                 raise
-            except Exception as error:
-                if not (isinstance(error, OSError) and error.errno in _DISK):
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
+                if (this := asyncio.current_task()) and this.cancelling():
+                    raise
+                if not (paused := disk_pause(view.id, error, f" on {self._node}")):
                     logger.exception("%s failed on %s", self.name, task.id)
                     why = f"the {task.role} failed: {type(error).__name__}: {error}"
                     return Outcome("crashed", task.dossier, why, "crashed")
-                reason = f"cannot write {error.filename or 'to the disk'}: {error.strerror}. Mend that and run again."
-                await pause(self.bus, view, Paused(batch=view.id, cause="disk", reason=reason))
+                await pause(self.bus, view, paused)

@@ -58,6 +58,7 @@ class Bus:
                 e.queue(),
                 e.settles(),
                 e.fenced,
+                type(e).__name__ == "Stepped",
             )
             for e, key in zip(events, keys, strict=True)
         ]
@@ -91,9 +92,11 @@ class Bus:
             for entry in page:
                 yield entry
 
-    async def follow(self, kinds: Kinds = None, batch: str | None = None, after: int = 0) -> AsyncIterator[list[Entry]]:
+    async def follow(
+        self, kinds: Kinds = None, batch: str | None = None, after: int = 0, topic: str | None = None
+    ) -> AsyncIterator[list[Entry]]:
         """What the log holds and all that comes, a page at a time."""
         while True:
-            page, after = await self.read(after, kinds, batch, wait=WAIT_SECONDS)
+            page, after = await self.read(after, kinds, batch, topic, WAIT_SECONDS)
             if page:
                 yield page

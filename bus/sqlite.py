@@ -1,18 +1,18 @@
 """The embedded log: one SQLite file in WAL mode."""
 
-import asyncio
 import contextlib
+import errno
 import os
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from greenline.bus.bell import Bell
+from greenline.bus.dealing import Work
 from greenline.bus.event import FORMAT, require_format
-from greenline.bus.log import Claim, Lease, Row, Stored
-
-PAGE = 2000
+from greenline.bus.log import Lease, LogFailed, Row, Stored
+from greenline.bus.waiting import PAGE, Change, WaitingLog
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -22,123 +22,73 @@ CREATE TABLE IF NOT EXISTS events (
 CREATE INDEX IF NOT EXISTS events_by_topic ON events (topic, seq) WHERE topic IS NOT NULL;
 CREATE TABLE IF NOT EXISTS work (
     seq INTEGER PRIMARY KEY, topic TEXT NOT NULL UNIQUE, queue TEXT NOT NULL, batch TEXT NOT NULL,
-    consumer TEXT, number INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT NULL DEFAULT 0,
+    consumer TEXT, ticket TEXT, number INTEGER NOT NULL DEFAULT 0, strikes INTEGER NOT NULL DEFAULT 0,
     expires REAL NOT NULL DEFAULT 0);
-CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+_DISK_FAULTS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+}
 
-class SqliteLog:
-    """Implements `Log`. Other processes may open the file too, and ring a FIFO to wake the one that serves."""
+
+class SqliteLog(WaitingLog):
+    """Implements `Log`. Several processes may open the file, and each hears of the others' writes."""
 
     def __init__(self, path: Path, serve: bool = False) -> None:
+        super().__init__()
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path, isolation_level=None, timeout=60, check_same_thread=False)
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        require_format(version)
-        self._db.execute("PRAGMA synchronous = FULL")
-        if version == 0:
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.executescript(_SCHEMA)
-        self._changed = asyncio.Event()
-        self._lives: Counter[str] = Counter()
-        self._bell_path = path.with_suffix(".bell")
-        self._bell: int | None = None
-        if serve:
-            self._bell_path.unlink(missing_ok=True)
-            os.mkfifo(self._bell_path, 0o600)
-            self._bell = os.open(self._bell_path, os.O_RDWR | os.O_NONBLOCK)
-            asyncio.get_running_loop().add_reader(self._bell, self._answer_bell, self._bell)
+        self._path, self._bell = path, Bell(path.with_suffix(".bells"))
+        with self._explained(), contextlib.ExitStack() as undo:
+            self._db = sqlite3.connect(path, isolation_level=None, timeout=60, check_same_thread=False)
+            undo.callback(self._db.close)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            require_format(version)
+            self._db.execute("PRAGMA synchronous = FULL")
+            if version == 0:
+                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.executescript(_SCHEMA)
+            undo.pop_all()
 
     def close(self) -> None:
-        if self._bell is not None:
-            asyncio.get_running_loop().remove_reader(self._bell)
-            os.close(self._bell)
+        self._bell.close()
         self._db.close()
 
     async def append(self, rows: Sequence[Row], blobs: Mapping[str, bytes], lease: Lease | None) -> bool:
         with self._transaction() as db:
-            current = lease is None or self._holds(lease)
-            db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs.items())
+            query = "SELECT 1 FROM work WHERE topic = ? AND number = ? AND consumer IS NOT NULL"
+            current, now = lease is None or db.execute(query, lease).fetchone() is not None, time.time()
+            db.executemany(
+                "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT (digest) DO UPDATE SET time = excluded.time",
+                [(digest, now, body) for digest, body in blobs.items()],
+            )
             for row in rows:
                 if current or not row.fenced:
-                    self._insert(row)
+                    self._insert(row, now)
         if rows:
-            self._wake()
-            self._ring()
+            self._bell.ring()
         return current
 
-    def _insert(self, row: Row) -> None:
+    def _insert(self, row: Row, now: float) -> None:
         added = self._db.execute(
             "INSERT OR IGNORE INTO events (time, key, kind, batch, topic, body) VALUES (?, ?, ?, ?, ?, ?)",
-            (time.time(), row.key, row.kind, row.batch, row.topic, row.body),
+            (now, row.key, row.kind, row.batch, row.topic, row.body),
         )
         if not added.rowcount:
             return
         if row.queue:
             work = (added.lastrowid, row.topic, row.queue, row.batch)
-            self._db.execute("INSERT INTO work (seq, topic, queue, batch) VALUES (?, ?, ?, ?)", work)
+            self._db.execute("INSERT OR IGNORE INTO work (seq, topic, queue, batch) VALUES (?, ?, ?, ?)", work)
         elif row.settles:
             self._db.execute("DELETE FROM work WHERE topic = ?", (row.topic,))
-        elif row.kind == "Stepped":
+        elif row.progress:
             self._db.execute("UPDATE work SET strikes = 0 WHERE topic = ?", (row.topic,))
-
-    async def read(
-        self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None, wait: float
-    ) -> tuple[list[Stored], int]:
-        query, values = (
-            "SELECT seq, time, kind, body FROM events WHERE seq > ? AND seq <= ?",
-            list(kinds or ()),
-        )
-        if kinds is not None:
-            query += f" AND kind IN ({', '.join('?' * len(kinds))})"
-        for column, value in (("batch", batch), ("topic", topic)):
-            if value is not None:
-                query += f" AND {column} = ?"
-                values.append(value)
-        deadline = time.monotonic() + wait
-        while True:
-            end = self._db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()[0]
-            found = self._db.execute(f"{query} ORDER BY seq LIMIT {PAGE}", (after, end, *values))
-            page = [Stored(*row) for row in found]
-            after = page[-1].seq if len(page) == PAGE else max(after, end)
-            if page or not await self._change(deadline):
-                return page, after
-
-    async def claim(self, queue: str, consumer: str, limit: int, seconds: float, wait: float) -> list[Claim]:
-        deadline, life = time.monotonic() + wait, self._lives[consumer]
-        while life == self._lives[consumer]:
-            now = time.time()
-            query = "SELECT seq, batch, expires FROM work WHERE queue = ? ORDER BY seq"
-            work = self._db.execute(query, (queue,)).fetchall()
-            turns = Counter(batch for _, batch, expires in work if expires > now)
-            free = []
-            for seq, batch, expires in work:
-                if expires <= now:
-                    free.append((turns[batch], seq))
-                    turns[batch] += 1
-            if free:
-                with self._transaction():
-                    return [self._lease(seq, consumer, now + seconds) for _, seq in sorted(free)[:limit]]
-            if time.monotonic() >= deadline:
-                break
-            next_expiry = min((expires - now for _, _, expires in work), default=wait)
-            await self._change(min(deadline, time.monotonic() + next_expiry))
-        return []
-
-    def _lease(self, seq: int, consumer: str, expires: float) -> Claim:
-        self._db.execute(
-            "UPDATE work SET strikes = strikes + (consumer IS NOT NULL), consumer = ?, expires = ?,"
-            " number = number + 1 WHERE seq = ?",
-            (consumer, expires, seq),
-        )
-        topic, number, strikes, *stored = self._db.execute(
-            "SELECT work.topic, number, strikes, seq, time, kind, body FROM work JOIN events USING (seq) WHERE seq = ?",
-            (seq,),
-        ).fetchone()
-        return Claim(Lease(topic, number), strikes, Stored(*stored))
 
     async def renew(self, leases: Sequence[Lease], seconds: float) -> list[Lease]:
         with self._transaction() as db:
@@ -153,46 +103,85 @@ class SqliteLog:
                 (consumer,),
             )
         if consumer is not None:
-            self._lives[consumer] += 1
-        self._wake()
+            self._dismissed.add(consumer)
+        self._bell.ring()
 
     async def blob(self, digest: str) -> bytes | None:
-        row = self._db.execute("SELECT body FROM blobs WHERE digest = ?", (digest,)).fetchone()
+        with self._explained():
+            row = self._db.execute("SELECT body FROM blobs WHERE digest = ?", (digest,)).fetchone()
         return bytes(row[0]) if row else None
 
-    def _holds(self, lease: Lease) -> bool:
-        query = "SELECT 1 FROM work WHERE topic = ? AND number = ? AND consumer IS NOT NULL"
-        return self._db.execute(query, lease).fetchone() is not None
+    async def prune(self, before: float) -> None:
+        with self._transaction() as db:
+            removed = sum(
+                db.execute(f"DELETE FROM {table} WHERE time < ?", (before,)).rowcount for table in ("events", "blobs")
+            )
+            db.execute("DELETE FROM work WHERE seq NOT IN (SELECT seq FROM events)")
+        if removed:
+            with self._explained():
+                self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
+
+    async def _watch(self) -> Change:
+        return self._bell.watch()
+
+    async def _ring(self) -> None:
+        self._bell.ring()
+
+    async def _page(
+        self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None
+    ) -> tuple[list[Stored], int, int]:
+        query, values = "SELECT seq, time, kind, body FROM events WHERE seq > ? AND seq <= ?", list(kinds or ())
+        if kinds is not None:
+            query += f" AND kind IN ({', '.join('?' * len(kinds))})"
+        for column, value in (("batch", batch), ("topic", topic)):
+            if value is not None:
+                query += f" AND {column} = ?"
+                values.append(value)
+        with self._explained():
+            end = self._db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[0]
+            found = self._db.execute(f"{query} ORDER BY seq LIMIT {PAGE}", (after, end, *values))
+            page = [Stored(*row) for row in found]
+        return page, page[-1].seq if len(page) == PAGE else end, end
+
+    async def _work(self) -> tuple[list[Work], float]:
+        with self._explained():
+            return [Work(*row) for row in self._db.execute(f"SELECT {', '.join(Work._fields)} FROM work")], time.time()
+
+    async def _lease(self, seen: Sequence[Work], leases: Sequence[Work]) -> bool:
+        with self._transaction() as db:
+            numbers = dict(db.execute("SELECT seq, number FROM work").fetchall())
+            if any(numbers.get(each.seq, each.number) != each.number for each in seen):
+                return False
+            if any(each.seq not in numbers for each in leases):
+                return False
+            db.executemany(f"REPLACE INTO work VALUES ({', '.join('?' * len(Work._fields))})", leases)
+        return True
+
+    async def _event(self, seq: int) -> Stored:
+        with self._explained():
+            return Stored(
+                *self._db.execute("SELECT seq, time, kind, body FROM events WHERE seq = ?", (seq,)).fetchone()
+            )
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield self._db
+        with self._explained():
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
 
-    async def _change(self, deadline: float) -> bool:
-        """Waits for the next write. False if the deadline comes first."""
-        if (left := deadline - time.monotonic()) <= 0:
-            return False
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turns SQLite's words for a bad disk or a bad file into ours."""
         try:
-            async with asyncio.timeout(left):
-                return await self._changed.wait()
-        except TimeoutError:
-            return False
-
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    def _answer_bell(self, bell: int) -> None:
-        os.read(bell, 4096)
-        self._wake()
-
-    def _ring(self) -> None:
-        if self._bell is None:
-            with contextlib.suppress(OSError):  # nobody serves the log, or the bell is already ringing
-                bell = os.open(self._bell_path, os.O_WRONLY | os.O_NONBLOCK)
-                try:
-                    os.write(bell, b".")
-                finally:
-                    os.close(bell)
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if number := _DISK_FAULTS.get(code):
+                raise OSError(number, os.strerror(number), str(self._path)) from None
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise LogFailed(
+                    f"the log {self._path} is damaged ({error}). "
+                    "Move it away and run again: what has landed is recorded on the branch."
+                ) from None
+            raise

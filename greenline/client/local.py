@@ -9,15 +9,16 @@ from typing import Protocol
 
 from greenline.bus.batch_events import Notice
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.sqlite import SqliteLog
+from greenline.bus.places import Place, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
+from greenline.client.whereabouts import choose_log, find_log
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList
 from greenline.settings import Settings
 from greenline.workspace.repository import Repository
 
-Fleet = Callable[[Path, Settings], contextlib.AbstractAsyncContextManager[Bus]]
+Fleet = Callable[[Place, Settings], contextlib.AbstractAsyncContextManager[Bus]]
 
 
 class Watcher(Protocol):
@@ -39,9 +40,8 @@ def log_path(repository: Repository, branch: str) -> Path:
 @contextlib.asynccontextmanager
 async def opened(repository: Repository, branch: str) -> AsyncIterator[tuple[Bus, BatchView]]:
     """The branch's log and its latest batch, whether or not a run is using them."""
-    path = log_path(repository, branch)
-    if path.exists():
-        with contextlib.closing(SqliteLog(path)) as log:
+    if place := find_log(repository.state_dir(branch)):
+        async with open_log(place) as log:
             if view := await BatchView.load(bus := Bus(log)):
                 yield bus, view
                 return
@@ -71,25 +71,48 @@ async def run_batch(
     repository: Repository, listed: FeatureList, settings: Settings, fleet: Fleet, watcher: Watcher
 ) -> BatchView:
     """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
+    from greenline.actors.disk import disk_pause
     from greenline.client.submission import prepare, submit
 
-    path = log_path(repository, settings.branch)
-    with exclusive(repository, settings.branch), contextlib.closing(SqliteLog(path)) as log:
-        own = Bus(log)
+    folder = repository.state_dir(settings.branch)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(exclusive(repository, settings.branch))
+        place = await choose_log(folder, settings.bus)
+        own = Bus(await stack.enter_async_context(open_log(place)))
+        if settings.metrics_port:
+            from greenline.actors.exporter import exporting
+
+            await stack.enter_async_context(exporting(own, settings))
         keeper = BranchKeeper(repository, own)
         last = await BatchView.load(own)
-        delivered = path.with_name("delivered")  # names the last batch whose end has reached the branch
+        delivered = folder / "delivered"  # names the last batch whose end has reached the branch
         if last and not (delivered.exists() and delivered.read_text() == last.id):
             await keeper.sync(last)
-        submission = await prepare(repository, listed, settings, last, own, travels=bool(settings.address))
-        view = await BatchView.load(own, await submit(own, submission, last))
-        assert view
+        public = settings.but(bus=settings.bus and shown(place))
+        submission = await prepare(repository, listed, public, last, own, travels=bool(settings.address))
+        view = await _caught_up(own, await submit(own, submission, last), last)
         watcher.begin(view)
-        async with fleet(path, settings) as bus:
-            await follow(bus, view, keeper, watcher)
-        if view.ended:
-            delivered.write_text(view.id)
+        try:
+            async with fleet(place, settings) as bus:
+                await follow(bus, view, keeper, watcher)
+            if view.ended:
+                delivered.write_text(view.id)
+        except Exception as error:
+            if not (paused := disk_pause(view.id, error)):
+                raise
+            view.paused = paused  # the log may have no room to say so
+            with contextlib.suppress(OSError):
+                await own.publish(paused)
         return view
+
+
+async def _caught_up(bus: Bus, batch: str, last: BatchView | None) -> BatchView:
+    """The batch's view, without a second replay of one that goes on."""
+    view = last if last and last.id == batch else await BatchView.load(bus, batch)
+    assert view
+    async for entry in bus.replay(batch=batch, after=view.seq):
+        view.apply(entry)
+    return view
 
 
 async def follow(bus: Bus, view: BatchView, keeper: BranchKeeper, watcher: Watcher) -> None:

@@ -1,0 +1,172 @@
+"""Keeps as many actors running as the open batches need, and replaces those that die."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+from greenline.actors.seating import Seat, seat_agents
+from greenline.actors.services import CONDUCTOR, HERE, Post
+from greenline.actors.tidying import prune_log
+from greenline.actors.views import Views
+from greenline.bus.batch_events import BatchEnded, BatchRevised, FeatureMoved, FeatureRemoved, Notice, Steered
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.event import Event
+from greenline.bus.fleet_events import FLEET, Assigned, Pooled
+from greenline.bus.gate_events import Landed
+from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.view import BatchView
+from greenline.errors import Refusal
+from greenline.flows.flow import PARTS, PERSON, VERIFIER
+from greenline.flows.routing import route
+from greenline.settings import Settings
+
+Launch = Callable[[Post], Awaitable[None]]
+"""Runs one post for as long as that lasts. Raises Died if its actor does."""
+
+_KINDS = (BatchRevised, Steered, FeatureMoved, FeatureRemoved, Landed, TaskReady, TaskDone, TaskCancelled)
+_VERIFIER_SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
+_FRUITLESS_DEATHS = 25  # of one kind of actor, with no task done in between; far more than bad work can cause
+_PRUNE_SECONDS = 86400
+
+
+class Died(Exception):
+    """An actor was killed, or its node was lost."""
+
+
+class Site:
+    """Where actors run. This one is a single machine."""
+
+    def __init__(self) -> None:
+        self.nodes = [HERE]  # those that take work, oldest first
+        self.notices: list[str] = []
+        self.changed = asyncio.Event()
+
+    def ask_for(self, workers: int) -> None:
+        """States how many features have work now."""
+
+
+async def staff(bus: Bus, settings: Settings, launch: Launch, site: Site | None = None) -> None:
+    """Runs until it is cancelled, or a service fails."""
+    await _Staffing(bus, settings.slots, launch, site or Site()).run()
+
+
+class _Staffing:
+    def __init__(self, bus: Bus, slots: int, launch: Launch, site: Site) -> None:
+        self._bus, self._slots, self._launch, self._site = bus, slots, launch, site
+        self._views = Views(bus, _KINDS, self._seen)
+        self._group = asyncio.TaskGroup()
+        self._seated: dict[Seat, Assigned] = {}
+        self._roles: dict[str, set[str]] = {}  # those that each open batch has needed
+        self._told: set[Notice] = set()
+        self._deaths: Counter[str] = Counter()
+        self._pool: int | None = None
+
+    async def run(self) -> None:
+        await self._bus.log.release(None)
+        async for entry in self._bus.replay([Pooled], topic=Pooled.TOPIC):
+            self._seen(entry)
+        await self._views.start()
+        async with self._group:
+            for job in (self._views.follow(), self._follow_pool(), self._prune()):
+                self._group.create_task(job)
+            while True:
+                self._site.changed.clear()
+                await self._reseat()
+                await self._site.changed.wait()
+
+    async def _follow_pool(self) -> None:
+        async for page in self._bus.follow([Pooled], topic=Pooled.TOPIC):
+            self._seen(page[-1])
+
+    async def _prune(self) -> None:
+        while True:
+            await prune_log(self._bus, time.time())
+            await asyncio.sleep(_PRUNE_SECONDS)
+
+    def _seen(self, entry: Entry) -> None:
+        match event := entry.event:
+            case Pooled():
+                self._pool = event.workers
+            case TaskReady(task=task) if task.role not in (PERSON, VERIFIER):
+                self._roles.setdefault(event.batch, set()).add(task.role)
+            case TaskDone():
+                self._deaths.clear()
+            case BatchEnded():
+                self._roles.pop(event.batch, None)
+        self._site.changed.set()
+
+    def _plan(self) -> dict[Seat, int]:
+        views, nodes = self._views.open.values(), self._site.nodes
+        wanted: Counter[str] = Counter()
+        for view in views:
+            wanted.update(dict.fromkeys(self._roles.get(view.id) or _first_role(view), _width(view)))
+        busy = sum(bool(progress.tasks) for view in views for progress in view.progress.values())
+        self._site.ask_for(min(max(busy, len(views)), self._pool or busy + len(views)))
+        if self._pool:
+            wanted = Counter({role: min(tasks, self._pool) for role, tasks in wanted.items()})
+        plan = {Seat(CONDUCTOR, HERE): 1}
+        if views and nodes:
+            settled = [seat for seat in self._seated if seat.kind == VERIFIER and seat.node in nodes]
+            plan[settled[0] if settled else Seat(VERIFIER, nodes[-1])] = _VERIFIER_SLOTS
+        return plan | seat_agents(wanted, self._slots, nodes)
+
+    async def _reseat(self) -> None:
+        plan, events, posts = self._plan(), list[Event](), list[tuple[Seat, Post]]()
+        for seat in self._seated.keys() - plan.keys():
+            events.append(self._seated.pop(seat).but(slots=0))
+        for seat, slots in plan.items():
+            now = self._seated.get(seat)
+            name = now.worker if now else f"{seat.kind}-{os.urandom(4).hex()}"
+            self._seated[seat] = Assigned(batch=FLEET, worker=name, slots=slots, pool=self._pool)
+            if self._seated[seat] != now:
+                events.append(self._seated[seat])
+            if now is None:
+                posts.append((seat, Post(seat.kind, name, seat.node)))
+        notices = {Notice(batch=batch, text=text) for batch in self._views.open for text in self._site.notices}
+        events += notices - self._told
+        self._told = notices
+        if events:
+            await self._bus.publish(*events)
+        for seat, post in posts:
+            self._group.create_task(self._hold(seat, post))
+
+    async def _hold(self, seat: Seat, post: Post) -> None:
+        start, pause = time.monotonic(), 0.0
+        try:
+            await self._launch(post)
+        except Died as death:
+            self._deaths[post.kind] += 1
+            if self._deaths[post.kind] >= _FRUITLESS_DEATHS * max(1, self._count(post.kind)):
+                raise Refusal(f"the {post.kind} keeps dying, and gets nothing done: {death}") from None
+            pause = start + 1 - time.monotonic()
+        await self._bus.log.release(post.name)
+        await asyncio.sleep(pause)
+        if seat in self._seated and self._seated[seat].worker == post.name:
+            del self._seated[seat]
+            self._site.changed.set()
+
+    def _count(self, kind: str) -> int:
+        return sum(seat.kind == kind for seat in self._seated)
+
+
+def _width(view: BatchView) -> int:
+    """The features that may be in progress at once. After `scale` has lowered that, those that still are."""
+    states = Counter(feature.state for feature in view.features.values() if not feature.unverified)
+    return max(states["active"], min(view.settings.workers, states["active"] + states["not_started"]))
+
+
+def _first_role(view: BatchView) -> set[str]:
+    """The role that a new batch is likely to need first. Its actor starts while the base is being checked."""
+    for feature in view.features.values():
+        if feature.state == "not_started" and not feature.unverified:
+            flow = view.spec.flows[route(feature, view.settings, view.spec.rules).flow]
+            name, passed = flow.start, set[str]()
+            while (node := flow.nodes[name]).role in (VERIFIER, PERSON, PARTS):
+                passed.add(name)
+                if not (onward := [edge.to for edge in node.edges if edge.to not in passed]):
+                    return set()
+                name = onward[0]
+            return {node.role}
+    return set()

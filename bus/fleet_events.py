@@ -1,0 +1,29 @@
+"""Events of the fleet, which belong to no batch."""
+
+from typing import ClassVar
+
+from greenline.bus.event import Event
+
+FLEET = ""
+"""Their `batch`."""
+
+
+class Pooled(Event):
+    """All batches together get at most `workers` agents at a time. None lifts the limit."""
+
+    TOPIC: ClassVar[str] = "pool"
+    workers: int | None
+
+    def topic(self) -> str:
+        return self.TOPIC
+
+
+class Assigned(Event):
+    """How many tasks an agent may hold from now on. With none, it finishes what it holds and leaves."""
+
+    worker: str
+    slots: int
+    pool: int | None
+
+    def topic(self) -> str:
+        return self.worker
