@@ -5,20 +5,32 @@ from importlib import import_module
 from pathlib import Path
 from typing import cast
 
-from greenline.agent.job import Job
+from greenline.actors.roles.toolbox import plugins_of
+from greenline.agent.job import Job, Stopped
 from greenline.bus.task_events import Outcome
+from greenline.flows.outcomes import AGENTS
 
 Role = Callable[[Job], Awaitable[Outcome]]
-
-BUILT_IN = ("developer", "solver")
 
 
 async def play(job: Job) -> Outcome:
     """Plays the role that the job's task names."""
-    name = job.task.role
-    if name not in BUILT_IN:
-        return Outcome("stopped", job.dossier, f"there is no role {name}")
-    return await cast(Role, getattr(import_module(f"{__name__}.{name}"), name))(job)
+    name, plugins = job.task.role, await plugins_of(job)
+    if job.task.options.get("amend"):
+        from greenline.actors.roles.amending import amend
+
+        role: Role = amend
+    elif name in AGENTS:
+        role = cast(Role, getattr(import_module(f"{__name__}.{name}"), name))
+    elif (role := plugins.of("role").get(name)) is None:
+        raise Stopped("; ".join([f"there is no role {name} on this node", *plugins.faults]))
+    arrived = job.dossier
+    outcome = await role(job)
+    if not isinstance(outcome, Outcome):
+        raise Stopped(f"the role {name} must return an Outcome, not {type(outcome).__name__}")
+    # A proof is the verifier's word on one tree. A refactoring's is only the tests that it must keep green.
+    holds = outcome.dossier.work == arrived.work or (arrived.proof and arrived.proof.origin == "refactor")
+    return outcome._replace(dossier=outcome.dossier.but(proof=arrived.proof if holds else None))
 
 
 def prompt(name: str) -> str:

@@ -1,26 +1,59 @@
 """The developer builds one feature with tools, and repairs it in the same conversation."""
 
 from greenline.actors.roles import prompt
+from greenline.actors.roles.material import background, locked_tests, put
+from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
 from greenline.agent import context
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job
 from greenline.agent.loop import take_turn
 from greenline.agent.outside import run_outside
-from greenline.agent.tools import standard_tools
 from greenline.bus.task_events import Outcome
+from greenline.gate.proof import named
+from greenline.workspace.code import Code
+
+SET_ASIDE = "set_aside"  # in the dossier's data: the developer's work, while the tester looks at its test again
 
 
 async def developer(job: Job) -> Outcome:
-    """Outcomes: pass (the turn ended), gave_up, stopped."""
-    if job.view.settings.outside_agent:
-        return await run_outside(job, prompt("developer"))
-    conversation = await Conversation.resume(job) or Conversation.begin(
-        (prompt("developer"), await context.project(job)), context.brief(job)
-    )
-    if job.dossier.feedback:
-        conversation.say(context.repair(job))
-    ending = await take_turn(job, conversation, standard_tools(job.view.settings))
+    """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), stopped."""
+    tests = await locked_tests(job)
+    if taken := set(job.dossier.locked) - set(tests):
+        why = f"other work has landed a file at {named(taken)}, so this feature's test needs another name"
+        return Outcome("objects", job.dossier.but(feedback=why), why, "conflict")
+    if aside := job.dossier.data.get(SET_ASIDE):
+        await job.store.fetch(code := Code(**aside))
+        await put(job, tests, onto=code.commit)
+    outcome = await (_outside(job) if job.view.settings.outside_agent else _own(job))
+    data = {key: value for key, value in outcome.dossier.data.items() if key != SET_ASIDE}
+    return outcome._replace(dossier=outcome.dossier.but(data=data))
+
+
+async def _outside(job: Job) -> Outcome:
+    return await run_outside(job, "\n\n".join([prompt("developer"), *await background(job)]))
+
+
+async def _own(job: Job) -> Outcome:
+    if conversation := await Conversation.resume(job):
+        conversation.say(_news(job, conversation))
+    else:
+        system = (prompt("developer"), await context.project(job), *await background(job))
+        conversation = Conversation.begin(system, context.brief(job))
+        if job.dossier.feedback:
+            conversation.say(context.repair(job))
+    tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
+    ending = await take_turn(job, conversation, tools)
     dossier = conversation.saved(job).but(attempt=job.dossier.attempt + 1, feedback="")
-    if ending.gave_up:
-        return Outcome("gave_up", dossier.but(feedback=ending.text), f"the developer gave up: {ending.text}", "gave-up")
-    return Outcome("pass", dossier, ending.text)
+    if not ending.gave_up:
+        return Outcome("pass", dossier, ending.text)
+    why = f"the developer gave up: {ending.text}"
+    return Outcome("objects" if dossier.locked else "gave_up", dossier.but(feedback=why), why, "gave-up")
+
+
+def _news(job: Job, conversation: Conversation) -> str:
+    """Why the work is back, and the notes that the conversation has not seen."""
+    told = [message.text for message in conversation.messages if message.role == "user"]
+    notes = [f"## From the {role}\n{note}" for role, note in job.dossier.notes.items()]
+    fresh = [note for note in notes if not any(note in text for text in told)]
+    closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
+    return "\n\n".join([*fresh, closing])

@@ -1,0 +1,103 @@
+"""What roles are shown beyond their feature, and how they put files into the work."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from pathspec import GitIgnoreSpec
+
+from greenline.agent.job import Job
+from greenline.bus.task_events import Dossier
+from greenline.features.feature import Feature
+from greenline.gate.founding import is_empty
+from greenline.workspace.process import clip
+from greenline.workspace.store import Blob
+
+_DIFF_CHARACTERS = 60_000
+_FILES_CHARACTERS = 48_000
+
+
+def request(job: Job) -> str:
+    """The feature and the notes on it, for roles that come before any talk of tests."""
+    notes = [f"## From the {role}\n{note}" for role, note in job.dossier.notes.items() if role != job.task.role]
+    scope = [f"Only these files may change: {', '.join(job.feature.scope)}"] if job.feature.scope else []
+    return "\n\n".join([f"# Feature {job.feature.id}\n{job.feature.behavior.strip()}", *scope, *notes])
+
+
+def noted(job: Job, dossier: Dossier, text: str) -> Dossier:
+    """Later roles read the note in their brief."""
+    return dossier.but(notes=dossier.notes | {job.task.role: text.strip()})
+
+
+def listed(heading: str, items: Iterable[str]) -> str:
+    lines = [f"- {item}" for item in items]
+    return "\n".join([f"\n\n{heading}:", *lines]) if lines else ""
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}"
+
+
+def slug(feature: Feature) -> str:
+    return re.sub(r"\W+", "_", feature.id.lower()).strip("_")[:60] or "feature"
+
+
+async def change(job: Job) -> str:
+    """The work so far, as a diff."""
+    diff = await job.store.diff(job.base.commit, job.work.commit)
+    return f"## The change\n{fenced(clip(diff, _DIFF_CHARACTERS))}"
+
+
+async def shown(job: Job, paths: Iterable[str]) -> str:
+    """As many of the work's text files as fit."""
+    room, parts = _FILES_CHARACTERS, []
+    for path in paths:
+        data = await job.store.git.read(job.work.commit, path)
+        if data and len(data) <= room and b"\0" not in data:
+            room -= len(data)
+            parts.append(f"## {path}\n{fenced(data.decode('utf-8-sig', errors='replace'))}")
+    return "\n\n".join(parts)
+
+
+async def is_new_project(job: Job) -> bool:
+    return is_empty(await job.store.files(job.base.commit))
+
+
+def documents(feature: Feature, new_project: bool) -> tuple[str, str]:
+    """Where the feature's spec and its manifest of assets go. In a project that exists, each has its own."""
+    own = slug(feature)
+    return ("spec.md", "assets/manifest.json") if new_project else (f"specs/{own}.md", f"assets/{own}/manifest.json")
+
+
+def in_scope(feature: Feature, path: str) -> bool:
+    return not feature.scope or GitIgnoreSpec.from_lines(feature.scope).match_file(path)
+
+
+async def background(job: Job) -> tuple[str, ...]:
+    """For a planner's part: the whole that it belongs to, with that one's spec and assets."""
+    whole = next((other for other in job.view.features.values() if job.feature.id in other.parts), None)
+    if whole is None:
+        return ()
+    known = await job.store.files(job.base.commit)
+    own = documents(whole, new_project=False)
+    paths = own if own[0] in known else documents(whole, new_project=True)
+    about = f"# The whole, of which your feature is one part\n{whole.behavior.strip()}"
+    return (f"{about}\n\n{await shown(job, paths)}".strip(),)
+
+
+async def put(job: Job, files: Mapping[str, Blob | bytes | None], onto: str | None = None) -> None:
+    """The work becomes the commit `onto`, or itself, with these files. The same files give the same commit."""
+    tree = await job.store.edit(await job.store.tree(onto or job.work.commit), files)
+    job.work = await job.store.work(tree, job.base)
+
+
+async def locked_tests(job: Job) -> dict[str, Blob]:
+    """The tester's files as they were locked, but for those whose path other work has taken since."""
+    dossier = job.dossier
+    if not (dossier.locked and dossier.locked_at):
+        return {}
+    await job.store.fetch(dossier.locked_at)
+    then, now = await job.store.files(dossier.locked_at.commit), await job.store.files(job.base.commit)
+    landed = {change.path for change in await job.store.changes(f"{dossier.locked_at.commit}^", job.base.commit)}
+    own = {path: then[path] for path in dossier.locked if path in then}
+    return {path: blob for path, blob in own.items() if path not in landed or now.get(path) == blob}

@@ -1,0 +1,104 @@
+"""The tester turns a behaviour into a test and a command. The verifier confirms and locks them."""
+
+from pydantic import Field
+
+from greenline.actors.roles import prompt
+from greenline.actors.roles.developer import SET_ASIDE
+from greenline.actors.roles.material import background, locked_tests, noted, put, slug
+from greenline.actors.roles.typed import Invalid, Result, consult
+from greenline.agent import context
+from greenline.agent.job import Job
+from greenline.agent.outside import run_outside
+from greenline.bus.task_events import Dossier, Outcome
+from greenline.flows.routing import needs_model
+from greenline.gate.late_tests import UNTESTED
+from greenline.gate.runners import command_for, is_test_file
+
+_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
+
+
+class Written(Result):
+    command: str | None = Field(description="Runs only your test. Null if the feature's own command runs it.")
+    remark: str = Field("", description="What the developer must know, such as names that you chose.")
+
+
+async def tester(job: Job) -> Outcome:
+    """With the option `after`, the code exists already, and the test must fail on the code before it."""
+    arrived, after = job.dossier, bool(job.task.options.get("after"))
+    if after and not arrived.needs_test and not (arrived.locked and arrived.feedback):
+        return Outcome("pass", arrived, "the feature has its test")
+    data = await _make_room(job, after)
+    outcome = await (_own if needs_model("tester", job.view.settings) else _outside)(job, after)
+    dossier = outcome.dossier.but(attempt=arrived.attempt, data=outcome.dossier.data | data)
+    if arrived.locked and not after:
+        changed = "as it was" if dossier.work == arrived.locked_at else "changed, so read it again"
+        again = f"The test was looked at again, and is {changed}. {dossier.notes.get('tester', '')}"
+        dossier = noted(job, dossier, f"{again}\n{dossier.verification or ''}").but(locked=(), locked_at=None)
+    return outcome._replace(dossier=dossier.but(needs_test=True))
+
+
+async def _make_room(job: Job, after: bool) -> dict[str, object]:
+    """Leaves in the work what the tester should see, and returns what the dossier must remember."""
+    dossier, own = job.dossier, await locked_tests(job)
+    base = await job.store.files(job.base.commit)
+    if after:
+        await put(job, {path: base.get(path) for path in dossier.locked if path not in own})
+        return {UNTESTED: dossier.data.get(UNTESTED) or job.work.model_dump()}
+    if not (dossier.locked and dossier.attempt):
+        return {}
+    # The test must be seen to fail without the developer's work.
+    await put(job, {path: base.get(path) for path in dossier.locked})
+    aside = job.work
+    await put(job, own, onto=job.base.commit)
+    return {SET_ASIDE: aside.model_dump()}
+
+
+def _instructions(after: bool) -> str:
+    return f"{prompt('tester')}\n\n{prompt('tester-after' if after else 'tester-before')}"
+
+
+async def _derived(job: Job) -> str | None:
+    changes = await job.store.changes(job.base.commit, job.work.commit)
+    return command_for([change.path for change in changes if change.new and is_test_file(change.path)])
+
+
+async def _own(job: Job, after: bool) -> Outcome:
+    def check(written: Written) -> None:
+        if not ((written.command or "").strip() or job.feature.verification):
+            raise Invalid("the feature has no command, so give the one that runs your test")
+
+    async def assume() -> Written | None:
+        command = job.dossier.verification or (None if job.feature.verification else await _derived(job))
+        return Written(command=command) if command or job.feature.verification else None
+
+    naming = f"Put `{slug(job.feature)}` in the name of your test file, unless the feature's command names the file."
+    task = "\n\n".join([context.brief(job), naming, *await background(job)])
+    written, dossier = await consult(
+        job, Written, task, instructions=_instructions(after), tools=_TOOLS, check=check, assume=assume
+    )
+    notes = {role: note for role, note in dossier.notes.items() if role != "tester"}
+    dossier = _with_command(job, dossier.but(notes=notes), written.command)
+    return Outcome("pass", noted(job, dossier, written.remark) if written.remark else dossier, written.remark)
+
+
+async def _outside(job: Job, after: bool) -> Outcome:
+    """A program cannot name its command, so the feature's own is tried first, and then the runner's usual one."""
+    tried = bool(job.dossier.feedback)
+    naming = f"Put `{slug(job.feature)}` in the name of your test file."
+    outcome = await run_outside(job, "\n\n".join([_instructions(after), naming, *await background(job)]))
+    command = await _derived(job) if tried or not job.feature.verification else None
+    return outcome._replace(dossier=_with_command(job, outcome.dossier, command))
+
+
+def _with_command(job: Job, dossier: Dossier, command: str | None) -> Dossier:
+    own = (command or "").split() not in ([], (job.feature.verification or "").split())
+    return dossier.but(verification=command.strip() if command and own else None)
+
+
+async def amend(job: Job, text: str) -> Dossier:
+    dossier = job.dossier
+    if len(dossier.locked) != 1:
+        raise Invalid("only a test of one file can be edited; reject it with a comment instead")
+    data = {UNTESTED: job.work.model_dump()} if job.task.options.get("after") else {}
+    await put(job, {dossier.locked[0]: text.encode(errors="replace")})
+    return job.dossier.but(data=dossier.data | data)

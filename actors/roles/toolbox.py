@@ -1,0 +1,33 @@
+"""The plugins of a job's batch, and the tools of its node."""
+
+import asyncio
+from collections.abc import Sequence
+
+from greenline.agent import tools
+from greenline.agent.job import Job
+from greenline.agent.tool import Tool
+from greenline.models.providers import PROVIDERS
+from greenline.plugins import ATTACHED, Plugins, restore
+from greenline.settings import Settings
+from greenline.workspace.store import cache_root
+
+BUILT_IN = {tool.spec.name: tool for tool in tools.standard_tools(Settings.model_construct(web_search=True))}
+
+_restored: dict[tuple[tuple[str, str], ...], Plugins] = {}
+
+
+async def plugins_of(job: Job) -> Plugins:
+    attached = tuple(item for item in job.view.spec.attachments.items() if item[0].startswith(ATTACHED))
+    if attached not in _restored:
+        bodies = {name: await job.bus.get(digest) for name, digest in attached}
+        _restored[attached] = await asyncio.to_thread(restore, bodies, cache_root() / "plugins")
+        _restored[attached].add_providers(PROVIDERS)
+    return _restored[attached]
+
+
+async def tools_for(job: Job, usual: Sequence[str]) -> list[Tool]:
+    """Those that the node's option `tools` names, or else the role's usual ones. Search needs its setting."""
+    known = BUILT_IN | (await plugins_of(job)).of("tool")
+    if not job.view.settings.web_search:
+        del known[tools.web_search.spec.name]
+    return [known[name] for name in dict.fromkeys(job.task.options.get("tools", usual)) if name in known]

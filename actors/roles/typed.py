@@ -1,0 +1,121 @@
+"""Asks a model for a typed result. One that is malformed is asked for again, and then the step stops."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from greenline.actors.roles import prompt
+from greenline.actors.roles.toolbox import tools_for
+from greenline.agent import context
+from greenline.agent.conversation import Conversation
+from greenline.agent.job import Job, Stopped
+from greenline.agent.loop import take_turn
+from greenline.agent.tool import PlainSchema, Tool, describe
+from greenline.bus.task_events import Dossier
+from greenline.workspace.process import clip
+
+TRIES = 3
+
+_OPENINGS = 50  # places at which a reply is searched for an object
+
+
+class Result(BaseModel):
+    """The base of a role's result. The model sees its fields and their descriptions."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, defer_build=True, json_schema_extra={"additionalProperties": False}
+    )
+
+
+class Invalid(Exception):
+    """A result cannot be used. The model is told the message, and tries again."""
+
+
+R = TypeVar("R", bound=Result)
+
+
+async def consult(
+    job: Job,
+    kind: type[R],
+    task: str,
+    *,
+    instructions: str | None = None,
+    tools: Sequence[str] = (),
+    check: Callable[[R], object] = lambda result: None,
+    assume: Callable[[], Awaitable[R | None]] | None = None,
+    resumes: bool = True,
+) -> tuple[R, Dossier]:
+    """The result, and the job's dossier with the conversation saved and the feedback dealt with.
+
+    `check` may raise Invalid. `assume` may supply a result when the reply holds no JSON at all.
+    If the role `resumes`, feedback goes into the conversation of its last visit.
+    """
+    schema = kind.model_json_schema(schema_generator=_Bare)
+    back = f"The work came back: {job.dossier.feedback}" if job.dossier.feedback else ""
+    if conversation := await Conversation.resume(job) if back and resumes else None:
+        conversation.say(f"{back}\n\nMend what is yours to mend, and give your whole answer again.")
+    else:
+        form = f"Your final answer is one JSON object with this schema:\n{json.dumps(schema, separators=(',', ':'))}"
+        system = (f"{instructions or prompt(job.task.role)}\n\n{form}", await context.project(job))
+        conversation = Conversation.begin(system, f"{task}\n\n{back}".strip())
+    offered = await tools_for(job, tools)
+    for _ in range(TRIES):
+        try:
+            text = await _reply(job, conversation, offered, schema)
+            result = (await assume() if assume and not _objects(text) else None) or parse(kind, text)
+            check(result)
+        except Invalid as invalid:
+            why = clip(str(invalid), 1000)
+            conversation.say(f"That answer cannot be used: {why}\nGive the whole JSON object again.")
+        else:
+            return result, conversation.saved(job).but(feedback="")
+    raise Stopped(f"the {job.task.role} gave no usable result in {TRIES} tries: {why}")
+
+
+def parse(kind: type[R], text: str) -> R:
+    """The last object in the text that has a field of `kind`, so that prose and fences around it do no harm."""
+    objects = _objects(text)
+    if not objects:
+        raise Invalid("it holds no valid JSON object")
+    fitting = [found for found in objects if found.keys() & kind.model_fields.keys()] or objects
+    try:
+        return kind.model_validate(json.loads(json.dumps(fitting[-1], ensure_ascii=False).encode(errors="replace")))
+    except ValidationError as error:
+        raise Invalid(describe(error)) from None
+
+
+def _objects(text: str) -> list[dict[str, Any]]:
+    decoder, found, end = json.JSONDecoder(strict=False), [], 0
+    for opening in list(re.finditer(r'\{\s*["}]', text))[:_OPENINGS]:
+        if opening.start() >= end:
+            try:
+                value, end = decoder.raw_decode(text, opening.start())
+                found.append(value)
+            except (ValueError, RecursionError):
+                continue
+    return found
+
+
+async def _reply(job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any]) -> str:
+    if tools:
+        ending = await take_turn(job, conversation, tools)
+        if ending.gave_up:
+            raise Stopped(f"the {job.task.role} gave up: {ending.text}")
+        return ending.text
+    reply = await conversation.ask(job, schema=schema)
+    if reply.stop == "refused":
+        raise Stopped(f"the model refused: {reply.text or 'no reason was given'}")
+    if reply.calls:  # no provider accepts a history with a call that has no result
+        conversation.messages.pop()
+        raise Invalid("it calls a tool, and there is none")
+    if reply.stop == "length":
+        raise Invalid("it was cut off at the length limit, so make it shorter")
+    return reply.text
+
+
+class _Bare(PlainSchema):
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        return {key: value for key, value in super().model_schema(schema).items() if key != "title"}

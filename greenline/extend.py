@@ -1,0 +1,77 @@
+"""What a plugin imports. Each addition must be a name at the top of the plugin's module."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from greenline.actors.roles import Role
+from greenline.actors.roles.material import change
+from greenline.actors.roles.typed import Invalid, Result, consult
+from greenline.agent.context import brief
+from greenline.agent.job import Job, Stopped
+from greenline.agent.tool import Tool, ToolFailed
+from greenline.bus.task_events import Outcome
+from greenline.flows.checking import BUILT_IN_ROLES
+from greenline.flows.loading import built_in
+from greenline.flows.routing import AUTO
+from greenline.models.providers import Provider
+from greenline.plugins import Addition
+
+__all__ = [
+    "Invalid",
+    "Job",
+    "Outcome",
+    "Result",
+    "Stopped",
+    "ToolFailed",
+    "brief",
+    "change",
+    "consult",
+    "flow",
+    "provider",
+    "role",
+    "tool",
+]
+
+_OPENAI = "greenline.models.openai_chat:OpenAIChat"
+
+
+def role(function: Role) -> Addition:
+    """Makes `async def NAME(job) -> Outcome` a role that flows may name."""
+    _require(function.__name__, "role", BUILT_IN_ROLES, function)
+    return Addition("role", function.__name__, function)
+
+
+def tool(function: Callable[..., Awaitable[str]]) -> Addition:
+    """Makes `async def NAME(job, ...) -> str` a tool of the developer, and of each node whose `tools` name it."""
+    from greenline.actors.roles.toolbox import BUILT_IN
+
+    _require(function.__name__, "tool", list(BUILT_IN), function)
+    return Addition("tool", function.__name__, Tool(function))
+
+
+def provider(
+    name: str,
+    *,
+    base_url: str | None = None,
+    keys: Sequence[str] = (),
+    default_model: str | None = None,
+    adapter: type | None = None,
+) -> Addition:
+    """Makes `--model NAME:MODEL` known. Without an `adapter`, the server must speak OpenAI's chat format."""
+    made = f"{adapter.__module__}:{adapter.__name__}" if adapter else _OPENAI
+    variables = (keys,) if isinstance(keys, str) else tuple(keys)
+    return Addition("provider", name, Provider(made, keys=variables, default_model=default_model, base_url=base_url))
+
+
+def flow(name: str, source: str | Path) -> Addition:
+    """Makes `--flow NAME` known. `source` is the flow's TOML, or the path of its file."""
+    _require(name, "flow", [AUTO, *built_in()])
+    return Addition("flow", name, source)
+
+
+def _require(name: str, kind: str, taken: Sequence[str], function: object = None) -> None:
+    if name in taken:
+        raise ValueError(f"{name} is a built-in {kind}; choose another name")
+    if function and not inspect.iscoroutinefunction(function):
+        raise TypeError(f"the {kind} {name} must be an `async def`")

@@ -1,0 +1,43 @@
+"""The built-in roles and the verifier's jobs, each with the outcomes that a flow may give an edge."""
+
+from greenline.flows.flow import PARTS, PERSON, VERIFIER, Node
+
+AGENTS = {
+    "architect": ("pass",),
+    "designer": ("pass",),
+    "developer": ("pass", "gave_up", "objects"),
+    "evaluator": ("pass", "again", "held"),
+    "planner": ("pass",),
+    "reasoner": ("pass",),
+    "refiner": ("pass",),
+    "reviewer": ("pass", "issues"),
+    "solver": ("pass",),
+    "tester": ("pass",),
+    "writer": ("pass",),
+}
+CONDUCTED = {PERSON: ("pass", "fail"), PARTS: ("pass",)}
+JOBS = {
+    "probe": ("red", "needs_test", "green", "fail"),
+    "confirm": ("pass", "fail"),
+    "verify": ("pass", "fail"),
+    "verify_tests": ("pass", "fail", "weak"),
+    "skeleton": ("pass", "fail"),
+    "found": ("pass", "fail"),
+    "readme": ("pass", "fail", "red"),
+    "land": ("pass", "fail", "conflict"),
+}
+ANY_STEP = ("stopped", "crashed")
+
+WRITING = ("architect", "designer", "developer", "solver", "tester", "writer")  # roles that change files
+PROVING = ("verify", "verify_tests", "readme")  # jobs after which work may land
+
+
+def job(node: Node) -> str | None:
+    """What the verifier does there."""
+    return str(node.options.get("do")) if node.role == VERIFIER else None
+
+
+def outcomes(node: Node) -> tuple[str, ...] | None:
+    """None for a plugin's role, which may end as it likes."""
+    known = JOBS.get(job(node) or "") or (AGENTS | CONDUCTED).get(node.role)
+    return known and (*known, *ANY_STEP)
