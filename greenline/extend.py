@@ -6,6 +6,7 @@ from pathlib import Path
 
 from greenline.actors.roles import Role
 from greenline.actors.roles.material import change
+from greenline.actors.roles.toolbox import BUILT_IN
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.context import brief
 from greenline.agent.job import Job, Stopped
@@ -14,7 +15,7 @@ from greenline.bus.task_events import Outcome
 from greenline.flows.checking import BUILT_IN_ROLES
 from greenline.flows.loading import built_in
 from greenline.flows.routing import AUTO
-from greenline.models.providers import Provider
+from greenline.models.providers import Connect, Provider, register_provider
 from greenline.plugins import Addition
 
 __all__ = [
@@ -33,8 +34,6 @@ __all__ = [
     "tool",
 ]
 
-_OPENAI = "greenline.models.openai_chat:OpenAIChat"
-
 
 def role(function: Role) -> Addition:
     """Makes `async def NAME(job) -> Outcome` a role that flows may name."""
@@ -44,8 +43,6 @@ def role(function: Role) -> Addition:
 
 def tool(function: Callable[..., Awaitable[str]]) -> Addition:
     """Makes `async def NAME(job, ...) -> str` a tool of the developer, and of each node whose `tools` name it."""
-    from greenline.actors.roles.toolbox import BUILT_IN
-
     _require(function.__name__, "tool", list(BUILT_IN), function)
     return Addition("tool", function.__name__, Tool(function))
 
@@ -54,14 +51,19 @@ def provider(
     name: str,
     *,
     base_url: str | None = None,
-    keys: Sequence[str] = (),
+    key: str | None = None,
     default_model: str | None = None,
-    adapter: type | None = None,
+    adapter: Connect | None = None,
 ) -> Addition:
-    """Makes `--model NAME:MODEL` known. Without an `adapter`, the server must speak OpenAI's chat format."""
-    made = f"{adapter.__module__}:{adapter.__name__}" if adapter else _OPENAI
-    variables = (keys,) if isinstance(keys, str) else tuple(keys)
-    return Addition("provider", name, Provider(made, keys=variables, default_model=default_model, base_url=base_url))
+    """Makes `--model NAME:MODEL` known. `key` is the variable that holds the API key.
+
+    Without an `adapter`, the server at `base_url` must speak OpenAI's chat format.
+    """
+    if not (adapter or base_url):
+        raise ValueError(f"the provider {name} needs a base_url or an adapter")
+    known = Provider(adapter or Provider().adapter, (key,) if key else (), default_model, base_url)
+    register_provider(name, known)
+    return Addition("provider", name, known)
 
 
 def flow(name: str, source: str | Path) -> Addition:

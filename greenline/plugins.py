@@ -43,10 +43,6 @@ class Plugins:
         files = {f"{ATTACHED}file:{name}": source for name, source in self.files.items()}
         return files | {f"{ATTACHED}module:{name}": _pack(name) if travels else b"" for name in self.modules}
 
-    def add_providers(self, table: dict[str, Any]) -> None:
-        """A provider that the table has already stays as it is."""
-        table |= self.of("provider") | table
-
     def take(self, name: str, load: Callable[[], ModuleType]) -> bool:
         """Takes all of a plugin, or nothing but its fault."""
         try:

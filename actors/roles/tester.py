@@ -30,10 +30,12 @@ async def tester(job: Job) -> Outcome:
     data = await _make_room(job, after)
     outcome = await (_own if needs_model("tester", job.view.settings) else _outside)(job, after)
     dossier = outcome.dossier.but(attempt=arrived.attempt, data=outcome.dossier.data | data)
-    if arrived.locked and not after:
-        changed = "as it was" if dossier.work == arrived.locked_at else "changed, so read it again"
-        again = f"The test was looked at again, and is {changed}. {dossier.notes.get('tester', '')}"
-        dossier = noted(job, dossier, f"{again}\n{dossier.verification or ''}").but(locked=(), locked_at=None)
+    if SET_ASIDE in dossier.data:
+        changed = "is as it was" if dossier.work == arrived.locked_at else "has changed, so read it again"
+        command = dossier.verification or job.feature.verification
+        dossier = noted(job, dossier, f"The test (`{command}`) was looked at again, and {changed}. {outcome.summary}")
+    if not after:
+        dossier = dossier.but(locked=(), locked_at=None)
     return outcome._replace(dossier=dossier.but(needs_test=True))
 
 

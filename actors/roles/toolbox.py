@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from greenline.agent import tools
 from greenline.agent.job import Job
 from greenline.agent.tool import Tool
-from greenline.models.providers import PROVIDERS
 from greenline.plugins import ATTACHED, Plugins, restore
 from greenline.settings import Settings
 from greenline.workspace.store import cache_root
@@ -21,7 +20,6 @@ async def plugins_of(job: Job) -> Plugins:
     if attached not in _restored:
         bodies = {name: await job.bus.get(digest) for name, digest in attached}
         _restored[attached] = await asyncio.to_thread(restore, bodies, cache_root() / "plugins")
-        _restored[attached].add_providers(PROVIDERS)
     return _restored[attached]
 
 

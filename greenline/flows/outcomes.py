@@ -26,7 +26,7 @@ JOBS = {
     "readme": ("pass", "fail", "red"),
     "land": ("pass", "fail", "conflict"),
 }
-ANY_STEP = ("stopped", "crashed")
+ANY_STEP = ("stopped", "crashed", "flaky")
 
 WRITING = ("architect", "designer", "developer", "solver", "tester", "writer")  # roles that change files
 PROVING = ("verify", "verify_tests", "readme")  # jobs after which work may land

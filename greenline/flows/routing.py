@@ -142,4 +142,8 @@ def _compile(text: str, name: str = "the rules") -> tuple[list[_Rule], Rules]:
 
 def _folded(text: str) -> str:
     """The matcher folds ASCII itself, which keeps \\W apart from \\w."""
-    return text if text.isascii() else "".join(c if c.isascii() else c.lower() for c in text).encode(errors="replace").decode()
+    return (
+        text
+        if text.isascii()
+        else "".join(c if c.isascii() else c.lower() for c in text).encode(errors="replace").decode()
+    )

@@ -4,7 +4,6 @@ from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal, suggestion
 from greenline.flows.loading import load_flows
 from greenline.flows.routing import load_rules, route
-from greenline.models.providers import PROVIDERS
 from greenline.plugins import Plugins, discover
 
 
@@ -12,7 +11,6 @@ async def prepare(draft: Draft) -> None:
     spec, root = draft.spec, draft.repository.root
     draft.spec = spec.but(flows=load_flows(spec.features, spec.settings, root), rules=load_rules(spec.settings, root))
     plugins = discover(spec.settings.plugins, root)
-    plugins.add_providers(PROVIDERS)
     draft.notices += plugins.faults
     for name, body in plugins.attachments(draft.travels).items():
         draft.attach(name, body)
