@@ -129,10 +129,13 @@ def _starts_a_command(words: list[str], shell: bool, trust: Trust) -> bool:
     if program in _PROGRAMS or re.fullmatch(r"python[\d.]+|\.", program):
         return bool(rest) or trust > Trust.PROSE or program in ("pytest", "tox", "make")
     if _SCRIPT.fullmatch(program):
-        local = program.startswith(("./", "bin/", "scripts/")) or program.endswith(".sh")
         if program == "$_":  # a quoted path, or a quoted sentence
             return trust > Trust.PROSE and (shell or any(word.startswith("-") for word in rest))
-        return local or (trust > Trust.PROSE and not _NO_PROGRAM.search(program))
+        if trust > Trust.PROSE:
+            return program.startswith("./") or not _NO_PROGRAM.search(program)
+        # Criteria often start with a file's name: "scripts/build.sh updated for arm".
+        worded = bool(rest) and bool(_PLAIN.fullmatch(rest[0])) and rest[0] not in _SUBCOMMANDS and not shell
+        return not worded and (program.startswith("./") or program.endswith(".sh"))
     if trust == Trust.PROSE or not re.fullmatch(r"[A-Za-z_][\w.+-]*", program, re.ASCII):
         return False
     if program.lower() in _OPENERS or program.lower() in _GRAMMAR:

@@ -22,16 +22,23 @@ def add_features(engine: Engine, nodes: dict[str, int], features: Sequence[Featu
     edges = [(ids[need], ids[f.id]) for f in features for need in f.depends_on if need in ids]
     try:
         engine.add(
-            [1.0 if feature.estimate is None else feature.estimate for feature in new],
+            [minutes_of(feature) for feature in new],
             [source for source, _ in edges],
             [target for _, target in edges],
             priorities=[float("inf") if feature.priority is None else feature.priority for feature in new],
         )
     except CycleError as cycle:
         names = {node: name for name, node in ids.items()}
-        path = " → ".join(names[node] for node in reversed(cycle.args[0]))
-        raise Refusal(f"features depend on each other in a cycle: {path}. Remove one of these links.") from None
+        raise Refusal(cycle_fault([names[node] for node in reversed(cycle.args[0])])) from None
     nodes.update(ids)
+
+
+def minutes_of(feature: Feature) -> float:
+    return 1.0 if feature.estimate is None else feature.estimate
+
+
+def cycle_fault(path: Sequence[str]) -> str:
+    return f"features depend on each other in a cycle: {' → '.join(path)}. Remove one of these links."
 
 
 def overlapping(scopes: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from greenline.errors import suggestion
 from greenline.features.fields import says_nothing
+from greenline.features.graph import cycle_fault
 from greenline.features.mapping import Draft
 from greenline.features.source import Findings
 
@@ -52,10 +53,6 @@ def cycles(needs: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
         yield [*path[start:], *path[: start + 1]]
         for name in path:
             del left[name]
-
-
-def cycle_fault(path: Sequence[str]) -> str:
-    return f"features depend on each other in a cycle: {' → '.join(path)}. Remove one of these links."
 
 
 def _make_up_ids(drafts: Sequence[Draft]) -> None:

@@ -22,6 +22,7 @@ from greenline.features.source import Entry, Findings, shown
 
 _TRUST = {"command": Trust.COMMAND, "verification": Trust.EITHER, "criteria": Trust.PROSE, "steps": Trust.PROSE}
 _HEADINGS = {"criteria": "Acceptance", "steps": "Steps", "subtasks": "Subtasks"}
+_WORDED = ("behavior", "title", "text", "criteria", "steps", "subtasks")
 _SIMPLE = [name for name in values.READERS if name not in ("id", "behavior", "depends_on")]
 # Other tools use these names for other things: a `scope` may be a team, and a `model` a table.
 _OURS: dict[str, Callable[[Any], object]] = {
@@ -230,6 +231,12 @@ class Draft:
             self._findings.fault(line(), f"{self.label} does not say what to build. Give it a `behavior`.")
 
 
+def further_text(feature: Feature) -> str:
+    """What a native entry says beside its behaviour, under names such as `description` and `acceptance`."""
+    said = {key: value for key, value in (feature.model_extra or {}).items() if meaning_of(key) in _WORDED}
+    return "\n\n".join(f"{key}:\n{text}" for key, value in said.items() if (text := "\n".join(_flattened(value))))
+
+
 def split_commands(value: Any, trust: Trust) -> tuple[list[str], list[str]]:
     """The commands and the prose in a field, which may hold text, a list, or objects such as {text, testCommand}."""
     if isinstance(value, str):
@@ -244,7 +251,7 @@ def split_commands(value: Any, trust: Trust) -> tuple[list[str], list[str]]:
             meaning = meaning_of(key)
             if meaning in ("command", "verification") or (meaning is None and isinstance(item, list | dict)):
                 parts.append(split_commands(item, _TRUST.get(meaning or "", Trust.PROSE)))
-            elif meaning in ("behavior", "title", "text", "criteria", "steps"):
+            elif meaning in _WORDED:
                 parts.append(([], list(_flattened(item))))
         parts = parts or [
             ([], [f"{values.text(key)}: {text}" for key, item in value.items() for text in _flattened(item)])

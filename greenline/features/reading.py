@@ -10,9 +10,10 @@ from greenline.errors import Refusal, suggestion
 from greenline.features.containers import entries_in
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.formats import json_text
-from greenline.features.links import cycle_fault, cycles, link
+from greenline.features.graph import cycle_fault
+from greenline.features.links import cycles, link
 from greenline.features.mapping import Draft
-from greenline.features.source import BOM, MAX_FEATURES, STDIN, Entry, Findings, read_text, some
+from greenline.features.source import BOM, MAX_FEATURES, STDIN, Entry, Findings, named, read_text, some
 
 USUAL_PLACES = (
     LIST_PATH,
@@ -66,15 +67,15 @@ class FeatureList:
     def origin(self) -> str:
         """Which file and dialect were taken."""
         count = len(self.features)
-        return f"{count:,} feature{'s' * (count != 1)} from {_named(self.path)} ({self.dialect})"
+        return f"{count:,} feature{'s' * (count != 1)} from {named(self.path)} ({self.dialect})"
 
 
 def read_list(path: Path | None, root: Path) -> FeatureList:
     """Reads `path`, or else the list in a usual place under `root`. Raises Refusal with every fault."""
     path, *others = [_given(path, root)] if path else _usual(root)
-    findings = Findings(_named(path))
+    findings = Findings(named(path))
     if others:
-        findings.warn(None, f"taken before {some([_named(other) for other in others])}. Name a file to choose another.")
+        findings.warn(None, f"taken before {some([named(other) for other in others])}. Name a file to choose another.")
     text = read_text(path, findings)
     entries, dialect = _entries(text.removeprefix(BOM), path.suffix.lower(), findings)
     features = _features(entries, findings, in_words=_syntax(text, path.suffix.lower()) == "Markdown")
@@ -132,12 +133,6 @@ def _usual(root: Path) -> list[Path]:
             "Name your file, or let `greenline init` write a first list."
         )
     return found
-
-
-def _named(path: Path) -> str:
-    if path == STDIN:
-        return "standard input"
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _syntax(text: str, suffix: str) -> str:

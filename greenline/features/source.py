@@ -78,15 +78,15 @@ class Findings:
         return f"{self.name}:{line}: {text}" if line else f"{self.name}: {text}"
 
 
-def read_text(path: Path, findings: Findings) -> str:
+def read_text(path: Path, findings: Findings, limit: int = MAX_BYTES) -> str:
     """The file's text. Only UTF-8 keeps its byte order mark, since only UTF-8 is ever written back."""
     try:
         with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         findings.refuse(None, f"cannot be read: {error.strerror}.")
-    if len(data) > MAX_BYTES:
-        findings.refuse(None, f"is larger than {MAX_BYTES >> 20} MB, which is the limit. Split it.")
+    if len(data) > limit:
+        findings.refuse(None, f"is larger than {limit >> 20} MB, which is the limit. Split it.")
     try:
         text = data.decode(json.detect_encoding(data).removesuffix("-sig"))
     except UnicodeDecodeError:
@@ -95,6 +95,13 @@ def read_text(path: Path, findings: Findings) -> str:
     if "\0" in text:
         findings.refuse(None, "is not a text file. Save it as UTF-8; from a spreadsheet, as CSV.")
     return text
+
+
+def named(path: Path) -> str:
+    """A file as messages name it."""
+    if path == STDIN:
+        return "standard input"
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def some(names: list[str], most: int = 8) -> str:

@@ -14,6 +14,7 @@ from greenline.features.formats.json_text import Member, blanked, members
 from greenline.features.mapping import split_commands
 
 _EMPTY = "[\n]\n"
+_GAP = re.compile(r"(?:((?:\s|/\*.*?\*/|(?://|#)[^\n]*\n)*+),)?([ \t]*(?://|#)[^\r\n]*)?", re.DOTALL)
 
 
 def render_list(features: Sequence[Feature], earlier: str | None) -> str:
@@ -35,7 +36,8 @@ class _Piece(NamedTuple):
 
     before: str
     text: str
-    after: str = ""  # from its comma to the end of that line
+    lead: str = ""  # between it and its comma
+    remark: str = ""  # the comment that ends its line
 
 
 class _Brackets:
@@ -49,25 +51,25 @@ class _Brackets:
         for member in self.members:
             gap = _GAP.match(text, member.end)
             assert gap
-            self.pieces.append(_Piece(text[at : member.start], text[member.start : member.end], gap["after"] or ""))
-            self._trailing_comma = bool(gap["comma"])
+            self.pieces.append(_Piece(text[at : member.start], text[member.start : member.end], *gap.groups("")))
+            self._trailing_comma = gap[1] is not None
             at = gap.end()
         self.end = at + len(plain[at:].split("]" if plain[start] == "[" else "}", 1)[0]) + 1
         self._opening, self.closing = text[start], text[at : self.end]
 
     def joined(self, pieces: Sequence[_Piece]) -> str:
-        commas = [","] * (len(pieces) - 1) + ["," * self._trailing_comma] * bool(pieces)
-        inside = (f"{p.before}{p.text}{comma}{p.after}" for p, comma in zip(pieces, commas, strict=True))
-        return f"{self._opening}{''.join(inside)}{self.closing}"
+        parts = [self._opening]
+        for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+            comma = f"{piece.lead}," if following or self._trailing_comma else ""
+            ends_line = (following.before if following else self.closing).startswith(("\n", "\r"))
+            parts += [piece.before, piece.text, comma, piece.remark, "\n" if piece.remark and not ends_line else ""]
+        return "".join(parts) + self.closing
 
     def space(self, default: str) -> str:
         """What should stand before a new piece."""
         before = self.pieces[-1].before if self.pieces else default
         found = re.search(r"\r?\n[ \t]*(?=[^\n]*\Z)", before)
         return found[0] if found else " " * (before != "" if len(self.pieces) > 1 else default != "")
-
-
-_GAP = re.compile(r"(?P<comma>(?:\s|/\*.*?\*/|//[^\n]*\n)*+,)?(?P<after>[ \t]*(?://|#)[^\r\n]*)?", re.DOTALL)
 
 
 class _Layout:

@@ -10,9 +10,9 @@ from greenline.features.commands import Trust, command_in
 from greenline.features.fields import meaning_of, state_named
 from greenline.features.formats import table
 from greenline.features.labels import FENCE, labelled
-from greenline.features.source import MAX_DEPTH, TOO_DEEP, Entry, Findings
+from greenline.features.source import MAX_DEPTH, TOO_DEEP, Entry, Findings, shown
 
-CHECKBOX = re.compile(r"(\s*)(?:[-*+•]|\d+[.)])\s*\[(\s*[^\]\s]?\s*)\](?!\()(?:\\?\*(?!\*))?\s*(.*)")
+CHECKBOX = re.compile(r"(\s*)(?:[-*+•]|\d+[.)])\s*\[(\s*+[xX✓✔✅~/>!?-]?\s*+)\](?!\()(?:\\?\*(?!\*))?\s*(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(?:\[(.?)\]\s*)?(.*)")
 _ID = re.compile(
     r"(?P<open>\*\*|\[|`)?(?:(?P<word>Task|Story|Feature) )?"
@@ -68,7 +68,7 @@ def parse(text: str, findings: Findings) -> tuple[list[Entry], str]:
     if 2 * sum(bool(re.fullmatch(r"T\d{3,}\w?", box.id or "")) for box in tops) > len(tops):
         for box in tops:
             if not box.id:
-                findings.warn(box.line, "left out, having no task id like the others.", f"line {box.line}")
+                findings.warn(box.line, "left out, having no task id like the others.", shown(box.title))
         return _leaves([box for box in boxes if _top(box).id]), "Spec Kit"
     numbered = all(box.id and box.id[0].isdigit() for box in tops)
     return _leaves(boxes), "Kiro" if numbered else "Markdown checklist"

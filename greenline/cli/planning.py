@@ -1,0 +1,128 @@
+"""A list's plan, as text for the terminal, as a Mermaid graph and as JSON."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from greenline.cli.text import duration, one_line
+from greenline.features.advice import advice
+from greenline.features.feature import Feature
+from greenline.features.reading import FeatureList
+from greenline.features.schedule import schedule
+from greenline.features.source import some
+from greenline.flows.loading import load_flows
+from greenline.flows.routing import load_rules, route
+from greenline.settings import Settings
+
+_PATH_SHOWN = 30
+_STYLES = {
+    "done": "fill:#dafbe1,stroke:#1a7f37,color:#1f2328",
+    "blocked": "fill:#ffebe9,stroke:#cf222e,color:#1f2328",
+    "critical": "stroke-width:3px",
+}
+
+
+class Plan:
+    def __init__(self, listed: FeatureList, settings: Settings, root: Path) -> None:
+        """Raises Refusal for a flow or a rule that a run would refuse."""
+        self._listed, self._settings, self._features = listed, settings, listed.features
+        load_flows(self._features, settings, root)
+        rules = load_rules(settings, root)
+        self._done = [f for f in self._features if f.state == "passing" or f.unverified]
+        self._blocked = [f for f in self._features if f.state == "blocked"]
+        done = {feature.id for feature in self._done}
+        self._routes = {f.id: route(f, settings, rules) for f in self._features if f.id not in done}
+        self._schedule = schedule(self._features, settings.workers)
+        self._critical = [feature.id for feature in self._schedule.critical_path]
+        self.warnings = [*listed.warnings, *advice(self._features)]
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "list": str(self._listed.path),
+            "dialect": self._listed.dialect,
+            "branch": self._settings.branch,
+            "features": [feature.native() for feature in self._features],
+            "flows": {name: {"flow": r.flow, "why": r.why, "model": r.model} for name, r in self._routes.items()},
+            "critical_path": self._critical,
+            "useful_workers": self._schedule.useful_workers,
+            "warnings": self.warnings,
+        }
+
+    def text(self) -> Iterator[str]:
+        planned, critical = self._schedule, set(self._critical)
+        width = max((len(one_line(feature.id, 40)) for feature in self._features), default=0)
+        groups = {f"Wave {number}": wave for number, wave in enumerate(planned.waves, 1)}
+        groups |= {
+            "Blocked": self._blocked,
+            "Held by a blocked feature": planned.held,
+            "Done, the list says": self._done,
+        }
+        yield one_line(self._listed.origin, 500)
+        for heading, features in groups.items():
+            yield from ("", heading) if features else ()
+            for feature in features:
+                mark = "*" if feature.id in critical else " "
+                yield f"{mark} {one_line(feature.id, 40):{width}}  {one_line(feature.title, 100)}"
+                yield from (f"  {'':{width}}  {one_line(detail, 160)}" for detail in self._details(feature))
+        yield ""
+        yield from self._totals()
+
+    def _details(self, feature: Feature) -> Iterator[str]:
+        chosen = self._routes.get(feature.id)
+        if feature.verification:
+            yield f"$ {feature.verification}"
+        elif chosen:
+            yield "no command: it needs a new test"
+        if feature.depends_on:
+            yield f"after {some(list(feature.depends_on))}"
+        if feature.state == "blocked":
+            yield f"blocker: {feature.blocker or 'none given'}"
+        elif chosen:
+            yield f"flow {chosen.flow}{f' with {chosen.model}' if chosen.model else ''}: {chosen.why}"
+
+    def _totals(self) -> Iterator[str]:
+        planned, workers = self._schedule, self._settings.workers
+        to_build = [feature for wave in planned.waves for feature in wave]
+        counts = Counter(done=len(self._done), blocked=len(self._blocked), held=len(planned.held))
+        yield ", ".join([f"{len(to_build):,} to build", *(f"{n:,} {what}" for what, n in (+counts).items())]) + "."
+        if unchecked := sum(not feature.verification for feature in self._done):
+            yield f"Done with no command: {unchecked:,}. A run leaves those out, and shows them as unverified."
+        if not to_build:
+            return
+        path = [one_line(name, 40) for name in self._critical]
+        if len(path) > _PATH_SHOWN:
+            path[_PATH_SHOWN - 5 : -5] = [f"({len(path) - _PATH_SHOWN:,} more)"]
+        guessed = sum(feature.estimate is None for feature in to_build)
+        timed = guessed < len(to_build)
+        length = f"{len(self._critical):,} feature{'s' * (len(self._critical) > 1)}"
+        length += f", {duration(planned.critical_minutes * 60)}" * timed
+        yield f"Critical path (*): {' → '.join(path)} ({length})"
+        useful = planned.useful_workers
+        yield f"Workers: it can use {useful:,} at once, and --workers is {workers}."
+        if timed:
+            basis = f" Features with no estimate ({guessed:,}) count as a minute each." * bool(guessed)
+            yield f"By the estimates it takes {duration(planned.minutes * 60)}.{basis}"
+
+    def mermaid(self) -> Iterator[str]:
+        """Nodes have names of our own, since an id may be a keyword or hold any character."""
+        nodes = {feature.id: f"n{number}" for number, feature in enumerate(self._features, 1)}
+        critical = set(zip(self._critical, self._critical[1:], strict=False))
+        yield "flowchart LR"
+        for feature in self._features:
+            label = f"{one_line(feature.id, 40)}: {one_line(feature.title, 50)}"
+            yield f'  {nodes[feature.id]}["{_quoted(label)}"]'
+        for feature in self._features:
+            for need in feature.depends_on:
+                yield f"  {nodes[need]} {'==>' if (need, feature.id) in critical else '-->'} {nodes[feature.id]}"
+        members = {"done": [f.id for f in self._done], "blocked": [f.id for f in self._blocked]}
+        for style, names in (members | {"critical": self._critical}).items():
+            if names:
+                yield f"  classDef {style} {_STYLES[style]}"
+                yield f"  class {','.join(nodes[name] for name in names)} {style}"
+
+
+def _quoted(label: str) -> str:
+    """All but letters, digits and harmless marks become Mermaid's entity codes."""
+    return re.sub(r"[^\w ,./:'()?=+…\x80-\U0010ffff-]|(?<=fa):", lambda found: f"#{ord(found[0])};", label)

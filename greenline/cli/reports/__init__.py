@@ -1,0 +1,1 @@
+"""A batch's report: its facts, and a writer for each format."""

@@ -1,0 +1,139 @@
+"""What a report says beyond a batch's view: spending by role, the cache's misses, scores and quality."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from greenline.bus.bus import Bus
+from greenline.bus.call_events import CallSettled
+from greenline.bus.task_events import TaskDone
+from greenline.bus.view import BatchView
+from greenline.cli.summary import state_of
+from greenline.client.branch import blocked_ref
+from greenline.features.feature import Feature
+from greenline.models.usage import Usage
+
+
+@dataclass
+class Spending:
+    calls: int = 0
+    usage: Usage = field(default_factory=Usage)
+    saved_usd: float | None = 0.0  # unknown if it is so for any call
+
+    def add(self, call: CallSettled) -> None:
+        self.calls += 1
+        self.usage += call.usage
+        if call.usage.tokens != 0:
+            unknown = self.saved_usd is None or call.saved_usd is None
+            self.saved_usd = None if unknown else (self.saved_usd or 0) + (call.saved_usd or 0)
+
+
+@dataclass
+class Report:
+    view: BatchView
+    phase: str
+    total: Spending = field(default_factory=Spending)
+    by_role: dict[tuple[str, str], Spending] = field(default_factory=dict)  # and by model
+    misses: Counter[tuple[str | None, str, str, str]] = field(default_factory=Counter)  # feature, role, cause, words
+    scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # by feature, of its latest round
+    quality: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    async def load(cls, bus: Bus, view: BatchView, attended: bool) -> Self:
+        going = "paused" if view.paused else "running" if attended else "interrupted"
+        report = cls(view, view.ended.outcome if view.ended else going)
+        async for entry in bus.replay([CallSettled, TaskDone], view.id):
+            if entry.seq > view.seq:  # a running batch has gone on since the view was read
+                break
+            match entry.event:
+                case CallSettled() as call:
+                    report._add_call(call)
+                case TaskDone(feature=str(name), dossier=dossier) if name in view.features:
+                    for key, figures in (("scores", report.scores), ("quality", report.quality)):
+                        if isinstance(dossier.data.get(key), dict):
+                            figures[name] = dossier.data[key]
+        return report
+
+    def _add_call(self, call: CallSettled) -> None:
+        self.total.add(call)
+        self.by_role.setdefault((call.role, f"{call.provider}:{call.model}"), Spending()).add(call)
+        if call.miss:
+            self.misses[call.feature, call.role, call.miss.cause, str(call.miss)] += 1
+
+    def having(self, *states: str) -> list[Feature]:
+        return [feature for feature in self.view.features.values() if state_of(feature) in states]
+
+    def seconds(self, feature: Feature) -> float | None:
+        progress = self.view.progress[feature.id]
+        return None if progress.started is None else (progress.ended or self.view.time) - progress.started
+
+    def kept_work(self, feature: Feature) -> str | None:
+        """The ref that holds a blocked feature's work."""
+        progress = self.view.progress[feature.id]
+        return blocked_ref(feature.id) if feature.state == "blocked" and progress.work != progress.base else None
+
+    def why_not(self, feature: Feature) -> str:
+        """Why a feature is not passing."""
+        if feature.unverified:
+            return "the list says done, and there is no command to show it"
+        if feature.state == "blocked":
+            return feature.blocker or "no reason was given"
+        if any(task.feature and task.feature.id == feature.id for task in self.view.approvals):
+            return "waits for approval"
+        needs = [self.view.features[need] for need in feature.depends_on if need in self.view.features]
+        if unmet := [need.id for need in needs if need.state != "passing" and not need.unverified]:
+            return f"waits for {', '.join(unmet)}"
+        return "in progress" if feature.state == "active" else "not started"
+
+    def json(self) -> dict[str, Any]:
+        """What `run --json` prints, and more."""
+        view = self.view
+        return view.summary() | {
+            "batch": view.id,
+            "phase": self.phase,
+            "completion_rate": view.completion_rate,
+            "results": {name: self._result(feature) for name, feature in view.features.items()},
+            "roles": [
+                {"role": role, "model": model, "calls": spent.calls, "usage": spent.usage.model_dump()}
+                for (role, model), spent in self.by_role.items()
+            ],
+            "cache": {
+                "hit_rate": view.usage.cache_share,
+                "saved_usd": self.total.saved_usd,
+                "misses": [
+                    {"feature": feature, "role": role, "cause": cause, "detail": words, "calls": calls}
+                    for (feature, role, cause, words), calls in self.misses.items()
+                ],
+            },
+            "backlog": [{"feature": note.feature, "text": note.text} for note in view.backlog],
+            "flaky": [flaky.command for flaky in view.flaky],
+        }
+
+    def _result(self, feature: Feature) -> dict[str, Any]:
+        progress = self.view.progress[feature.id]
+        return {
+            "commit": progress.commit,
+            "flow": progress.flow,
+            "attempts": progress.attempt,
+            "seconds": self.seconds(feature),
+            "usage": progress.usage.model_dump(),
+            "scores": self.scores.get(feature.id),
+            "quality": self.quality.get(feature.id),
+        }
+
+
+_ORIGINS = {
+    "given": "red before, green after",
+    "tester": "written first by the tester",
+    "self-tested": "self-tested: written by the developer",
+    "inherited": "inherited: green before any work",
+    "other-work": "turned green by other work",
+    "refactor": "a refactoring: green before and after",
+}
+
+
+def kind_of_proof(feature: Feature) -> str:
+    if not (proof := feature.proof):
+        return ""
+    tests = f"{len(proof.tests)} test{'s' * (len(proof.tests) != 1)}"
+    return f"{tests if proof.kind == 'tests' else 'exit code only'}, {_ORIGINS[proof.origin]}"

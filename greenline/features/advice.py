@@ -1,0 +1,90 @@
+"""What `plan` warns of: commands that prove nothing, and features that are too wide for one agent."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from greenline.features.commands import unquoted
+from greenline.features.feature import Feature
+from greenline.features.source import some
+
+_MINUTES = 240
+_POINTS = 10
+_WORDS = 600
+_CLAUSES = 4
+_GLOBS = 12
+
+_HARMLESS = r"\s*[({]?\s*(?:true|:|exit\s+0|pwd|date|ls(?:\s+-\w+)*|(?:echo|printf|sleep)\b(?:[^|&;<>]|>&\d)*)[\s;)}]*"
+_FILTERED = re.compile(r"(?<!\|)\|\s*(tail|head|cat|tee|sort|wc|sed|cut|uniq|less)\b[^|&;]*$")
+
+
+def advice(features: Sequence[Feature]) -> list[str]:
+    """One warning for each thing to say, with the features of which it is true."""
+    subjects: dict[str, list[str]] = {}
+    commands = Counter(feature.verification for feature in features)
+    for feature in features:
+        said = list(_of_command(feature.verification, "its command")) if feature.verification else []
+        said += _of_command(feature.holdout, "its holdout") if feature.holdout else []
+        if feature.state != "passing":
+            if feature.verification and commands[feature.verification] > 1:
+                said.append("a shared command is nobody's proof, so each must also turn a test of its own green.")
+            if why := _too_wide(feature):
+                said.append(f"too wide: {why}. Split it, so that each feature is one behaviour.")
+        for text in said:
+            subjects.setdefault(text, []).append(feature.id)
+    return [f"{some(names)}: {text}" for text, names in subjects.items()]
+
+
+def _of_command(command: str, what: str) -> Iterator[str]:
+    bare = unquoted(command).strip().rstrip(";")
+    if why := _cannot_fail(bare):
+        yield f"{what} cannot fail, as {why}. Let its exit code tell whether the feature works."
+    elif piped := _FILTERED.search(bare):
+        yield (
+            f"{what} ends in `| {piped[1]}`, so in a plain shell it cannot fail. Greenline sets pipefail, "
+            "but without the pipe it is safe everywhere."
+        )
+    elif re.search(r"\bgo test\b.*\s-run\b", bare):
+        yield "`go test -run` cannot fail when its pattern matches no test. Such a run counts as no proof."
+    elif lenient := re.search(r"--pass-?with-?no-?tests|--if-present|--exit-zero", bare, re.IGNORECASE):
+        yield f"with {lenient[0]}, {what} cannot fail where there is nothing to run. Leave that flag out."
+
+
+def _cannot_fail(bare: str) -> str | None:
+    if bare.endswith("&") and not bare.endswith("&&"):
+        return "it runs in the background"
+    *earlier, last = re.split(r"[;\n](?![^({]*[)}])", bare[-2000:])
+    if earlier and re.search(r"\bset\s+-\w*e|\berrexit\b|\b(?:exit|exec|return)\b", " ".join(earlier)):
+        return None
+    *tried, fallback = last.split("||")
+    if re.search(r"\bexit\s+[^0\s]", "".join(tried)) or last.count("(") != last.count(")"):
+        return None
+    # In `(a || true) && b`, the `||` covers only its own group.
+    if not all(re.fullmatch(_HARMLESS, step) for step in fallback.split("&&")) or (
+        tried and "&&" in re.sub(r"\([^()]*\)|\{[^{}]*\}", "", last) and fallback.rstrip().endswith((")", "}"))
+    ):
+        return None
+    program = fallback.strip(" ({").split()[0].rstrip(";)}")
+    if tried:
+        return f"`|| {program}` hides a failure"
+    return f"only the `{program}` at its end sets the exit code" if earlier else "it checks nothing"
+
+
+def _too_wide(feature: Feature) -> str | None:
+    text = feature.behavior
+    if "epic" in (str((feature.model_extra or {}).get(key)).lower() for key in ("issue_type", "type")):
+        return "it is an epic"
+    if feature.id.lower().startswith("epic"):
+        return "it is an epic"
+    if feature.estimate and feature.estimate > _MINUTES:
+        return f"its estimate is over {_MINUTES // 60} hours"
+    if len(re.findall(r"(?m)^\s*(?:[-*]|\d+[.)]) ", text)) > _POINTS:
+        return f"it lists more than {_POINTS} points"
+    if len(text.split()) > _WORDS:
+        return f"it takes more than {_WORDS} words"
+    joints = re.findall(r",? (?:and also|and|also|plus|then) |[,;] ", re.sub(r"`[^`]*`|\([^()]*\)", "", feature.title))
+    if len(joints) >= _CLAUSES and not all(joint == ", " for joint in joints):
+        return "it names many things at once"
+    if len(feature.scope) > _GLOBS or {"**", "**/*", "*", "."}.intersection(feature.scope):
+        return "its scope covers so much that little can run beside it"
+    return None
