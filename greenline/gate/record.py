@@ -28,14 +28,15 @@ def feature_message(feature: Feature) -> str:
     if len(subject) > _SUBJECT:
         subject = subject[: _SUBJECT - 1].rstrip() + "…"
     # Indented, so that no line of a user's text can read as a trailer.
-    body = "".join(f"  {line}\n" for line in feature.behavior.strip().splitlines())
+    body = "".join(f"  {line}\n" for line in feature.behavior.strip().splitlines()) + "\n"
+    body = "" if subject.endswith(feature.behavior.strip()) else body
     trailers = {
         "Feature": feature.id,
         "Command": feature.proof.command,
         "Proof": f"{feature.proof.kind}, {feature.proof.origin}",
     }
     lines = "".join(f"{trailer_name(name)}: {one_line_trailer(value)}\n" for name, value in trailers.items())
-    return f"{subject}\n\n{body}\n{lines}"
+    return f"{subject}\n\n{body}{lines}"
 
 
 async def record(store: Store, view: BatchView, commit: str, passing: Sequence[Feature], subject: str) -> str:

@@ -1,0 +1,57 @@
+"""greenline demo"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from greenline.cli.options import AsJson, Flags, Ui, with_flags
+
+
+@with_flags()
+def command(
+    flags: Flags,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="A new folder; a temporary one if left out.")
+    ] = None,
+    repo: Annotated[Path | None, typer.Option("--repo", metavar="DIR", help="The same as DIR.")] = None,
+    as_json: AsJson = False,
+    ui: Ui = False,
+) -> None:
+    """Make a small project and build its features. The model is scripted, and all else is real.
+
+    \b
+    Examples:
+      greenline demo
+      greenline demo /tmp/splitbill --ui
+      greenline demo --model anthropic:claude-sonnet-5-5
+    """
+    import contextlib
+    import os
+    import sys
+
+    from greenline.cli.config import load_settings
+    from greenline.cli.running import build
+    from greenline.cli.text import note
+    from greenline.demo import splitbill
+    from greenline.demo.folder import choose_folder, lay_out
+    from greenline.features.reading import read_list
+    from greenline.testing import StandIn
+    from greenline.workspace.repository import Repository
+
+    # The demo's commands need a Python that has pytest, and this one does.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    folder = choose_folder(folder or repo)
+    with contextlib.ExitStack() as stack:
+        if not flags.keys() & {"model", "base_url", "agent", "agent_cmd"}:
+            stand_in = stack.enter_context(StandIn(splitbill.script))
+            flags |= {"model": "anthropic", "base_url": stand_in.base_url("anthropic")}
+            note(
+                "the model is scripted: no provider is called, and tokens and cost are simulated.\n"
+                "Ray, the SDK, git, the tests and the gate are real. --model runs the same demo on a real model."
+            )
+        lay_out(folder, splitbill.FILES)
+        repository = Repository(folder)
+        listed = read_list(None, repository.root)
+        note(f"{len(listed.features)} features in {repository.root}")
+        build(repository, listed, load_settings(repository.root, flags), as_json, ui)

@@ -1,0 +1,1 @@
+"""Small example projects, and the scripts that stand in for a model on them."""
