@@ -1,0 +1,1 @@
+"""Greenline beside its peers and the limits. Each module measures one or two rows of the table."""
