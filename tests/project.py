@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from greenline.actors.fleet import staff
 from greenline.actors.services import build
+from greenline.actors.staffing import staff
 from greenline.bus.bus import Bus
-from greenline.bus.sqlite import SqliteLog
+from greenline.bus.places import open_log
 from greenline.cli.config import load_settings
 from greenline.client.local import opened, run_batch
 from greenline.features.feature import LIST_PATH
@@ -63,13 +63,12 @@ def writes(files):
 
 
 @contextlib.asynccontextmanager
-async def fleet_in_process(path, settings):
+async def fleet_in_process(place, settings):
     """The real services on the real log, as tasks of this process. It spares a test Ray's start."""
-    with contextlib.closing(SqliteLog(path, serve=True)) as log:
-        async with asyncio.TaskGroup() as group:
-            staffing = group.create_task(staff(Bus(log), settings, lambda post: build(post, Bus(log)).run()))
-            yield Bus(log)
-            staffing.cancel()
+    async with open_log(place) as log, asyncio.TaskGroup() as group:
+        staffing = group.create_task(staff(Bus(log), settings, lambda post: build(post, Bus(log)).run()))
+        yield Bus(log)
+        staffing.cancel()
 
 
 class Recorder:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -11,23 +12,24 @@ from greenline.testing import Reply, Seen, StandIn, call, say
 
 # The same private Ray, since Ray's own defaults call home. Without its dashboard it also starts sooner.
 _BARE = """
-import time
-from greenline.actors.private_ray import private_ray
-with private_ray():
-    import ray
+import pathlib, sys, time
+from greenline.actors import private_ray
+private_ray.start(pathlib.Path(sys.argv[1]))
+import ray
 
-    @ray.remote(num_cpus=0)
-    class One:
-        def now(self):
-            return time.time()
+@ray.remote(num_cpus=0)
+class One:
+    def now(self):
+        return time.time()
 
-    print(ray.get(One.remote().now.remote()))
+print(ray.get(One.remote().now.remote()), flush=True)
 """
 
 
 def bare() -> float:
-    start = time.time()
-    return float(subprocess.check_output([sys.executable, "-c", _BARE]).split()[-1]) - start
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        start = time.time()
+        return float(subprocess.run([sys.executable, "-c", _BARE, folder], capture_output=True).stdout) - start
 
 
 def ours(provider: str) -> float:

@@ -1,6 +1,7 @@
 """The entry point. It loads only the command that is asked for, and turns refusals into exit codes."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -91,6 +92,7 @@ def application(loaded: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     named = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
     try:
         try:
@@ -100,6 +102,8 @@ def main() -> None:
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
             raise cause from None
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Refusal as refusal:
         for fault in refusal.faults:
             error(fault)

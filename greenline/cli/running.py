@@ -23,11 +23,12 @@ T = TypeVar("T")
 
 def build(repository: Repository, listed: FeatureList, settings: Settings, as_json: bool, ui: bool = False) -> NoReturn:
     """Runs the batch to its end or its pause, says what happened, and exits with the batch's code."""
-    from greenline.actors.fleet import ray_fleet
-    from greenline.client.local import run_batch
+    from greenline.actors.fleet import RayFleet
 
-    with Terminal(sys.stderr if as_json else sys.stdout) as terminal:
-        view = interruptible(run_batch(repository, listed, settings, ray_fleet, terminal))
+    with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout) as terminal:
+        from greenline.client.local import run_batch  # while Ray comes up
+
+        view = interruptible(run_batch(repository, listed, settings, fleet, terminal))
     conclude(view, repository.root, as_json)
 
 
