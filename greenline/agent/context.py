@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from greenline.agent.job import Job
+from greenline.features.mapping import further_text
 from greenline.workspace.process import clip
 
 _RULES_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -43,7 +44,7 @@ def repository_map(paths: Collection[str]) -> str:
 def brief(job: Job) -> str:
     """The feature, its proof, its limits, and what earlier roles said of it."""
     feature, dossier = job.feature, job.dossier
-    parts = [f"# Feature {feature.id}\n{feature.behavior.strip()}"]
+    parts = [f"# Feature {feature.id}\n{feature.behavior.strip()}", *filter(None, [further_text(feature)])]
     if command := dossier.verification or feature.verification:
         parts.append(f"This command must pass:\n    {command}")
     if dossier.needs_test:

@@ -51,7 +51,7 @@ async def prepare(
         source=source,
         features=tuple(features),
         carried=tuple(carried),
-        list_text=listed.text if listed.dialect == "native" else None,
+        list_text=listed.text or None,
         settings=settings,
         flows={},
     )

@@ -63,5 +63,5 @@ async def read_record(git: Git, commit: str) -> tuple[Feature, ...]:
     text = await git.read(commit, LIST_PATH)
     try:
         return parse_native(text.decode("utf-8-sig")) if text else ()
-    except (Refusal, ValueError, TypeError):
+    except (Refusal, UnicodeDecodeError):
         return ()

@@ -23,14 +23,12 @@ def command(
       greenline run --workers 8 --check "make test" --setup "npm ci" --budget 20
       greenline run tasks.md --model anthropic:claude-sonnet-5-5
     """
-    from greenline.cli.config import load_settings
+    from greenline.cli.config import load_inputs
     from greenline.cli.running import build
     from greenline.cli.text import note
-    from greenline.features.reading import read_list
     from greenline.workspace.repository import Repository
 
     repository = Repository(repo)
-    settings = load_settings(repository.root, flags)
-    listed = read_list(list_file, repository.root)
-    note(f"{len(listed.features)} features from {listed.path} ({listed.dialect})")
+    settings, listed = load_inputs(repository.root, flags, list_file)
+    note(listed.origin)
     build(repository, listed, settings, as_json, ui)
