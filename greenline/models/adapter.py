@@ -69,10 +69,9 @@ class Adapter(ABC):
             if self._key and len(self._key) >= _SHORTEST_SECRET:
                 message = message.replace(self._key, "[key]")
             raise ModelError(error.fault, message, error.retry_after, _reported(assembly)) from None
-        calls = tuple(
-            call.but(id=call.id or call_id(len(request.messages), position))
-            for position, call in enumerate(completion.reply.calls)
-        )
+        calls = completion.reply.calls
+        if len({call.id for call in calls} - {""}) < len(calls):  # some servers give no ids, or one for all
+            calls = tuple(call.but(id=call_id(len(request.messages), at)) for at, call in enumerate(calls))
         return completion.but(reply=completion.reply.but(calls=calls, author=str(self.choice)))
 
     async def _gather(

@@ -190,5 +190,7 @@ class _Reply(Assembly):
                 echo.append({"type": "text", "text": block["text"]})
             elif block["type"] == "redacted_thinking" or (block["type"] == "thinking" and block.get("signature")):
                 echo.append(block)
-        native = {"prefix": self._prefix, "content": echo}
+        # Without thinking there is nothing that the text and the calls do not say.
+        thought = any(block["type"] in _THINKING for block in echo)
+        native = {"prefix": self._prefix, "content": echo} if thought else None
         return Message(role="assistant", text=text, calls=tuple(calls), stop=stop, native=native)
