@@ -57,9 +57,8 @@ async def found(bench: Bench, landing: Landing, feature: Feature, dossier: Dossi
         tree, conflicts = await store.merge(head.commit, dossier.work.commit)
         if conflicts:
             raise Refused("conflict", f"other work landed first, and conflicts with the skeleton in {named(conflicts)}")
-        if adopts and _CONFIG not in await store.files(head.commit):
-            lines = [f"{name} = {json.dumps(command, ensure_ascii=False)}\n" for name, command in adopts.items()]
-            tree = await store.edit(tree, {_CONFIG: "".join(lines).encode()})
+        if adopts:
+            tree = await store.edit(tree, {_CONFIG: _config(adopts, await store.git.read(head.commit, _CONFIG))})
         if tree != await store.tree(head.commit):
             name = " ".join(feature.id.split())
             message = f"{name}: Add the spec and the groundwork\n\nGreenline-Skeleton: {name}\n"
@@ -91,6 +90,13 @@ async def _require_allowed(bench: Bench, feature: Feature, dossier: Dossier) -> 
     open_to = ("setup", "check") if may_adopt_setup(bench.settings) else ("check",)
     chosen = dossier.data.get(ADOPTS, {})
     return {name: chosen[name] for name in open_to if name in chosen and getattr(bench.settings, name) is None}
+
+
+def _config(adopts: dict[str, str], earlier: bytes | None) -> bytes:
+    """The project's config with the commands that it lacks, so that later batches use them too."""
+    text = (earlier or b"").decode("utf-8-sig", errors="replace")
+    new = {name: command for name, command in adopts.items() if not re.search(rf"^\s*{name}\s*=", text, re.M)}
+    return "".join([*(f"{name} = {json.dumps(new[name], ensure_ascii=False)}\n" for name in new), text]).encode()
 
 
 def _adopting(bench: Bench, adopts: dict[str, str]) -> Bench:

@@ -1,0 +1,55 @@
+"""greenline add"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from greenline.cli.options import AsJson, Flags, Repo, with_flags
+
+if TYPE_CHECKING:
+    from greenline.settings import Settings
+    from greenline.workspace.repository import Repository
+
+
+@with_flags()
+def command(
+    flags: Flags,
+    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to add, in your own words.")],
+    repo: Repo = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Plan and build features for this project from free text. Run it again to go on.
+
+    The features join those of .agent/feature_list.json, on the result branch. Your own files stay as they are.
+
+    \b
+    Examples:
+      greenline add "export the report as CSV and as JSON"
+      greenline add "let users reset their password" --approve plan
+    """
+    from greenline.cli.config import load_settings
+    from greenline.workspace.repository import Repository
+
+    repository = Repository(repo)
+    add(repository, request, load_settings(repository.root, flags), as_json)
+
+
+def add(repository: "Repository", request: str, settings: "Settings", as_json: bool) -> NoReturn:
+    import asyncio
+    import contextlib
+
+    from greenline.cli.running import build
+    from greenline.client.local import opened
+    from greenline.client.requests import request_list
+    from greenline.errors import Refusal
+    from greenline.features.reading import FeatureList
+
+    async def listing() -> FeatureList:
+        last = None
+        with contextlib.suppress(Refusal):  # no batch has run; `build` reports any other fault of the log
+            async with opened(repository, settings.branch) as (_, last):
+                pass
+        return await request_list(repository, request, settings, last)
+
+    build(repository, asyncio.run(listing()), settings, as_json)

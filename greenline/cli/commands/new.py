@@ -1,0 +1,64 @@
+"""greenline new"""
+
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from greenline.cli.options import AsJson, Flags, with_flags
+
+
+@with_flags()
+def command(
+    flags: Flags,
+    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to build, in your own words.")],
+    repo: Annotated[
+        Path | None,
+        typer.Option("--repo", metavar="DIR", help="Where to make it. Default: here if empty, else a new folder."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a tested, documented project from one sentence. Run it again to go on.
+
+    Without --network, --setup or --approve spec, the project uses only what is installed.
+
+    \b
+    Examples:
+      greenline new "a command that renames photos by the date they were taken"
+      greenline new "a URL shortener with a JSON API" --repo short --approve spec,plan --budget 10
+    """
+    from greenline.client.starting import folder_for
+
+    create(folder_for(request, repo), request, flags, as_json)
+
+
+def create(folder: Path, request: str, flags: Flags, as_json: bool) -> NoReturn:
+    """Nothing is written until the request, the folder and the settings have been checked."""
+    from greenline.cli.commands.add import add
+    from greenline.cli.config import load_settings
+    from greenline.cli.running import build
+    from greenline.cli.text import note
+    from greenline.client import starting
+    from greenline.client.requests import project_feature, require_models
+    from greenline.features.feature import LIST_PATH
+    from greenline.features.reading import read_list
+    from greenline.workspace.repository import Repository
+
+    going_on = starting.was_started(folder, request)
+    if not going_on:
+        starting.require_vacant(folder)
+    settings = load_settings(folder, flags)
+    feature = project_feature(request, settings, folder)
+    require_models(feature, settings, folder)
+    if not starting.has_history(folder):
+        starting.start(folder, feature)
+    elif not going_on:  # the user made this repository, so its checkout is theirs
+        add(Repository(folder), request, settings, as_json)
+    note(f"building in {folder}, with the flow `{feature.flow}`")
+    repository = Repository(folder)
+    try:
+        build(repository, read_list(repository.root / LIST_PATH, repository.root), settings, as_json)
+    except typer.Exit as ending:
+        if ending.exit_code in (0, 1) and starting.check_out(folder, settings.branch):
+            note(f"the project is checked out in {folder}")
+        raise
