@@ -21,7 +21,7 @@ _DONE = {"retry": "will start again", "cancel": "cancelled", "approve": "approve
 
 
 @dataclass(frozen=True)
-class Place:
+class Target:
     repo: Path
     branch: str | None
     server: str | None
@@ -56,7 +56,7 @@ class Place:
             yield await remote.desk(batch)
 
     def command(self, name: str) -> str:
-        """Another command for the same place, as the user would type it."""
+        """Another command for the same batch, as the user would type it."""
         flags = {"--repo": None if self.repo == Path() else self.repo, "--branch": self.branch, "--server": self.server}
         return plain(" ".join([f"greenline {name}", *(f"{k} {shlex.quote(str(v))}" for k, v in flags.items() if v)]))
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
 from greenline.errors import Refusal
 
@@ -31,7 +31,7 @@ def command(
       greenline approve F03
       greenline log F03 --waiting > spec.md && $EDITOR spec.md && greenline approve F03 --edit spec.md
     """
-    Place(repo, branch, server, batch).steer(action="approve", features=features or (), edit=edit and _read(edit))
+    Target(repo, branch, server, batch).steer(action="approve", features=features or (), edit=edit and _read(edit))
 
 
 def _read(path: Path) -> str:

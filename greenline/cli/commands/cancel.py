@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
 
 
@@ -28,4 +28,4 @@ def command(
       greenline cancel
       greenline cancel --server http://build:8765
     """
-    Place(repo, branch, server, batch).steer(action="cancel", features=features or ())
+    Target(repo, branch, server, batch).steer(action="cancel", features=features or ())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import AsJson, Branch, Repo, Server
 from greenline.cli.text import note, one_line, plain
 from greenline.errors import Refusal
@@ -41,7 +41,7 @@ def command(
         raise Refusal("the check belongs to the whole project. Leave out the feature, or --check.")
 
     async def read() -> list["Item"]:
-        async with Place(repo, branch, server, batch).desk() as desk:
+        async with Target(repo, branch, server, batch).desk() as desk:
             return await _items(desk, feature, check)
 
     items = asyncio.run(read())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
 from greenline.errors import Refusal
 
@@ -32,6 +32,6 @@ def command(
     """
     if words and comment:
         raise Refusal("there are two comments. Give one, in quotes.")
-    Place(repo, branch, server, batch).steer(
+    Target(repo, branch, server, batch).steer(
         action="reject", features=[feature] if feature else (), comment=comment or words or ""
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
 
 
@@ -23,4 +23,4 @@ def command(
       greenline scale 16
       greenline scale 2 --server http://build:8765
     """
-    Place(repo, branch, server, batch).steer(action="scale", workers=workers)
+    Target(repo, branch, server, batch).steer(action="scale", workers=workers)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import AsJson, Branch, Repo, Server
 from greenline.cli.text import note, one_line, percent, plain
 from greenline.errors import Refusal
@@ -30,26 +30,26 @@ def command(
     """
     import asyncio
 
-    lines, result = asyncio.run(_look(Place(repo, branch, server, batch)))
+    lines, result = asyncio.run(_look(Target(repo, branch, server, batch)))
     if as_json:
         print(json.dumps(result, indent=2))
     else:
         print(*lines, sep="\n", file=sys.stdout)
 
 
-async def _look(place: Place) -> Shown:
+async def _look(target: Target) -> Shown:
     from greenline.client.desk import NoBatch
 
     try:
-        async with place.desk() as desk:
-            return _lines(desk, place), desk.view.summary()
+        async with target.desk() as desk:
+            return _lines(desk, target), desk.view.summary()
     except NoBatch:
-        if place.batch:
+        if target.batch:
             raise
-        return await _before_any_run(place)
+        return await _before_any_run(target)
 
 
-def _lines(desk: "Desk", place: Place) -> list[str]:
+def _lines(desk: "Desk", target: Target) -> list[str]:
     from greenline.cli import summary
 
     view = desk.view
@@ -73,16 +73,16 @@ def _lines(desk: "Desk", place: Place) -> list[str]:
         steps += [("log ID", "see why it is blocked"), ("retry ID", "let it start again")]
     if view.approvals:
         steps += [("log ID --waiting", "see what waits"), ("approve ID", "or `reject`, with a comment")]
-    if place.server:
+    if target.server:
         steps.append(("submit", "follow it, and bring the branch back"))
     elif not (desk.attended or view.ended):
         steps.append(("run", "go on"))
-    width = max((len(place.command(name)) for name, _ in steps), default=0)
-    advice = [f"  {place.command(name):{width}}  # {why}" for name, why in steps]
+    width = max((len(target.command(name)) for name, _ in steps), default=0)
+    advice = [f"  {target.command(name):{width}}  # {why}" for name, why in steps]
     return lines + (["", *remarks] if remarks else []) + (["", "Next:", *advice] if advice else [])
 
 
-async def _before_any_run(place: Place) -> Shown:
+async def _before_any_run(target: Target) -> Shown:
     """The list, with what the branch has on record if it came with a clone."""
     from greenline.cli.config import result_branch
     from greenline.cli.summary import state_of
@@ -92,8 +92,8 @@ async def _before_any_run(place: Place) -> Shown:
     from greenline.models.usage import Usage
     from greenline.workspace.repository import Repository
 
-    repository = Repository(place.repo)
-    branch = result_branch(repository.root, place.branch)
+    repository = Repository(target.repo)
+    branch = result_branch(repository.root, target.branch)
     head = await repository.git.resolve(f"refs/heads/{branch}")
     recorded: tuple[Feature, ...] = ()
     try:
@@ -111,6 +111,6 @@ async def _before_any_run(place: Place) -> Shown:
     width = max((len(one_line(feature.id, 30)) for feature in features), default=0)
     lines = [f"No batch has run for {plain(branch)} here."]
     lines += [f"  {state_of(f):11} {one_line(f.id, 30):{width}}  {one_line(f.title, 80)}" for f in features]
-    lines.append(f"Start one with `{place.command('submit' if place.server else 'run')}`.")
+    lines.append(f"Start one with `{target.command('submit' if target.server else 'run')}`.")
     result = {"branch": branch, "head": head, "features": [f.native() for f in features], "usage": Usage().model_dump()}
     return lines, result

@@ -1,0 +1,129 @@
+"""The Python API: what `submit`, `status`, `log` and the steering commands do with --server."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.view import BatchView
+from greenline.cli.config import load_settings
+from greenline.client import history
+from greenline.client.courier import bring_back, send
+from greenline.client.remote import Remote
+from greenline.client.steering import Order, find_feature
+from greenline.client.wire import BatchInfo, BatchStatus
+from greenline.errors import Refusal, suggestion
+from greenline.features.reading import read_list
+from greenline.settings import Settings
+from greenline.workspace.repository import Repository
+
+__all__ = ["BatchInfo", "BatchStatus", "Client", "Refusal"]
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+
+class Client:
+    """A `greenline serve` at `url`. The token defaults to GREENLINE_TOKEN. Every method may raise `Refusal`.
+
+    >>> client = Client("http://build:8765")
+    >>> batch = client.submit("~/shop", workers=8, check="make test")
+    >>> client.wait(batch.id, "~/shop").exit_code
+    0
+    """
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._url, self._token = url, token
+
+    def submit(self, repo: StrPath = ".", list_file: StrPath | None = None, **settings: Any) -> BatchStatus:
+        """Sends a batch and returns at once. Settings have the names of greenline.toml. A repeat starts nothing."""
+        known = Settings.model_fields
+        if unknown := [name for name in settings if name not in known]:
+            raise Refusal(*(f"there is no setting {name}{suggestion(name, known)}" for name in unknown))
+        repository = Repository(Path(repo).expanduser())
+        chosen = load_settings(repository.root, settings)
+        listed = read_list(Path(list_file).expanduser() if list_file else None, repository.root)
+        return self.status(self._call(lambda remote: send(remote, repository, listed, chosen)).batch)
+
+    def wait(self, batch: str, repo: StrPath = ".", timeout: float | None = None) -> BatchStatus:
+        """Moves the branch in `repo` as work lands, until the batch ends or pauses. May raise TimeoutError."""
+        repository = Repository(Path(repo).expanduser())
+
+        async def follow(remote: Remote) -> None:
+            async with asyncio.timeout(timeout):
+                view = await remote.view(batch)
+                remote.be_patient(lambda text: None)
+                await bring_back(remote, repository, view, _Unwatched())
+
+        self._call(follow)
+        return self.status(batch)
+
+    def batches(self) -> list[BatchInfo]:
+        """Newest first."""
+        return self._call(lambda remote: remote.batches())
+
+    def status(self, batch: str) -> BatchStatus:
+        return self._call(lambda remote: remote.status(batch))
+
+    def log(self, batch: str, feature: str | None = None) -> list[history.Item]:
+        """The batch's course, or one feature's conversations, output and verdicts."""
+
+        async def read(remote: Remote) -> list[history.Item]:
+            view = await remote.view(batch)
+            if feature is None:
+                return await history.course(remote.bus, batch)
+            return await history.story(remote.bus, batch, find_feature(view, feature).id)
+
+        return self._call(read)
+
+    def retry(self, batch: str, *features: str) -> str:
+        """All that are blocked, if none is named. Returns the batch to follow: a new one if this one had ended."""
+        return self._order(batch, Order(action="retry", features=features))
+
+    def cancel(self, batch: str, *features: str) -> None:
+        """The whole batch, if no feature is named."""
+        self._order(batch, Order(action="cancel", features=features))
+
+    def approve(self, batch: str, feature: str, edit: str | None = None) -> None:
+        self._order(batch, Order(action="approve", features=(feature,), edit=edit))
+
+    def reject(self, batch: str, feature: str, comment: str) -> None:
+        self._order(batch, Order(action="reject", features=(feature,), comment=comment))
+
+    def scale(self, batch: str, workers: int) -> None:
+        self._order(batch, Order(action="scale", workers=workers))
+
+    def _order(self, batch: str, order: Order) -> str:
+        return self._call(lambda remote: remote.steer(batch, order)).batch
+
+    def _call(self, act: Callable[[Remote], Awaitable[T]]) -> T:
+        """On a thread of its own, so that it also works where a loop is running, as in a notebook."""
+        result: Future[T] = Future()
+
+        async def connected() -> None:
+            try:
+                async with Remote(self._url, self._token) as remote:
+                    value = await act(remote)
+                result.set_result(value)
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=asyncio.run, args=(connected(),), daemon=True).start()
+        return result.result()
+
+
+class _Unwatched:
+    """Implements `Watcher`."""
+
+    def begin(self, view: BatchView) -> None:
+        pass
+
+    def seen(self, view: BatchView, entry: Entry) -> None:
+        pass
+
+    async def paused(self, view: BatchView, bus: Bus) -> bool:
+        return False

@@ -1,0 +1,80 @@
+"""greenline submit"""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from greenline.cli.locating import Target
+from greenline.cli.options import FLAGS, AsJson, Flags, ListFile, Repo, Server, with_flags
+from greenline.cli.text import note
+from greenline.errors import Refusal
+
+if TYPE_CHECKING:
+    from greenline.bus.view import BatchView
+
+
+@with_flags(*(name for name in FLAGS if name not in ("address", "bus", "metrics_port")))
+def command(
+    flags: Flags,
+    list_file: ListFile = None,
+    server: Server = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return as soon as the service has the batch.")] = False,
+    batch: Annotated[
+        str | None, typer.Option("--batch", metavar="ID", help="Send nothing: follow this batch and bring it back.")
+    ] = None,
+    repo: Repo = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Send a batch to a service, follow it, and bring the branch back. It needs GREENLINE_TOKEN.
+
+    Ctrl-C leaves the batch running. The same command finds it again, and starts nothing twice.
+    Exit codes are those of `run`; with --detach, 0 means that the service has the batch.
+
+    \b
+    Examples:
+      greenline submit --server http://build:8765 --workers 16 --check "make test"
+      greenline submit tasks.md --server http://build:8765 --detach
+    """
+    from greenline.cli.config import load_settings
+    from greenline.cli.running import conclude, interruptible
+    from greenline.cli.watching import Terminal
+    from greenline.client.courier import bring_back, send
+    from greenline.client.remote import Remote
+    from greenline.features.reading import read_list
+    from greenline.workspace.repository import Repository
+
+    if server is None:
+        raise Refusal("no service is named. Pass --server URL, or set GREENLINE_SERVER.")
+    if batch and (list_file or flags or detach):
+        raise Refusal("--batch only follows a batch, so it takes no list, no settings and no --detach.")
+    repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout
+
+    async def sent(remote: Remote) -> str:
+        settings, listed = load_settings(repository.root, flags), read_list(list_file, repository.root)
+        accepted = await send(remote, repository, listed, settings)
+        what = "is already" if accepted.repeated else "is now"
+        note(f"{listed.path} ({len(listed.features)} features) {what} the batch {accepted.batch} at {remote.url}")
+        return accepted.batch
+
+    async def work(terminal: Terminal) -> "BatchView":
+        async with Remote(server) as remote:
+            name = batch or await sent(remote)
+            view = await remote.view(name)
+            if detach:
+                for text in view.notices:
+                    note(text)
+                return view
+            remote.be_patient(note)
+            return await bring_back(remote, repository, view, terminal)
+
+    with Terminal(stream) as terminal:
+        view = interruptible(work(terminal))
+    if not detach:
+        conclude(view, repository.root, as_json)
+    again = Target(repo, None, server, None).command(f"submit --batch {view.id}")
+    print(f"Follow it and bring the branch back with `{again}`.", file=stream)
+    if as_json:
+        print(json.dumps(view.summary() | {"batch": view.id}, indent=2))

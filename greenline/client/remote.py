@@ -1,0 +1,200 @@
+"""A connection to `greenline serve`."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, cast
+from urllib.parse import quote
+
+import httpx2
+import msgpack
+
+from greenline.bus.batch_events import Steered
+from greenline.bus.bus import WAIT_SECONDS, Bus
+from greenline.bus.event import decode
+from greenline.bus.log import Lease, Log, Row, Stored
+from greenline.bus.view import BatchView
+from greenline.client.desk import Desk, NoBatch
+from greenline.client.steering import Order, Receipt
+from greenline.client.wire import (
+    MAX_BLOB_BYTES,
+    TOKEN_VARIABLE,
+    Accepted,
+    BatchInfo,
+    BatchStatus,
+    Handover,
+    usable_token,
+)
+from greenline.errors import Refusal
+from greenline.record import Record
+from greenline.workspace.repository import Repository
+
+_OUTAGE_SECONDS = 900.0
+_GATEWAY_FAULTS = (502, 503, 504)
+
+
+class Missing(Refusal):
+    """The service has no such thing."""
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        address = _address(url)
+        self.url, self._token = str(address).rstrip("/"), usable_token(token)
+        self.bus = Bus(cast(Log, _LogOverHttp(self)))
+        self._on_outage: Callable[[str], None] | None = None
+        self._http = httpx2.AsyncClient(
+            base_url=address,
+            headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
+            timeout=httpx2.Timeout(WAIT_SECONDS * 4, connect=10),
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy gets a local token
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._http.aclose()
+
+    def be_patient(self, tell: Callable[[str], None]) -> None:
+        """From now on, reading waits for a service that is down to come back."""
+        self._on_outage = tell
+
+    async def batches(self, **filters: str | None) -> list[BatchInfo]:
+        """Newest first."""
+        return [BatchInfo.model_validate(each) for each in await self.json("GET", "/api/batches", **filters)]
+
+    async def latest(self, repository: Repository, branch: str) -> str | None:
+        found = await self.batches(repository_key=repository.key, branch=branch)
+        return found[0].id if found else None
+
+    async def only_batch(self, branch: str | None, steering: bool) -> str:
+        """For someone who names no batch and has no repository. An order never goes to a batch by guess."""
+        found = await self.batches(branch=branch)
+        if not found:
+            raise NoBatch(f"{self.url} has no batch yet. Send one with `greenline submit`.")
+        live = [info for info in found if info.phase in ("running", "paused")]
+        if steering and len({(info.repository_key, info.branch) for info in live or found}) > 1:
+            choices = "".join(f"\n{i.id}  {i.phase:9} {i.repository} {i.branch}" for i in (live or found)[:10])
+            raise Refusal(f"{self.url} has several batches. Name one with --batch:{choices}")
+        return (live or found)[0].id
+
+    async def status(self, batch: str) -> BatchStatus:
+        return BatchStatus.model_validate(await self.json("GET", _path(batch)))
+
+    async def view(self, batch: str) -> BatchView:
+        if view := await BatchView.load(self.bus, batch):
+            return view
+        raise Missing(f"{self.url} has no batch {batch}.")
+
+    async def desk(self, batch: str) -> Desk:
+        return Desk(self.bus, await self.view(batch), True, partial(self.steer, batch))
+
+    async def steer(self, batch: str, order: Order) -> Receipt:
+        return Receipt.model_validate(await self.json("POST", f"{_path(batch)}/orders", order))
+
+    async def hand_over(self, handover: Handover) -> Accepted:
+        await self.bus.publish()  # uploads the blobs that the spec names
+        return Accepted.model_validate(await self.json("POST", "/api/batches", handover))
+
+    async def json(self, method: str, path: str, body: Record | None = None, **query: Any) -> Any:
+        response = await self.request(method, path, body, **query)
+        try:
+            return response.json()
+        except ValueError:
+            raise Refusal(f"{self.url} does not answer as `greenline serve` does. Check the address.") from None
+
+    async def request(
+        self, method: str, path: str, body: Record | bytes | None = None, **query: Any
+    ) -> httpx2.Response:
+        kind = "application/json" if isinstance(body, Record) else "application/octet-stream"
+        request = self._http.build_request(
+            method,
+            path,
+            params={name: value for name, value in query.items() if value is not None},
+            content=body.model_dump_json() if isinstance(body, Record) else body,
+            headers={} if body is None else {"Content-Type": kind},
+        )
+        response = await self._send(request)
+        if response.is_success:
+            return response
+        if response.status_code == 401:
+            cause = "refuses this token" if self._token else "needs a token"
+            raise Refusal(f"{self.url} {cause}. Set {TOKEN_VARIABLE} to the one that `greenline serve` has.")
+        try:
+            faults = [str(fault) for fault in response.json()["faults"]]
+        except (ValueError, KeyError, TypeError):
+            raise Refusal(f"{self.url} answered {response.status_code}. Is it a `greenline serve`?") from None
+        raise (Missing if response.status_code == 404 else Refusal)(*faults)
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        down_since = None
+        while True:
+            try:
+                response = await self._http.send(request)
+                if response.status_code not in _GATEWAY_FAULTS:
+                    return response
+                cause = f"HTTP {response.status_code}"
+            except httpx2.RequestError as error:
+                cause = str(error) or type(error).__name__
+            if not self._on_outage or request.method != "GET":
+                raise Refusal(f"{self.url} cannot be reached ({cause}). Is `greenline serve` running there?")
+            if down_since is None:
+                down_since = time.monotonic()
+                self._on_outage(f"lost {self.url}; waiting for it to come back")
+            elif time.monotonic() - down_since > _OUTAGE_SECONDS:
+                raise Refusal(f"{self.url} has not come back ({cause}). When it has, the same command goes on.")
+            await asyncio.sleep(1)
+
+
+class _LogOverHttp:
+    """The part of `Log` that a client has: it reads events and blobs, and adds only blobs and orders."""
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    async def read(
+        self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None, wait: float
+    ) -> tuple[list[Stored], int]:
+        filters = {"after": after, "kind": kinds, "batch": batch, "topic": topic, "wait": wait}
+        response = await self._remote.request("GET", "/api/log", **filters)
+        try:
+            page, cursor = msgpack.unpackb(response.content)
+            return [Stored(*row) for row in page], cursor
+        except (ValueError, TypeError):
+            raise Refusal(f"{self._remote.url} does not answer as `greenline serve` does. Check the address.") from None
+
+    async def blob(self, digest: str) -> bytes | None:
+        try:
+            return (await self._remote.request("GET", f"/api/blobs/{quote(digest, safe='')}")).content
+        except Missing:
+            return None
+
+    async def append(self, rows: Sequence[Row], blobs: Mapping[str, bytes], lease: Lease | None) -> bool:
+        for packed in blobs.values():
+            if len(body := zlib.decompress(packed)) > MAX_BLOB_BYTES:
+                sizes = f"{len(body) >> 20} MB, and a service takes {MAX_BLOB_BYTES >> 20} MB"
+                raise Refusal(f"the repository packs to {sizes}. Submit from a shallow clone.")
+            await self._remote.request("POST", "/api/blobs", body)
+        for row in rows:
+            event = decode(row.kind, row.body)
+            assert isinstance(event, Steered), f"a client cannot publish {row.kind}"
+            asked = event.model_dump(include=set(Order.model_fields))
+            await self._remote.steer(event.batch, Order(features=(event.feature,) if event.feature else (), **asked))
+        return True
+
+
+def _path(batch: str) -> str:
+    return f"/api/batches/{quote(batch, safe='')}"
+
+
+def _address(url: str) -> httpx2.URL:
+    try:
+        address = httpx2.URL(url if "://" in url else f"http://{url}")
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+            return address.copy_with(query=None, fragment=None)
+    except httpx2.InvalidURL:
+        pass
+    raise Refusal(f"{url!r} is not the address of a service. One looks like http://localhost:8765.")

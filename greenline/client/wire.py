@@ -1,0 +1,65 @@
+"""What a service and its clients say to each other."""
+
+import os
+from typing import Literal
+
+from pydantic import Field
+
+from greenline.bus.batch_events import BatchSpec
+from greenline.errors import Refusal
+from greenline.features.feature import Feature
+from greenline.models.usage import Usage
+from greenline.record import Record
+
+TOKEN_VARIABLE = "GREENLINE_TOKEN"
+MAX_JSON_BYTES = 16 * 2**20
+MAX_BLOB_BYTES = 512 * 2**20
+
+Phase = Literal["running", "paused", "finished", "refused", "cancelled"]
+
+
+def usable_token(given: str | None = None) -> str | None:
+    """The given token, or else the environment's."""
+    token = (given or os.environ.get(TOKEN_VARIABLE, "")).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Refusal(f"{TOKEN_VARIABLE} must be one line of ASCII, since it travels in a header.")
+    return token or None
+
+
+class BatchInfo(Record):
+    """A batch in one line."""
+
+    id: str
+    repository: str = Field(description="Its path on the machine that submitted it.")
+    repository_key: str
+    branch: str
+    phase: Phase
+    started: float = Field(description="Seconds since 1970.")
+    passing: int
+    total: int
+
+
+class BatchStatus(BatchInfo):
+    """A batch as it stands. `branch`, `head`, `features` and `usage` are those of `run --json`."""
+
+    head: str | None
+    features: tuple[Feature, ...]
+    usage: Usage
+    exit_code: int | None = Field(description="That of `greenline run`; null while the batch runs.")
+    reason: str = Field(description="Why it is paused or was refused.")
+    waiting: tuple[str, ...] = Field(description="The features that wait for approval.")
+
+
+class Handover(Record):
+    """A prepared batch. The blobs that it names are uploaded first."""
+
+    version: str = Field(description="The client's version of Greenline, which must be the service's.")
+    spec: BatchSpec
+    notices: tuple[str, ...] = ()
+    after: str | None = Field(None, description="The latest batch of this branch when the spec was made.")
+    after_ended: bool = Field(False, description="Whether that batch had ended.")
+
+
+class Accepted(Record):
+    batch: str
+    repeated: bool = Field(False, description="The service already had this submission, and started nothing.")

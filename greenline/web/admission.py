@@ -1,0 +1,136 @@
+"""What a submission may ask of a service. The machine, its keys and its sandbox are the operator's."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+
+from greenline.bus.batch_events import BatchSpec
+from greenline.client.submission import Submission
+from greenline.errors import Refusal, suggestion
+from greenline.features.graph import add_features
+from greenline.flows.routing import route
+from greenline.native.engine import Engine
+from greenline.settings import Settings
+from greenline.workspace.code import Blobs, Code
+
+# A setting that is in none of these groups is guarded, so that a new one is safe until someone decides.
+_PROJECT = {
+    *("workers", "flow", "branch", "check", "setup", "max_fixes", "max_conflicts", "approve", "rules"),
+    *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint"),
+}
+_DEFAULTED = {  # the service's value holds where the submission has none
+    *("base_url", "agent_timeout", "web_search", "max_steps", "max_output", "context_tokens", "temperature"),
+    *("call_timeout", "budget", "max_tokens", "feature_budget", "feature_max_tokens", "prices", "command_timeout"),
+    "outage_timeout",
+}
+_DEVELOPER = {"model", "roles", "agent", "agent_cmd"}  # the service's hold if the submission has none of them
+_SERVICE = {"slots", "address", "bus", "metrics_port", "metrics_host", "share_keys"}
+GUARDED = sorted(set(Settings.model_fields) - _PROJECT - _DEFAULTED - _DEVELOPER - _SERVICE | {"agent"})
+_KEYED = ("base_url", "agent_cmd")  # work without the service's keys unless they are allowed
+
+_STRICTNESS = ("off", "auto", "require")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class Forbidden(Refusal):
+    """The operator has not allowed it."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    own: Settings
+    allowed: frozenset[str]
+
+    @classmethod
+    def of(cls, own: Settings, names: Iterable[str]) -> "Policy":
+        allowed = {word.strip().replace("-", "_") for name in names for word in name.split(",")} - {""}
+        known = sorted({*GUARDED, *_KEYED})
+        for name in sorted(allowed - set(known)):
+            raise Refusal(f"--allow takes {', '.join(known)}; not {name}{suggestion(name, known)}.")
+        return cls(own, frozenset(allowed))
+
+    def admit(self, submission: Submission) -> Submission:
+        """The submission as it will run here. Raises Forbidden."""
+        spec, notices = submission.spec, submission.notices
+        asked, usual = spec.settings, Settings()
+        given = {name for name in Settings.model_fields if getattr(asked, name) != getattr(usual, name)}
+        beyond = [name for name in GUARDED if name in given and self._exceeds(name, getattr(asked, name))]
+        if refused := [name for name in beyond if name not in self.allowed]:
+            raise Forbidden(
+                *(
+                    f"this service does not let a submission set `{name}`. Leave it out, "
+                    f"or have the service started with `--allow {name}`."
+                    for name in refused
+                )
+            )
+        inherited = (_DEFAULTED | set(GUARDED) - {"plugins", "agent"}) - given
+        inherited |= set() if given & _DEVELOPER else _DEVELOPER
+        settings = asked.but(**{name: getattr(self.own, name) for name in inherited})
+        settings = settings.but(**{name: getattr(usual, name) for name in _SERVICE})
+        foreign = self._foreign(asked)
+        if foreign:
+            notices += (
+                f"the service keeps its API keys from this batch's {' and '.join(foreign)}. "
+                f"Its operator can change that with `--allow {','.join(foreign)}`",
+            )
+        settings = settings.but(share_keys=self.own.share_keys and asked.share_keys and not foreign)
+        source = spec.source.but(git_dir=os.devnull)  # all code comes in parcels, and none from this disk
+        return Submission(spec.but(settings=settings, source=source), notices)
+
+    def _exceeds(self, name: str, value: Any) -> bool:
+        own = getattr(self.own, name)
+        if name == "sandbox":
+            return _STRICTNESS.index(value) < _STRICTNESS.index(own)
+        if name == "plugins":  # their code comes with the submission, whatever they are called
+            return True
+        if isinstance(value, tuple):
+            return not set(value) <= set(own)
+        return bool(value > own if name == "memory_mb" else value != own)
+
+    def _foreign(self, asked: Settings) -> list[str]:
+        found = {
+            "base_url": bool(_servers(asked) - _servers(self.own)),
+            "agent_cmd": asked.agent_cmd not in (None, self.own.agent_cmd),
+        }
+        return [name for name in _KEYED if found[name] and name not in self.allowed]
+
+
+def _servers(settings: Settings) -> set[str]:
+    return {url for url in (settings.base_url, *(role.base_url for role in settings.roles.values())) if url}
+
+
+async def require_sound(spec: BatchSpec, blobs: Blobs) -> None:
+    """Refuses a spec that no `greenline submit` would make. Its names become paths, and one conductor serves all."""
+    source = spec.source
+    if not re.fullmatch(r"[0-9a-f]{16}", source.key) or source.object_format not in ("sha1", "sha256"):
+        raise Refusal("the source's key or object format is malformed.")
+    if not all(map(_COMMIT.fullmatch, source.shallow)):
+        raise Refusal("the source's shallow commits are malformed.")
+    if not source.path.startswith("/") or os.path.normpath(source.path) != source.path or "\0" in source.path:
+        raise Refusal("the source's path must be absolute and normal.")
+    await _require_parcel(source.head, [], blobs)
+    if source.branch:
+        await _require_parcel(source.branch, [[source.head.commit, source.head.parcel]], blobs)
+    ids = {feature.id for feature in spec.features}
+    if len(ids) < len(spec.features) or any(need not in ids for f in spec.features for need in f.depends_on):
+        raise Refusal("the features reuse an id, or depend on one that is not among them.")
+    add_features(Engine(), {}, spec.features)
+    for name, flow in spec.flows.items():
+        if not {flow.start, *(edge.to for node in flow.nodes.values() for edge in node.edges)} <= flow.nodes.keys():
+            raise Refusal(f"the flow {name} leads to a node that it does not have.")
+    for feature in spec.features:
+        if (name := route(feature, spec.settings, spec.rules).flow) not in spec.flows:
+            raise Refusal(f"{feature.id} takes the flow {name}, which did not come with the batch.")
+
+
+async def _require_parcel(code: Code, needs: list[list[str | None]], blobs: Blobs) -> None:
+    try:
+        if _COMMIT.fullmatch(code.commit) and code.parcel and msgpack.unpackb(await blobs.get(code.parcel))[0] == needs:
+            return
+    except (KeyError, IndexError, TypeError, ValueError):
+        pass
+    raise Refusal(f"the parcel of the commit {code.commit[:64]} is malformed, or has not been uploaded.")

@@ -1,0 +1,167 @@
+"""Everything that a request may add to the log: batches and orders."""
+
+import asyncio
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ConfigDict, Field
+
+from greenline import __version__
+from greenline.bus.batch_events import BatchSpec
+from greenline.bus.view import BatchView
+from greenline.client.steering import Order, Receipt, steered
+from greenline.client.submission import Submission, prepare, submit
+from greenline.client.wire import Accepted, Handover
+from greenline.errors import Refusal
+from greenline.features.reading import FeatureList, read_list
+from greenline.record import Record
+from greenline.settings import Settings
+from greenline.web.admission import Forbidden, Policy, require_sound
+from greenline.web.batches import Batches
+from greenline.workspace import parcel
+from greenline.workspace.repository import Repository
+
+
+class Stale(Refusal):
+    """The branch's batch is no longer the one that the request had in mind."""
+
+
+class Work(Record):
+    """Work for the service's own repository."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str = Field(description="A request in free text, or the contents of a feature list.")
+    file_name: str | None = Field(
+        None,
+        pattern=r"^[^/\x00]{0,100}[^/.\x00]$",
+        description="The list's name, such as tasks.md; null for a request.",
+    )
+
+
+@dataclass
+class Intake:
+    batches: Batches
+    settings: Settings
+    home: Repository | None  # where work from the page goes
+    policy: Policy | None  # none beside a plain `run`, which has one batch and takes no other
+
+    def __post_init__(self) -> None:
+        self._bus, self._turn = self.batches.bus, asyncio.Lock()
+
+    async def take(self, handover: Handover) -> Accepted:
+        if self.policy is None:
+            raise Forbidden("this is the page of one `greenline run`. Submit to a `greenline serve`.")
+        if handover.version != __version__:
+            raise Refusal(f"this service is Greenline {__version__}, and you have {handover.version}. Use the same.")
+        submission = self.policy.admit(Submission(handover.spec, handover.notices))
+        await require_sound(spec := submission.spec, self._bus)
+        async with self._turn:
+            last = await self._latest(spec.source.key, spec.settings.branch)
+            stale = (last and last.id, bool(last and last.ended)) != (handover.after, handover.after_ended)
+            if last and _request(last.spec) == _request(spec) and (stale or _adds_nothing(spec, last)):
+                return Accepted(batch=last.id, repeated=True)
+            if stale:
+                raise Stale(f"the batch of {spec.settings.branch} changed meanwhile. Submit again.")
+            return await self._start(submission, last)
+
+    async def take_work(self, work: Work) -> Accepted:
+        if self.home is None:
+            raise Refusal("this service has no repository of its own. Start it with --repo, or use `greenline submit`.")
+        async with self._turn:
+            last = await self._latest(self.home.key, self.settings.branch)
+            if self.policy is None and (last is None or last.ended):
+                raise Stale("this run is over. Start another with `greenline run`.")
+            listed = await self._listed(self.home, work, last)
+            travels = bool(self.policy or self.settings.address)
+            submission = await prepare(self.home, listed, self.settings, last, self._bus, travels)
+            if last and _request(last.spec) == _request(submission.spec) and _adds_nothing(submission.spec, last):
+                return Accepted(batch=last.id, repeated=True)
+            return await self._start(submission, last)
+
+    async def order(self, batch: str, order: Order) -> Receipt:
+        async with self._turn:
+            spec = (await self.batches.board(batch)).view.spec
+            view = await self._latest(spec.source.key, spec.settings.branch)
+            assert view
+            if view.id != batch:
+                raise Stale(f"the batch {view.id} has followed {batch} on its branch. Steer that one.")
+            events = steered(view, order)
+            await self._bus.publish(*events)
+            await self.batches.catch_up()
+            if view.ended and self.policy:
+                batch = (await self._start(await self._sequel(view), view)).batch
+            return Receipt(batch=batch, features=tuple(event.feature for event in events if event.feature))
+
+    async def _latest(self, repository_key: str, branch: str) -> BatchView | None:
+        await self.batches.catch_up()
+        board = await self.batches.latest(repository_key, branch)
+        return board.view if board else None
+
+    async def _start(self, submission: Submission, last: BatchView | None) -> Accepted:
+        batch = await submit(self._bus, submission, last)
+        await self.batches.catch_up()
+        return Accepted(batch=batch)
+
+    async def _listed(self, home: Repository, work: Work, last: BatchView | None) -> FeatureList:
+        if work.file_name is None:
+            from greenline.client.requests import request_list
+
+            return await request_list(home, work.text, self.settings, last)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, work.file_name)
+            path.write_text(work.text, "utf-8", errors="replace")
+            try:
+                return await asyncio.to_thread(read_list, path, Path(folder))
+            except Refusal as refusal:
+                raise Refusal(*(fault.replace(f"{folder}/", "") for fault in refusal.faults)) from None
+
+    async def _sequel(self, view: BatchView) -> Submission:
+        """A batch that goes on from an ended one. Its blobs are stored again, to outlive that one's cleaning."""
+        source = view.spec.source.but(branch=view.head or view.spec.source.branch)
+        blobs, seen = _Renewing(self.batches), set[str]()
+
+        async def has(commit: str) -> bool:
+            return commit in seen
+
+        for code in filter(None, (source.head, source.branch)):
+            async for commit, _ in parcel.missing(blobs, code, has):
+                seen.add(commit)
+        for digest in view.spec.attachments.values():
+            await blobs.get(digest)
+        features, carried = tuple(view.features.values()), tuple(view.carried.values())
+        if view.head is None:  # nothing was verified, so the claims still stand as they came
+            features, carried = view.spec.features, view.spec.carried
+        return Submission(view.spec.but(source=source, features=features, carried=carried), ())
+
+
+class _Renewing:
+    """Blobs that are stored again as they are read."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._bus = batches.bus
+
+    def put(self, body: bytes) -> str:
+        return self._bus.put(body)
+
+    async def get(self, digest: str) -> bytes:
+        self.put(body := await self._bus.get(digest))
+        return body
+
+
+def _request(spec: BatchSpec) -> object:
+    """What a spec asks for, without how far the work had come when it was made."""
+    features = [(feature.definition(), feature.priority, feature.estimate) for feature in spec.features]
+    return spec.source.head.commit, features, dict(spec.settings), spec.flows, spec.rules, spec.attachments
+
+
+def _adds_nothing(spec: BatchSpec, last: BatchView) -> bool:
+    """Whether the same request finds nothing to do that `last` is not doing or has not done."""
+    if last.ended is None:
+        return last.paused is None
+    if last.ended.outcome != "finished" or not (spec.source.branch and last.head):
+        return False
+    done = {feature.id for feature in last.features.values() if feature.state == "passing" or feature.unverified}
+    waiting = [f for f in last.features.values() if f.state == "not_started" and f.id not in done]
+    return spec.source.branch.commit == last.head.commit and not any(done.issuperset(f.depends_on) for f in waiting)

@@ -1,0 +1,68 @@
+"""The long-lived service: one log and one fleet for every repository."""
+
+import asyncio
+import contextlib
+import fcntl
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from greenline.client.courier import SharedKeeper
+from greenline.client.local import Fleet
+from greenline.errors import Refusal
+from greenline.web.admission import Policy
+from greenline.web.batches import Batches
+from greenline.web.intake import Intake
+from greenline.web.server import Listener, serving
+from greenline.workspace.git import GitError
+from greenline.workspace.repository import Repository
+
+Tell = Callable[[str], None]
+
+
+async def serve(
+    listener: Listener, state: Path, policy: Policy, home: Repository | None, fleet: Fleet, tell: Tell
+) -> None:
+    """Runs until it is cancelled. The batches that were open when it last stopped go on."""
+    with _only_user_of(state):
+        async with fleet(state / "log.db", policy.own) as bus:
+            batches = Batches(bus)
+            async with serving(listener, Intake(batches, policy.own, home, policy)):
+                tell(f"ready at {listener.url}")
+                await _watch(batches, home, tell)
+
+
+async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
+    """Says when a batch changes its phase, and brings back the branches of the service's own repository."""
+    phases = {info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")}
+    keeper = SharedKeeper(home, batches.bus) if home else None
+    fetched: dict[str, object] = {}
+    while True:
+        cursor, infos = batches.cursor, batches.infos()
+        for info in reversed(infos):
+            if phases.get(info.id) != info.phase:
+                phases[info.id] = info.phase
+                tell(f"batch {info.id} of {info.repository}: {info.phase}, {info.passing} of {info.total} passing")
+        key = home.key if home else None
+        for info in {info.branch: info for info in reversed(infos) if info.repository_key == key}.values():
+            view = (await batches.board(info.id)).view
+            if keeper and fetched.get(info.branch) != (mark := (view.id, view.landings, info.phase)):
+                fetched[info.branch] = mark
+                try:
+                    notices = await keeper.catch_up(view)
+                except (Refusal, GitError, OSError, KeyError) as error:
+                    notices = [f"{info.branch} was not moved: {error}"]
+                for text in notices:
+                    tell(text)
+        await batches.beyond(cursor, 3600)
+        await asyncio.sleep(0.2)  # once for a burst of events
+
+
+@contextlib.contextmanager
+def _only_user_of(state: Path) -> Iterator[None]:
+    state.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with open(state / "lock", "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refusal(f"another service keeps its state in {state}. Stop it, or pass another --state.") from None
+        yield

@@ -1,0 +1,121 @@
+// Keeps what the service has said, and draws the part of it that the address asks for.
+
+import { connectControls } from "./actions.js";
+import { follow } from "./api.js";
+import { byId, h, redraw } from "./dom.js";
+import { baseName } from "./format.js";
+import { drawOverview } from "./overview.js";
+import { Panel } from "./panel.js";
+import { go, link, route } from "./route.js";
+import { batchTable } from "./tables.js";
+
+const CONNECTIONS = {
+  connecting: ["Connecting…"],
+  live: ["Live"],
+  dropped: ["Reconnecting…", "The connection is lost. This is the last known state, and the page catches up by itself."],
+  closed: ["Stopped", "Greenline has stopped. This is how things stood then; the page goes on if it starts again."],
+  refused: ["Not connected"],
+};
+
+let [batches, batch, refusal, panel, followed, stop] = [];
+let [connection, clockSkew, lastHeard] = ["connecting", 0, 0];
+const [cards, spans] = [new Map(), new Map()];
+
+function onEvent(kind, data) {
+  if (kind === "batches") batches = data;
+  if (kind === "batch") {
+    if (data.whole) for (const known of [cards, spans]) known.clear();
+    for (const card of data.features) cards.set(card.id, card);
+    for (const span of data.spans) spans.set(span.task, span);
+    [batch, clockSkew] = [data.batch, data.now - Date.now() / 1000];
+  }
+  connection = kind === "closed" ? "closed" : "live";
+  draw();
+}
+
+function onDrop() {
+  if (connection !== "closed") connection = "dropped";
+  draw();
+}
+
+function onRefused(error) {
+  [connection, refusal] = ["refused", error];
+  draw();
+}
+
+function draw() {
+  // The latest batch is pinned in the address, so that someone else's submission does not take the page away.
+  if (!route().batch && route().view !== "batches" && batches?.length) history.replaceState(null, "", link({ batch: batches[0].id }));
+  const { batch: wanted, view, feature, tab } = route();
+  if (!stop || wanted !== followed) {
+    stop?.();
+    [followed, batch, refusal] = [wanted, undefined, undefined];
+    stop = follow(wanted, { onEvent, onDrop, onRefused });
+  }
+  const [word, outage] = CONNECTIONS[connection];
+  redraw(byId("connection"), word, () => h("span", { class: connection }, word));
+  redraw(byId("outage"), outage ?? "", () => outage);
+  byId("outage").hidden = !outage;
+
+  const listing = view === "batches" && batches?.length;
+  const shown = refusal ? "message" : listing ? "batches" : batch ? "batch" : "message";
+  for (const id of ["message", "batches", "batch"]) byId(id).hidden = id !== shown;
+  drawPanel(shown === "batch" && batch.order.includes(feature) ? cards.get(feature) : undefined, tab);
+  document.title = shown === "batch" ? `${batch.passing}/${batch.total} ${baseName(batch.repository)} · Greenline` : "Greenline";
+  if (connection === "live") lastHeard = Date.now() / 1000 + clockSkew;
+  if (shown === "batches") redraw(byId("batches"), batches, () => batchTable(batches));
+  else if (shown === "message") redraw(byId("message"), [refusal?.message, batches?.length], message);
+  else drawOverview(batch, batch.order.map((id) => cards.get(id)), [...spans.values()], batch.ended ?? lastHeard);
+}
+
+function drawPanel(card, tab) {
+  const element = byId("panel");
+  element.hidden = !card;
+  if (card && (panel?.id !== card.id || panel.batch !== batch.id)) {
+    panel = new Panel(element, batch.id, card.id);
+    element.focus({ preventScroll: true });
+  } else if (!card && panel) {
+    const opener = `[data-key="${CSS.escape(panel.id)}"]`;
+    queueMicrotask(() => byId("view").querySelector(opener)?.focus()); // once the view has been drawn again
+    panel = undefined;
+  }
+  panel?.show(card, batch.ended == null, tab);
+}
+
+function message() {
+  if (refusal?.status === 401) {
+    const token = h("input", { name: "token", type: "password", "aria-label": "Token", required: true });
+    const form = h("form", { action: "/", class: "buttons" }, token, h("button", { class: "primary" }, "Sign in"));
+    return [h("h1", {}, "Sign in again"), h("p", {}, "The service has another token now."), form];
+  }
+  if (refusal) return [h("h1", {}, "This cannot be shown"), h("p", {}, refusal.message), h("a", { href: "#view=batches" }, "See all batches")];
+  if (batches?.length !== 0) return h("p", {}, "Loading…");
+  return [
+    h("h1", {}, "No batch yet"),
+    h("p", {}, "Choose New work, or send a list from any repository:"),
+    h("pre", {}, `greenline submit --server ${location.origin}`),
+  ];
+}
+
+function setTheme(chosen) {
+  const dark = (chosen ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light")) === "dark";
+  if (chosen) localStorage.setItem("theme", (document.documentElement.style.colorScheme = chosen));
+  byId("theme").textContent = dark ? "Light" : "Dark";
+  byId("theme").onclick = () => setTheme(dark ? "light" : "dark");
+}
+
+addEventListener("keydown", (event) => {
+  if (event.target.closest("input, textarea, dialog") || event.ctrlKey || event.metaKey) return;
+  if (event.key === "Escape" && panel) go({ feature: null, tab: null });
+  if (event.key === "/") {
+    event.preventDefault();
+    byId("find").focus();
+  }
+});
+addEventListener("hashchange", draw);
+addEventListener("resize", draw);
+byId("find").oninput = draw;
+setInterval(() => document.hidden || draw(), 1000);
+setTheme(localStorage.getItem("theme"));
+connectControls(() => batch.id);
+draw();

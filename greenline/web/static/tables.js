@@ -1,0 +1,42 @@
+// The features of a batch, and the batches of the service, as tables.
+
+import { h, nothing, table } from "./dom.js";
+import { baseName, cacheShare, count, date, dollars, duration, percent, pill, stateOf, tokens } from "./format.js";
+import { link, linkToBatch } from "./route.js";
+
+export function featureTable(cards, now) {
+  if (!cards.length) return nothing("No feature matches.");
+  const figures = ({ attempt, started, ended, usage }) =>
+    started == null
+      ? Array(5).fill("")
+      : [attempt || "", duration((ended ?? now) - started), count(tokens(usage)), percent(cacheShare(usage)), dollars(usage.cost_usd)];
+  return table(
+    ["Feature", "Behaviour", "State", "Step", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
+    cards.map((card) => [
+      h("a", { href: link({ feature: card.id }), "data-key": card.id }, card.id),
+      h("span", { class: "clipped" }, card.title),
+      pill(stateOf(card)),
+      card.nodes.join(", "),
+      ...figures(card),
+    ]),
+  );
+}
+
+/** A finished batch is green only if all of it passes. */
+export function phasePill({ phase, passing, total }) {
+  const colours = { running: "active", paused: "waiting", refused: "blocked", finished: passing === total && "passing" };
+  return pill(colours[phase] || "not_started", phase);
+}
+
+export function batchTable(batches) {
+  const rows = batches.map((batch) => [
+    h("a", { href: linkToBatch(batch.id), "data-key": batch.id }, batch.id),
+    h("span", { title: batch.repository }, baseName(batch.repository)),
+    h("code", {}, batch.branch),
+    phasePill(batch),
+    `${batch.passing} of ${batch.total}`,
+    date(batch.started),
+  ]);
+  const headings = ["Batch", "Repository", "Branch", "State", "#Passing", "#Started"];
+  return [h("h1", {}, "Batches"), h("div", { class: "card" }, table(headings, rows))];
+}

@@ -1,0 +1,109 @@
+"""Who gets in, and what a submission may ask."""
+
+import socket
+
+import pytest
+
+from greenline import Refusal, __version__
+from greenline.client.remote import Remote
+from greenline.client.wire import MAX_BLOB_BYTES, MAX_JSON_BYTES
+from tests.project import TOUCH, makes
+from tests.web.served import TOKEN
+
+
+def test_every_route_but_health_and_metrics_needs_the_token(service):
+    described = service.start().request("GET", "/openapi.json").json()["paths"]
+    routes = [(method, path) for path, methods in described.items() for method in methods]
+    assert ("post", "/api/batches") in routes
+    for method, path in [*routes, ("get", "/"), ("get", "/openapi.json"), ("get", "/static/main.js"), ("get", "/x")]:
+        is_open = path in ("/health", "/metrics")
+        assert ("security" not in described.get(path, {}).get(method, {"security": 1})) == is_open
+        for token in (None, TOKEN[:-1]):
+            assert service.request(method, path, token=token).status_code == (200 if is_open else 401), path
+
+
+def test_the_pages_cookie_opens_its_files_and_no_route_of_the_api(service):
+    signed_in = service.start().request("GET", f"/?token={TOKEN}", token=None)
+    cookie = {"Cookie": signed_in.headers["set-cookie"].partition(";")[0]}
+    assert TOKEN not in cookie["Cookie"]
+    assert "default-src 'none'" in signed_in.headers["content-security-policy"]
+    for path, status in [("/", 200), ("/static/main.js", 200), ("/api/batches", 401), (f"/api/log?token={TOKEN}", 401)]:
+        assert service.request("GET", path, cookie, token=None).status_code == status
+
+
+def test_a_foreign_host_or_origin_is_refused_even_with_the_token(service):
+    service.start(names=["build"])
+    for headers, status in [
+        ({"Host": "other.example"}, 403),
+        ({"Host": "localhost.other.example"}, 403),
+        ({"Origin": "http://other.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": service.url}, 200),
+        ({"Host": "Build:80", "Origin": "https://build:80"}, 200),
+        ({"Host": "[::1]:80"}, 200),
+    ]:
+        assert service.request("GET", "/api/batches", headers).status_code == status, headers
+
+
+@pytest.mark.parametrize(("path", "limit"), [("/api/batches", MAX_JSON_BYTES), ("/api/blobs", MAX_BLOB_BYTES)])
+def test_an_oversize_body_is_refused_before_any_of_it_is_sent(service, path, limit):
+    with socket.create_connection(("127.0.0.1", service.start().port)) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+        connection.sendall(f"{head}Content-Length: {limit + 1}\r\n\r\n".encode())
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_bad_bodies_are_refused_with_their_faults(service):
+    service.start()
+    json = {"Content-Type": "application/json"}
+    endless = (b" " * 2**20 for _ in range(17))
+    for body, status in [(endless, 413), (b"{", 422), (b"[]", 422), (b"\xff", 400), (b"[" * 100_000, 400)]:
+        response = service.request("POST", "/api/batches", json, content=body)
+        assert response.status_code == status
+        assert response.json()["faults"]
+    assert service.request("POST", "/api/batches/none/orders", json={"action": "cancel"}).status_code == 404
+
+
+def test_a_spec_that_names_the_services_own_disk_or_would_stop_the_conductor_is_refused(service, project, monkeypatch):
+    service.start()
+    sent, hand_over = [], Remote.hand_over
+    monkeypatch.setattr(Remote, "hand_over", lambda remote, body: sent.append(body) or hand_over(remote, body))
+    batch = service.client.submit(project.commit(features=[makes("A")]).root, agent_cmd=TOUCH)
+    spec = sent[0].spec.but(settings=sent[0].spec.settings.but(branch="other"))
+    source, (feature,) = spec.source, spec.features
+    for changes in [
+        {"source": source.but(key="../outside")},
+        {"source": source.but(head=source.head.but(parcel=None))},
+        {"source": source.but(head=source.head.but(parcel="0" * 64))},
+        {"features": (feature, feature)},
+        {"features": (feature.but(depends_on=("A",)),)},
+        {"features": (feature.but(flow="absent"),)},
+        {"flows": {}},
+        {"flows": {name: flow.but(start="absent") for name, flow in spec.flows.items()}},
+    ]:
+        body = {"version": __version__, "spec": spec.but(**changes).model_dump(mode="json")}
+        assert service.request("POST", "/api/batches", json=body).status_code == 400, changes
+    older = service.request("POST", "/api/batches", json={"version": "0.0.1", "spec": spec.model_dump(mode="json")})
+    assert "0.0.1" in older.json()["faults"][0]
+    assert service.client.wait(batch.id, project.root).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"sandbox": "off"},
+        {"network": True},
+        {"pass_env": ["OPENAI_API_KEY"]},
+        {"forward_ports": [5432]},
+        {"memory_mb": 10**6},
+    ],
+)
+def test_a_submission_weakens_the_sandbox_only_if_the_operator_allows_it(service, project, asked):
+    (name,) = asked
+    project.commit(features=[makes("A")])
+    with pytest.raises(Refusal, match=f"--allow {name}"):
+        service.start(sandbox="auto").client.submit(project.root, agent_cmd=TOUCH, **asked)
+    assert service.client.batches() == []
+    service.stop()
+    assert service.start(allow=[name]).client.submit(project.root, agent_cmd=TOUCH, **asked).total == 1
