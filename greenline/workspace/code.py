@@ -23,6 +23,9 @@ class Source(Record):
     shallow: tuple[str, ...] = ()
     object_format: str = "sha1"
     author: tuple[str, str] = ("Greenline", "greenline@localhost")
+    lent: tuple[str, ...] = ()  # untracked folders of dependencies and tools, which workspaces may use
+    submodules: tuple[str, ...] = ()
+    lfs: bool = False
 
 
 class Blobs(Protocol):

@@ -5,6 +5,20 @@ import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
+
+
+# What a git hook inherits. They would point git at another repository.
+REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+)
 
 
 class GitError(Exception):
@@ -17,19 +31,28 @@ class Git:
     def __init__(self, git_dir: Path, isolated: bool) -> None:
         self.git_dir = git_dir
         self._env = clean_environment() | {"GIT_DIR": str(git_dir), "GIT_LITERAL_PATHSPECS": "1"}
+        self._options = ["-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
         if isolated:
-            self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+            self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+            self._options += ["-c", f"core.excludesFile={os.devnull}", "-c", f"core.attributesFile={os.devnull}"]
 
     async def run(
-        self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}, ok: tuple[int, ...] | None = (0,)
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        env: Mapping[str, str] = {},
+        ok: tuple[int, ...] | None = (0,),
     ) -> subprocess.CompletedProcess[bytes]:
         """Raises GitError unless the exit code is in `ok`. A cancelled call still lets git finish its write."""
         running = asyncio.get_running_loop().run_in_executor(
             None,
             lambda: subprocess.run(
-                ["git", "-c", f"core.hooksPath={os.devnull}", *args],
-                input=stdin,
-                capture_output=True,
+                ["git", *self._options, *args],
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
+                stdout=stdout or subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 cwd=env.get("GIT_WORK_TREE", "/"),
                 env={**self._env, **env},
                 start_new_session=True,  # out of Ctrl-C's way
@@ -59,9 +82,11 @@ class Git:
     async def is_ancestor(self, old: str, new: str) -> bool:
         return (await self.run("merge-base", "--is-ancestor", old, new, ok=(0, 1))).returncode == 0
 
-    async def pack(self, commit: str, *without: str) -> bytes:
+    async def pack(self, commit: str, *without: str, into: IO[bytes] | None = None) -> bytes:
+        """What a partial clone has never fetched is left out."""
         revisions = "".join([f"{commit}\n", *(f"^{known}\n" for known in without)])
-        return (await self.run("pack-objects", "--revs", "--stdout", "--quiet", stdin=revisions.encode())).stdout
+        arguments = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor")
+        return (await self.run("pack-objects", *arguments, stdin=revisions.encode(), stdout=into)).stdout
 
     async def unpack(self, pack: bytes) -> None:
         few = int.from_bytes(pack[8:12], "big") < 500
@@ -69,7 +94,7 @@ class Git:
 
 
 def clean_environment() -> dict[str, str]:
-    """Without the variables that a git hook inherits, which would point git at another repository."""
+    """Without git's own variables, but for those that say where its settings and programs are."""
     kept = (
         "GIT_CONFIG_GLOBAL",
         "GIT_CONFIG_SYSTEM",

@@ -1,24 +1,38 @@
-"""Runs one program with a time limit, and keeps the head and tail of what it prints."""
+"""Runs one program within limits of time and memory, and keeps the head and tail of what it prints."""
 
 import asyncio
 import contextlib
+import errno
 import os
-import signal
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from greenline.record import Record
+from greenline.workspace import guard, memory
 
 KEPT_BYTES = 256_000
 TIMED_OUT = 124
+CANNOT_RUN = 126
+OUT_OF_MEMORY = 137
+_GRACE_SECONDS = 5
 
 
 class Exit(Record):
     code: int
     output: str
     seconds: float
+
+
+class Launch(NamedTuple):
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    contained: bool  # its first child is the root of a process namespace, so it needs no guard
+    fds: Sequence[int] = ()
 
 
 def clip(text: str, limit: int) -> str:
@@ -54,39 +68,67 @@ class _Collector(asyncio.SubprocessProtocol):
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-async def run_process(
-    argv: Sequence[str],
-    cwd: Path,
-    env: Mapping[str, str],
-    timeout: float,
-    stdin: str = "",
-    keep: int = KEPT_BYTES,
-) -> Exit:
-    """The program's process group is gone when this returns, or is cancelled."""
-    start, note = time.monotonic(), ""
-    with tempfile.TemporaryFile() as feed:
+async def run_process(launch: Launch, stdin: str, seconds: float, memory_mb: int, keep: int) -> Exit:
+    """Every process that the program started is gone when this returns or is cancelled, or if this process dies."""
+    start, output = time.monotonic(), _Collector(keep)
+    watched, held = os.pipe()
+    with open(watched, "rb", 0), open(held, "wb", 0) as lifeline, tempfile.TemporaryFile() as feed:
         feed.write(stdin.encode(errors="replace"))
         feed.seek(0)
-        transport, output = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Collector(keep),
-            *argv,
-            cwd=cwd,
-            env=env,
-            stdin=feed,
-            stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,
-        )
-    try:
-        await asyncio.wait_for(output.exited.wait(), timeout)
-    except TimeoutError:
-        note = f"\n[stopped at the time limit of {timeout:g} s]"
-    finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
-        await output.exited.wait()
-        with contextlib.suppress(TimeoutError):  # a child that left the group may hold the pipe open
-            await asyncio.wait_for(output.closed.wait(), 2)
-        transport.close()
-    code = TIMED_OUT if note else transport.get_returncode()
+        guarded = () if launch.contained else (sys.executable, "-I", "-S", guard.__file__, str(watched))
+        try:
+            transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: output,
+                *guarded,
+                *launch.argv,
+                cwd=launch.cwd,
+                env=launch.env,
+                stdin=feed,
+                stderr=asyncio.subprocess.STDOUT,
+                pass_fds=launch.fds if launch.contained else (watched,),
+                start_new_session=True,
+            )
+        except (ValueError, OSError) as error:  # a NUL in the command, or more of it than the kernel takes
+            if isinstance(error, OSError) and error.errno != errno.E2BIG:
+                raise
+            return Exit(code=CANNOT_RUN, output=f"the command cannot be started: {error}", seconds=0)
+        try:
+            stopped = await _watch(transport.get_pid(), output, seconds, memory_mb)
+        finally:
+            lifeline.close()
+            await _end(transport, output, launch.contained)
+    code, note = stopped or (transport.get_returncode(), "")
     assert code is not None
     return Exit(code=code, output=output.text() + note, seconds=time.monotonic() - start)
+
+
+async def _watch(pid: int, output: _Collector, seconds: float, memory_mb: int) -> tuple[int, str] | None:
+    """Waits for the program's end. If a limit comes first, returns the exit code and the note that say so."""
+    exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(memory.exceeded(pid, memory_mb))
+    try:
+        done, _ = await asyncio.wait([exited, full], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        exited.cancel()
+        full.cancel()
+    if exited in done:
+        return None
+    if full in done:
+        full.result()
+        return OUT_OF_MEMORY, f"\n[stopped at the memory limit of {memory_mb} MB]"
+    return TIMED_OUT, f"\n[stopped at the time limit of {seconds:g} s]"
+
+
+async def _end(transport: asyncio.SubprocessTransport, output: _Collector, contained: bool) -> None:
+    """Bubblewrap and the guard each exit after the last process below them, so they are not killed first."""
+    pid = transport.get_pid()
+    try:
+        if contained and not output.exited.is_set():
+            guard.kill(*guard.descendants(pid)[:1] or [pid])
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE_SECONDS):
+                await output.exited.wait()
+                await output.closed.wait()
+    finally:
+        if not output.exited.is_set():
+            guard.kill(*guard.descendants(pid), pid)
+        transport.close()

@@ -1,5 +1,6 @@
 """The user's repository. Greenline adds objects and its own refs to it, and touches nothing else."""
 
+import asyncio
 import hashlib
 import os
 import subprocess
@@ -10,6 +11,7 @@ from greenline.errors import Refusal
 from greenline.workspace import parcel
 from greenline.workspace.code import Blobs, Code, Source
 from greenline.workspace.git import Git, clean_environment
+from greenline.workspace.toolchains import is_dependency_folder
 
 _OLDEST_GIT = (2, 38)  # the first with merge-tree --write-tree
 
@@ -42,6 +44,7 @@ class Repository:
         shallow = self.git_dir / "shallow"
         edges = tuple(shallow.read_text().split()) if shallow.exists() else ()
         identity = repr((os.uname().nodename, str(self.git_dir), edges)).encode()
+        lent, submodules, lfs = await asyncio.gather(self._lent(), self._submodules(head), self._uses_lfs(head))
         return Source(
             path=str(self.root),
             git_dir=str(self.git_dir),
@@ -54,7 +57,28 @@ class Repository:
                 await self._config("user.name", "Greenline"),
                 await self._config("user.email", "greenline@localhost"),
             ),
+            lent=lent,
+            submodules=tuple(submodules),
+            lfs=lfs,
         )
+
+    async def _lent(self) -> tuple[str, ...]:
+        """The untracked folders that hold dependencies, or programs on the PATH."""
+        rows = await self.git("ls-files", "-oz", "--directory", env={"GIT_WORK_TREE": str(self.root)})
+        on_path = [Path(entry) for entry in os.get_exec_path()]
+
+        def wanted(folder: Path) -> bool:
+            return is_dependency_folder(folder) or any(entry.is_relative_to(folder) for entry in on_path)
+
+        return tuple(name.removesuffix("/") for name in rows.split("\0") if name and wanted(self.root / name))
+
+    async def _submodules(self, commit: str) -> list[str]:
+        rows = (await self.git("ls-tree", "-rdz", commit)).split("\0")
+        return [row.partition("\t")[2] for row in rows if row.startswith("160000")]
+
+    async def _uses_lfs(self, commit: str) -> bool:
+        search = ("grep", "-qE", "^[^#]*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+        return (await self.git.run(*search, env={"GIT_LITERAL_PATHSPECS": "0"}, ok=None)).returncode == 0
 
     async def _config(self, name: str, default: str) -> str:
         return await self.git("config", "--default", "", "--get", name) or default

@@ -1,19 +1,18 @@
-"""Confines a command with bubblewrap, where that works."""
+"""Whether bubblewrap can confine commands here, and what a command may ask of it."""
 
-import os
-import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from greenline.errors import Refusal
 from greenline.settings import Settings
+from greenline.workspace.folders import remove
 
-_SECRET = re.compile(r"API_?KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|^RAY_|^GREENLINE_|^SSH_AUTH_SOCK$", re.I)
-_BASE = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/")
-_OWN = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp")
+ISOLATE = ("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
+DEVICES = ("--dev", "/dev", "--proc", "/proc")
 
 
 @dataclass(frozen=True)
@@ -23,47 +22,64 @@ class Access:
     network: bool = False
     setup: bool = False  # it may install dependencies
     program: bool = False  # an outside coding program, which keeps its credentials
-    env: tuple[str, ...] = ()  # with `program`: the secret variables that it needs; empty for all
+    env: tuple[str, ...] = ()  # with `program`: globs of the secret variables that it needs; empty for all
     folders: tuple[str, ...] = ()  # with `program`: its own folders and files, which it may write to
 
 
-@cache
+def bubblewrap() -> str | None:
+    return shutil.which("bwrap")
+
+
 def why_unavailable() -> str | None:
     """None if bubblewrap works here."""
-    if not shutil.which("bwrap"):
+    if not (program := bubblewrap()):
         return "bubblewrap is not installed"
-    trial = subprocess.run(["bwrap", *_BASE, *_OWN, "true"], capture_output=True, text=True)
-    return f"bubblewrap cannot start ({trial.stderr.strip()})" if trial.returncode else None
+    return (fault := _trial(program)) and f"bubblewrap cannot start ({fault})"
+
+
+def why_unconfined(settings: Settings) -> str | None:
+    """None if commands run in the sandbox. Raises Refusal if they must and cannot."""
+    if settings.sandbox == "off":
+        return "the setting sandbox is `off`"
+    if (why := why_unavailable()) and settings.sandbox == "require":
+        raise Refusal(
+            f"the setting sandbox is `require`, and {why}. "
+            "Install bubblewrap and allow user namespaces, or set sandbox to `auto`."
+        )
+    return why
 
 
 def confines(settings: Settings) -> bool:
-    return settings.sandbox != "off" and why_unavailable() is None
+    return why_unconfined(settings) is None
 
 
-def environment(settings: Settings, access: Access) -> dict[str, str]:
-    """The user's environment without its secrets."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if access.program or name in settings.pass_env or not _SECRET.search(name)
-    }
+def can_layer(folder: Path) -> bool:
+    """Whether `folder` can be shown with a layer that takes its changes.
+
+    That needs bubblewrap 0.11 and Linux 5.11, and no mount point below the folder.
+    """
+    program = bubblewrap()
+    return program is not None and not _trial(program, "--overlay-src", str(folder), "--tmp-overlay", str(folder))
 
 
-def wrap(
-    workspace: Path,
-    at: str,
-    readable: Sequence[Path],
-    writable: Sequence[Path],
-    settings: Settings,
-    access: Access,
-) -> list[str]:
-    """The words that go before a command, so that it sees `workspace` at the path `at`."""
-    words = ["bwrap", *_BASE, *_OWN]
-    if access.network or settings.network:
-        words.append("--share-net")
-    tools = [Path(entry).parent for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/tmp/")]
-    for folder in [*(tool for tool in tools if tool != Path("/tmp")), *readable]:
-        words += ["--ro-bind-try", str(folder), str(folder)]
-    for folder in [*writable, *(Path(name).expanduser() for name in (*settings.caches, *access.folders))]:
-        words += ["--bind-try", str(folder), str(folder)]
-    return [*words, "--bind", str(workspace), at, "--chdir", at]
+@cache
+def can_keep_layer(folder: Path, place: Path) -> bool:
+    """Whether such a layer can also be kept on the disk of `place`."""
+    program, trial = bubblewrap(), Path(tempfile.mkdtemp(dir=place))
+    try:
+        halves = [tempfile.mkdtemp(dir=trial) for _ in ("upper", "work")]
+        return program is not None and not _trial(program, "--overlay-src", str(folder), "--overlay", *halves, "/tmp")
+    finally:
+        remove(trial)
+
+
+@cache
+def _trial(program: str, *mounts: str) -> str | None:
+    """Bubblewrap's complaint, if it has one."""
+    argv = [program, *ISOLATE, "--ro-bind", "/", "/", *DEVICES, *mounts, "/bin/sh", "-c", ""]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env={})
+    except OSError as error:
+        return error.strerror
+    said = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("bwrap: ")
+    return (said or f"exit {done.returncode}") if done.returncode else None

@@ -1,10 +1,12 @@
 """A node's own copy of a repository's objects. It is a cache: the bus can fill it again."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from greenline.workspace.code import Blobs, Code, Source
 from greenline.workspace.git import Git
 
 # Never part of a candidate, whatever the project's own .gitignore says.
-_EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .venv node_modules .DS_Store"
+_EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
 _FIXED_DATE = {"GIT_AUTHOR_DATE": "@1000000000 +0000", "GIT_COMMITTER_DATE": "@1000000000 +0000"}
 
 
@@ -38,10 +40,19 @@ def cache_root() -> Path:
     return Path(os.environ.get("GREENLINE_CACHE_DIR") or Path(base) / "greenline").resolve()
 
 
+@cache
+def _boot() -> str:
+    """Nothing in the cache is flushed to disk, so none of it is trusted after the machine has been down."""
+    with contextlib.suppress(OSError):
+        return "-" + Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+    return ""
+
+
 class Store:
     def __init__(self, source: Source, blobs: Blobs) -> None:
         self.source, self.blobs = source, blobs
-        self.root = cache_root() / source.key
+        self.root = cache_root() / f"{source.key}{_boot()}"
+        self.workspaces = self.root / "workspaces"
         self.git = Git(self.root / "store.git", isolated=True)
         self._whole = self.git.git_dir / "whole"  # one empty file for each commit that has all its objects
         self._fetching = asyncio.Lock()
@@ -52,9 +63,10 @@ class Store:
         async with self._fetching:
             if not self._whole.exists():
                 await self._create()
+            os.utime(self.git.git_dir)  # for cleaning
             for code in filter(None, codes):
                 async for commit, pack in parcel.missing(self.blobs, code, self._has):
-                    await self.git.unpack(pack or await self._pack_from_user(commit))
+                    await (self.git.unpack(pack) if pack else self._copy_from_user(commit))
                     (self._whole / commit).touch()
 
     async def _has(self, commit: str) -> bool:
@@ -76,11 +88,16 @@ class Store:
         except OSError:  # another process was first
             shutil.rmtree(draft)
 
-    async def _pack_from_user(self, commit: str) -> bytes:
+    async def _copy_from_user(self, commit: str) -> None:
+        """Through a file, as a whole history may not fit in memory."""
         user, seen = Git(Path(self.source.git_dir), isolated=False), self.git.git_dir / "seen"
-        known = [name for name in os.listdir(seen) if await self._has(name) and await user.resolve(name)]
+        asked = "".join(f"{name}\n" for name in os.listdir(seen)).encode()
+        rows = (await user("cat-file", "--batch-check", stdin=asked)).splitlines() if asked else []
+        with tempfile.TemporaryFile(dir=self.root) as pack:
+            await user.pack(commit, *(row.split()[0] for row in rows if " commit " in row), into=pack)
+            pack.seek(0)
+            await self.git.run("index-pack", "--stdin", stdin=pack)
         (seen / commit).touch()
-        return await user.pack(commit, *known)
 
     async def ship(self, commit: str, *needs: Code) -> Code:
         """Names a commit made here, so that other nodes can fetch it."""
@@ -100,7 +117,7 @@ class Store:
         text = message.replace("\0", "").encode(errors="replace")
         arguments = [word for parent in parents for word in ("-p", parent)]
         commit = await self.git("commit-tree", tree, *arguments, stdin=text, env=env | ({} if dated else _FIXED_DATE))
-        self._trees[commit] = tree
+        self._trees[commit] = self._trees[tree] = tree
         return commit
 
     async def work(self, tree: str, base: Code) -> Code:

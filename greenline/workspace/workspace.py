@@ -1,106 +1,105 @@
-"""A folder in which one agent or one trial works.
+"""A folder in which one agent or one trial works."""
 
-Its `.git` is for the commands that run in it. Greenline's own git never reads that folder, so nothing
-planted there runs outside the sandbox.
-"""
-
+import asyncio
 import contextlib
 import fcntl
-import hashlib
 import itertools
-import json
-import re
-import shutil
-from collections.abc import AsyncIterator, Mapping
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
 from greenline.settings import Settings
-from greenline.workspace import sandbox
+from greenline.workspace import environment, imports, sandbox
 from greenline.workspace.code import Code
+from greenline.workspace.folders import remove, renew
 from greenline.workspace.git import GitError
-from greenline.workspace.process import KEPT_BYTES, Exit, run_process
+from greenline.workspace.layout import Layout
+from greenline.workspace.place import Place
+from greenline.workspace.ports import forwarding
+from greenline.workspace.process import KEPT_BYTES, Exit, Launch, clip, run_process
 from greenline.workspace.sandbox import Access
 from greenline.workspace.store import Store
+from greenline.workspace.supplies import Supplies
+from greenline.workspace.tree import Tree
 
-_MANIFEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements.*\.txt|package\.json|.*[.-]lock.*)$")
+_BASH = ("bash", "-o", "pipefail", "-c")
 
 
 class Workspace:
-    def __init__(self, store: Store, settings: Settings, home: Path, slot: int) -> None:
+    def __init__(self, store: Store, settings: Settings, place: Place, slot: int) -> None:
         self.store, self.settings, self.slot = store, settings, slot
-        self.path = home / "tree"
-        self.scratch = home / "scratch"  # emptied by `checkout`; writable, and at this same path, for commands
-        self._index, self._prepared = home / "index", home / "prepared.json"
-        self._env = {"GIT_WORK_TREE": str(self.path), "GIT_INDEX_FILE": str(self._index)}
+        self.path = place.tree
+        self.scratch = place.scratch  # emptied by `checkout`; writable, and at this same path, for commands
+        self._place, self._confined = place, sandbox.confines(settings)
+        self._tree = Tree(store, place.tree, place.folder / "index")
+        self._supplies = Supplies(place, store.source, settings)
+        self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
+        self._setup_key: str | None = None  # of the last set-up, whether or not it failed
+        self._setup_due = False
+        self._import_roots: tuple[str, ...] = ()
 
     @property
     def seen_at(self) -> str:
         """The workspace's path as its commands see it."""
-        return self.store.source.path if sandbox.confines(self.settings) else str(self.path)
+        return self.store.source.path if self._confined else str(self.path)
 
     async def checkout(self, commit: str, head: str | None = None) -> Exit | None:
-        """Leaves exactly the commit's files and what `setup` made. Returns the failure of `setup`, if any.
+        """Leaves exactly the commit's files and the supplies. Returns the failure of `setup`, if any.
 
         To git inside the workspace, `head` is the last commit, and the difference is staged.
         """
-        for folder in (self.path / ".git", self.scratch):
-            shutil.rmtree(folder, ignore_errors=True)
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.scratch.mkdir(exist_ok=True)
-        self._index.with_suffix(".lock").unlink(missing_ok=True)
-        await self.store.git("read-tree", "--reset", "-u", commit, env=self._env)
-        wanted = await self._setup_key(commit)
-        key, made = json.loads(self._prepared.read_text()) if self._prepared.exists() else (None, [])
-        kept = [f"--exclude=/{path}" for path in made if key == wanted]
-        await self.store.git("clean", "-ffdxq", *kept, env=self._env)
-        self._write_git_dir(head or commit)
-        if key == wanted:
-            return None
-        self._prepared.unlink(missing_ok=True)
-        if not self.settings.setup:
-            return None
+        self._head, self._files, self._setup_due = head or commit, commit, False
+        self._setup_key = await self._key_for(commit)
+        failure = None
+        if self._setup_key != self._supplies.prepared_for:
+            await asyncio.to_thread(self._supplies.forget)
+            if self._setup_key:
+                failure = await self._set_up(commit, self._setup_key)
+        await self._reset(commit)
+        if not self._confined:
+            self._import_roots = await imports.roots(self.store, self._place, commit, self.run)
+        return failure
+
+    async def stray_imports(self) -> dict[str, Path]:
+        """The project's Python modules that a command would import from outside the workspace, and from where."""
+        return await imports.strays(self.store, self._place, self._files, self.run)
+
+    async def _key_for(self, files: str) -> str | None:
+        return self._supplies.setup_key(await self.store.files(files)) if self.settings.setup else None
+
+    async def _reset(self, commit: str, for_setup: bool = False) -> None:
+        names = self._supplies.names
+        await self._tree.reset(commit, names)
+        if await asyncio.to_thread(self._furnish, for_setup):
+            await self._tree.restore(commit)  # a tracked file wins over a copy
+        self._tree.write_git_dir(self._head, names)
+
+    def _furnish(self, for_setup: bool) -> bool:
+        renew(self.scratch)
+        renew(self._place.tmp)
+        self._place.build_cache.mkdir(parents=True, exist_ok=True)
+        self._place.blank.touch()
+        return self._supplies.provide(for_setup)
+
+    async def _set_up(self, commit: str, key: str) -> Exit | None:
+        assert self.settings.setup
+        await self._reset(commit, for_setup=True)
         done = await self.run(self.settings.setup, access=Access(network=True, setup=True))
         if done.code:
+            await asyncio.to_thread(self._supplies.forget)
             return done
-        await self.store.git("read-tree", "--reset", "-u", commit, env=self._env)
-        made = (await self.store.git("ls-files", "-o", "--directory", "-z", env=self._env)).split("\0")[:-1]
-        self._prepared.write_text(json.dumps([wanted, made]))
+        self._supplies.keep(key, await self._tree.untracked(self._supplies.given))
         return None
-
-    async def _setup_key(self, commit: str) -> str | None:
-        if not self.settings.setup:
-            return None
-        manifests = [item for item in (await self.store.files(commit)).items() if _MANIFEST.search(item[0])]
-        return hashlib.sha256(repr((self.settings.setup, manifests)).encode()).hexdigest()
-
-    def _write_git_dir(self, head: str) -> None:
-        git_dir, source = self.path / ".git", self.store.source
-        for folder in ("objects/info", "refs/heads", "info"):
-            (git_dir / folder).mkdir(parents=True)
-        (git_dir / "objects/info/alternates").write_text(f"{self.store.git.git_dir / 'objects'}\n")
-        (git_dir / "HEAD").write_text("ref: refs/heads/work\n")
-        (git_dir / "refs/heads/work").write_text(f"{head}\n")
-        (git_dir / "config").write_text(
-            f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {source.object_format}\n"
-            "[user]\nname = Greenline\nemail = greenline@localhost\n"
-        )
-        shutil.copy2(self._index, git_dir / "index")
-        for name in ("shallow", "info/exclude"):
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copy(self.store.git.git_dir / name, git_dir / name)
 
     async def snapshot(self, base: Code) -> Code:
         """The files as they are now, ignored ones aside, as work on `base`."""
-        git = self.store.git
-        made = json.loads(self._prepared.read_text())[1] if self._prepared.exists() else []
-        others = await git("ls-files", "-oz", "--exclude-standard", env=self._env)
-        for path in others.split("\0"):
-            if path.endswith("/"):  # a nested repository; its files count, and its .git does not
-                shutil.rmtree(self.path / path / ".git", ignore_errors=True)
-        await git("add", "--all", env=self._env)
-        if made:
-            await git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *made, env=self._env)
-        return await self.store.work(await git("write-tree", env=self._env), base)
+        return await self.store.work(await self._capture(), base)
+
+    async def _capture(self) -> str:
+        if tree := await self._tree.capture(self._supplies.names):
+            self._files = tree
+            self._setup_due = await self._key_for(tree) != self._setup_key
+        return await self.store.tree(self._files)
 
     async def run(
         self,
@@ -112,30 +111,75 @@ class Workspace:
         access: Access = Access(),  # noqa: B008 - it is frozen
         keep: int = KEPT_BYTES,
     ) -> Exit:
-        """Runs `command` with bash and `pipefail` at the workspace's root."""
-        argv = ["bash", "-o", "pipefail", "-c", command]
-        if sandbox.confines(self.settings):
-            readable = [self.store.git.git_dir / "objects"]
-            argv = sandbox.wrap(self.path, self.seen_at, readable, [self.scratch], self.settings, access) + argv
-        variables = sandbox.environment(self.settings, access) | {"GREENLINE_SLOT": str(self.slot), **env}
-        return await run_process(argv, self.path, variables, timeout or self.settings.command_timeout, stdin, keep)
+        """Runs `command` with bash and `pipefail` at the workspace's root.
+
+        If a snapshot has shown a changed manifest, the set-up runs first.
+        """
+        note = ""
+        if self._setup_due and (failure := await self.checkout(await self._capture(), self._head)):
+            output = clip(failure.output.strip(), 4000)
+            note = f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
+        variables = environment.inherited(self.settings, access)
+        own = {"GREENLINE_SLOT": str(self.slot), **env}
+        limits = (timeout or self.settings.command_timeout, self.settings.memory_mb, keep)
+        online = access.network or self.settings.network
+        async with forwarding(self.settings.forward_ports if self._confined and not online else ()) as (first, fds):
+            if self._confined:
+                launch = await asyncio.to_thread(self._in_sandbox, command, first, variables, own, access)
+            else:
+                launch = self._in_the_open(command, variables | own, access)
+            done = await run_process(launch._replace(fds=fds), stdin, *limits)
+        return done.but(output=note + done.output) if note else done
+
+    def _in_sandbox(
+        self, command: str, first: str, variables: dict[str, str], own: dict[str, str], access: Access
+    ) -> Launch:
+        layered = {} if access.setup else self._supplies.layered()
+        mounts = Layout(self._place, self.store, self.settings, access, variables, layered).arguments(command)
+        network = ["--share-net"] if access.network or self.settings.network else []
+        # A shell of ours is process 1: bubblewrap then ends only after every other process has.
+        init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
+        options = [*sandbox.ISOLATE, *network, *mounts, *sandbox.DEVICES, "--chdir", self.seen_at]
+        variables = environment.confined(variables, self._place, self.settings, access) | own
+        return Launch([str(sandbox.bubblewrap()), *options, *init, *_BASH, command], Path("/"), variables, True)
+
+    def _in_the_open(self, command: str, variables: dict[str, str], access: Access) -> Launch:
+        variables = environment.unconfined(variables, self._place)
+        if self._import_roots:
+            roots = (str(self.path / root) for root in self._import_roots)
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
+        return Launch(
+            [*_BASH, command if access.program else self._place.relocate(command)], self.path, variables, False
+        )
 
 
 @contextlib.asynccontextmanager
 async def borrow(store: Store, settings: Settings, pool: str) -> AsyncIterator[Workspace]:
     """A workspace that no other task on this node holds. Agents and the gate use separate pools."""
-    folder = store.root / "workspaces"
+    with _free_slot(store.workspaces, pool) as slot:
+        place = Place(store.workspaces / str(slot), Path(store.source.path), store.root / "caches" / pool)
+        try:
+            yield Workspace(store, settings, place, slot)
+        except GitError:  # the next borrower starts afresh
+            remove(place.folder)
+            raise
+
+
+@contextlib.contextmanager
+def _free_slot(folder: Path, pool: str) -> Iterator[int]:
+    """A slot belongs for good to the pool that is named in its lock file, so its number stays with its workspace."""
     folder.mkdir(parents=True, exist_ok=True)
     for slot in itertools.count():
-        with open(folder / f"{slot}.lock", "w") as lock:
+        with open(folder / f"{slot}.lock", "a+b", 0) as lock:
+            if os.pread(lock.fileno(), 100, 0) not in (b"", pool.encode()):
+                continue
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue
-            home = folder / f"{pool}-{slot}"
-            try:
-                yield Workspace(store, settings, home, slot)
-            except GitError:
-                shutil.rmtree(home, ignore_errors=True)
-                raise
-            return
+            if not os.fstat(lock.fileno()).st_size:
+                lock.write(pool.encode())
+            if os.pread(lock.fileno(), 100, 0) == pool.encode():
+                os.utime(lock.fileno())
+                yield slot
+                return

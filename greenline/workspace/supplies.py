@@ -1,0 +1,156 @@
+"""What a workspace holds beyond its commit: folders lent by the checkout, copied files, and what the set-up made.
+
+Commands never change the originals. A dependency folder is shown through a layer that is thrown away, where the
+sandbox can do that. All else is a copy, which each checkout mends.
+"""
+
+import contextlib
+import glob
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from greenline.settings import Settings
+from greenline.workspace import sandbox, toolchains
+from greenline.workspace.code import Source
+from greenline.workspace.folders import is_folder, mirror, reachable, remove, renew
+from greenline.workspace.place import Place
+from greenline.workspace.store import Blob
+from greenline.workspace.toolchains import is_dependency_folder
+
+_MANIFEST = re.compile(
+    r"""(^|/)(
+        pyproject\.toml | setup\.(py|cfg) | Pipfile | (requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)
+        | [^/]*-requirements\.txt | environment\.ya?ml | package\.json | npm-shrinkwrap\.json | pnpm-workspace\.yaml
+        | \.npmrc | \.yarnrc(\.yml)? | deno\.jsonc? | Cargo\.toml | rust-toolchain(\.toml)? | go\.(mod|sum|work)
+        | pom\.xml | [^/]*\.gradle(\.kts)? | libs\.versions\.toml | Gemfile | [^/]*\.gemspec | composer\.json
+        | mix\.exs | pubspec\.yaml | Package\.(swift|resolved) | [^/]*\.[cf]sproj | conanfile\.(txt|py) | vcpkg\.json
+        | \.python-version | \.nvmrc | \.tool-versions | [^/]*\.lock(b|file)? | [^/]*[.-]lock\.(json|ya?ml|toml)
+    )$""",
+    re.VERBOSE,
+)
+# A set-up that builds such a folder from nothing needs no copy of the checkout's.
+_BUILDS_NODE_MODULES = re.compile(r"\bnpm ci\b|\bpnpm (i|install)\b")
+_BUILDS_VIRTUALENV = re.compile(r"-m (venv|virtualenv)\b|\buv (venv|sync)\b")
+_LONGEST_SCRIPT = 1_000_000
+_NEVER_COPIED = ((), ("/",), ("..",), (".git",))
+
+
+def copied_files(checkout: Path, patterns: Iterable[str]) -> list[str]:
+    found = (name for pattern in patterns for name in glob.glob(pattern, root_dir=checkout, recursive=True))
+    return sorted({name for name in map(os.path.normpath, found) if Path(name).parts[:1] not in _NEVER_COPIED})
+
+
+class Supplies:
+    def __init__(self, place: Place, source: Source, settings: Settings) -> None:
+        self._place, self._source, self._settings = place, source, settings
+        self._confined = sandbox.confines(settings)
+        self._record, self._stamp = place.folder / "prepared.json", place.folder / "supplied"
+        self.prepared_for: str | None = None  # the key of the set-up that the workspace has had
+        self._made: list[str] = []
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.prepared_for, self._made = json.loads(self._record.read_text())
+        self._copied = copied_files(place.checkout, settings.copy_files)
+
+    def setup_key(self, files: Mapping[str, Blob]) -> str:
+        """It changes with the set-up, a script that it runs, a manifest or a lock file."""
+        command, root = self._settings.setup or "", self._place.checkout
+        named = {os.path.relpath(path, root) for path in toolchains.named_in(command, root)}
+        inputs = [(name, blob) for name, blob in files.items() if name in named or _MANIFEST.search(name)]
+        lent = [(name, (root / name).stat().st_mtime_ns) for name in self._lent()]
+        context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"))
+        return hashlib.sha256(repr(context).encode(errors="replace")).hexdigest()
+
+    def _lent(self) -> list[str]:
+        command = self._settings.setup or ""
+
+        def rebuilt(folder: Path) -> bool:
+            builds = _BUILDS_NODE_MODULES if folder.name == "node_modules" else _BUILDS_VIRTUALENV
+            return is_dependency_folder(folder) and bool(builds.search(command))
+
+        folders = {name: self._place.checkout / name for name in self._source.lent}
+        return [name for name, folder in folders.items() if os.path.isdir(folder) and not rebuilt(folder)]
+
+    def _originals(self) -> dict[str, Path]:
+        checkout = self._place.checkout
+        lent = self._source.submodules if self.prepared_for else (*self._source.submodules, *self._lent())
+        made = {name: self._place.made / name for name in self._made}
+        return made | {name: checkout / name for name in (*lent, *self._copied) if os.path.exists(checkout / name)}
+
+    @property
+    def names(self) -> list[str]:
+        """Every path in the tree that is no part of a commit, the named caches among them."""
+        caches = (str(path.relative_to(self._place.checkout)) for path in self._place.caches(self._settings, True))
+        return [*self._originals(), *caches]
+
+    def layered(self) -> dict[str, Path]:
+        """The folders that the sandbox mounts for a command, each with its original."""
+        found = {}
+        for name, original in self._originals().items():
+            if self._confined and is_dependency_folder(original) and self._has_room(name):
+                made = original.is_relative_to(self._place.made)
+                if sandbox.can_layer(self._place.folder.parent if made else self._place.checkout):
+                    found[name] = original.resolve()
+        return found
+
+    def _has_room(self, name: str) -> bool:
+        target = self._place.tree / name
+        return reachable(self._place.tree, name) and (is_folder(target) or not os.path.lexists(target))
+
+    def provide(self, for_setup: bool = False) -> bool:
+        """Brings the copies up to date, and says whether there are any. A set-up gets copies only, to do as it likes."""
+        layered = {} if for_setup else self.layered()
+        copies = {name: original for name, original in self._originals().items() if name not in layered}
+        for name in layered:
+            renew(self._place.tree / name)
+        trusted_until = self._stamp.stat().st_mtime_ns if self._stamp.exists() else 0
+        relink = str if self._confined else self._place.relocate
+        for name, original in copies.items():
+            target = self._place.tree / name
+            if not reachable(self._place.tree, name):
+                continue
+            if original.is_symlink() and original.is_relative_to(self._place.made):
+                remove(target)
+                target.symlink_to(original.readlink())
+                continue
+            mirror(original, target, trusted_until, relink)
+            if not self._confined and is_dependency_folder(target):
+                self._relocate(target)
+        if copies:
+            self._stamp.touch()
+        return bool(copies)
+
+    def _relocate(self, folder: Path) -> None:
+        """Scripts and editable installs name the checkout, which without a sandbox is not the workspace."""
+        patterns = ("bin/*", ".bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*editable*", "*-link")))
+        for file in (file for pattern in patterns for file in folder.glob(pattern)):
+            inside = file.resolve().is_relative_to(folder) and not file.is_symlink()
+            if inside and file.is_file() and file.stat().st_size < _LONGEST_SCRIPT:
+                text = os.fsdecode(file.read_bytes())
+                if "\0" not in text and (moved := self._place.relocate(text)) != text:
+                    file.chmod(file.stat().st_mode | 0o200)
+                    file.write_bytes(os.fsencode(moved))
+
+    def forget(self) -> None:
+        """Drops all that a set-up made."""
+        self._record.unlink(missing_ok=True)
+        self.prepared_for, self._made = None, []
+        remove(self._place.made)
+        remove(self._place.layers)
+
+    @property
+    def given(self) -> list[str]:
+        """The names that a set-up cannot have made."""
+        return [name for name in self.names if name not in self._lent()]
+
+    def keep(self, key: str, made: Iterable[str]) -> None:
+        """Sets aside what a set-up made in the tree."""
+        self._made = [name for name in made if Path(name).name != "__pycache__"]
+        for name in self._made:
+            (self._place.made / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._place.tree / name).rename(self._place.made / name)
+        self.prepared_for = key
+        self._record.write_text(json.dumps([key, self._made]))
