@@ -1,0 +1,139 @@
+"""The coding programs that `--agent` knows: how each is started, and what it needs."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from greenline.agent.outside_reports import Report, read_aider, read_claude, read_codex, read_gemini
+from greenline.errors import Refusal, suggestion
+from greenline.models.providers import Choice
+from greenline.settings import Settings
+
+
+class Launch(NamedTuple):
+    model: Choice | None
+    session: str | None  # the conversation to go on with
+    confined: bool  # Greenline's sandbox is around it
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Program:
+    command: Callable[[Launch], str]  # for a shell; the prompt comes on standard input
+    read: Callable[[str], Report | None]
+    provider: str | None  # whose models it runs; None for anyone's
+    secrets: tuple[str, ...]  # globs of the variables that it keeps
+    home: str  # where its login and sessions are
+    home_variable: str | None = None  # moves `home`
+    files: tuple[str, ...] = ()  # its other files
+    rules_file: str | None = None  # the one that it reads unasked
+    install: str = ""
+
+    def folders(self) -> tuple[str, ...]:
+        return (os.environ.get(self.home_variable or "") or self.home, *self.files)
+
+
+def _option(name: str, value: str | None) -> list[str]:
+    return [name, value] if value else []
+
+
+def _model(launch: Launch) -> list[str]:
+    return _option("--model", launch.model.name if launch.model else None)
+
+
+def _claude(launch: Launch) -> str:
+    # Bypassing its permissions altogether would override the user's own rules, and is refused to root.
+    permissions = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
+    resume = _option("--resume", launch.session)
+    return shlex.join(["claude", "-p", *permissions, "--output-format", "json", *_model(launch), *resume])
+
+
+def _codex(launch: Launch) -> str:
+    own_sandbox = "danger-full-access" if launch.confined else "workspace-write"  # its own cannot start inside ours
+    resume = _option("resume", launch.session)
+    return shlex.join(["codex", "exec", "--json", "--sandbox", own_sandbox, *_model(launch), *resume, "-"])
+
+
+def _gemini(launch: Launch) -> str:
+    flags = ["--output-format", "json", "--approval-mode", "yolo", "--skip-trust"]  # no lesser mode runs tests
+    resume = _option("--resume", launch.session)
+    return shlex.join(["gemini", *flags, *_model(launch), *resume, "-p", "Do as the text above says."])
+
+
+def _aider(launch: Launch) -> str:
+    log = str(launch.scratch / "aider-events")
+    off = "stream pretty fancy-input auto-commits dirty-commits gitignore detect-urls analytics check-update"
+    words = [
+        *("aider", "--message-file", "/dev/stdin", "--yes-always", "--analytics-log", log),
+        *(f"--no-{name}" for name in (*off.split(), "show-model-warnings", "show-release-notes")),
+        *("--chat-history-file", os.devnull, "--input-history-file", str(launch.scratch / "aider-input")),
+        *_option("--model", f"{launch.model.provider}/{launch.model.name}" if launch.model else None),
+    ]
+    log = shlex.quote(log)
+    return f": > {log}; {shlex.join(words)}; code=$?; echo; cat {log}; rm -rf .aider.tags.cache.v*; exit $code"
+
+
+PROGRAMS = {
+    "claude": Program(
+        _claude,
+        read_claude,
+        provider="anthropic",
+        secrets=("ANTHROPIC_*", "CLAUDE_*"),
+        home="~/.claude",
+        home_variable="CLAUDE_CONFIG_DIR",
+        files=("~/.claude.json",),
+        rules_file="CLAUDE.md",
+        install="npm install -g @anthropic-ai/claude-code",
+    ),
+    "codex": Program(
+        _codex,
+        read_codex,
+        provider="openai",
+        secrets=("OPENAI_*", "CODEX_*"),
+        home="~/.codex",
+        home_variable="CODEX_HOME",
+        rules_file="AGENTS.md",
+        install="npm install -g @openai/codex",
+    ),
+    "gemini": Program(
+        _gemini,
+        read_gemini,
+        provider="gemini",
+        secrets=("GEMINI_*", "GOOGLE_*"),
+        home="~/.gemini",
+        install="npm install -g @google/gemini-cli",
+    ),
+    "aider": Program(
+        _aider,
+        read_aider,
+        provider=None,
+        secrets=("*_API_KEY", "AIDER_*"),
+        home="~/.aider",
+        files=("~/.aider.conf.yml",),
+        install="uv tool install aider-chat",
+    ),
+}
+
+
+def chosen_program(settings: Settings) -> Program | None:
+    """None for `agent_cmd`, and where there is no outside program."""
+    if not (name := settings.agent):
+        return None
+    if settings.agent_cmd:
+        raise Refusal("both agent and agent_cmd are set, and only one can be the developer. Remove the other.")
+    if name not in PROGRAMS:
+        raise Refusal(
+            f"there is no agent {name}{suggestion(name, PROGRAMS)}. "
+            f"Use one of {', '.join(PROGRAMS)}, or give any command as --agent-cmd."
+        )
+    return PROGRAMS[name]
+
+
+def require_program(settings: Settings, here: bool = True) -> None:
+    """`here` is false for a batch that runs on other machines."""
+    if (program := chosen_program(settings)) and here and not shutil.which(str(settings.agent)):
+        raise Refusal(f"the program {settings.agent} is not on the PATH. Install it: {program.install}")
