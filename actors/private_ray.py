@@ -20,6 +20,7 @@ _QUIET = {
 }
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node 127.0.0.1, on Linux too
+    "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",  # tests would inherit Ray's low priority
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill agents for the memory that other programs use
     "RAY_task_retry_delay_ms": "100",

@@ -1,0 +1,172 @@
+"""Kills actors, Ray and every process at random while a batch runs, and checks that nothing is lost or done twice.
+
+python -m benchmarks.chaos [--features 40] [--kills 50] [--seed 1] [--bus redis://...]
+"""
+
+import argparse
+import itertools
+import json
+import random
+import subprocess
+import threading
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from benchmarks.processes import alive, cut_power, family, kill, titled, until
+from benchmarks.scratch import Scratch, scratch
+from benchmarks.tally import faults, tally_features, tally_replies, tally_script
+from greenline.bus.task_events import Stepped
+from greenline.testing import Reply, Seen, StandIn
+
+ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor", "ray::LogHost")
+EVERYTHING, COMMAND = "every process", "the command"
+WIDER = (EVERYTHING, COMMAND, EVERYTHING, "raylet", EVERYTHING, "greenline.actors.driver", EVERYTHING, "gcs_server")
+_THINKING_SECONDS = 2
+_LEEWAY = 4  # calls by which the batch may run ahead of the next kill
+
+Call = tuple[str, int]  # a feature, and the turn of its conversation
+
+
+class Model:
+    """Notes when each call is asked, and holds the batch back so that every kill falls inside it."""
+
+    def __init__(self, calls: int) -> None:
+        self.asked: dict[Call, list[float]] = defaultdict(list)
+        self._calls, self._allowed = calls, 0
+        self._moved = threading.Condition()
+
+    def __call__(self, seen: Seen) -> Reply:
+        with self._moved:
+            self.asked[seen.feature or "", seen.turn].append(time.time())
+            place = list(self.asked).index((seen.feature or "", seen.turn))
+            self._moved.wait_for(lambda: place < self._allowed)
+        time.sleep(random.Random(place).uniform(0, _THINKING_SECONDS))
+        return tally_script(seen)
+
+    def allow(self, mark: int | None) -> None:
+        """Answers calls up to a little past `mark`, but not the last. None answers all."""
+        with self._moved:
+            self._allowed = 2**31 if mark is None else min(mark + _LEEWAY, self._calls - 1)
+            self._moved.notify_all()
+
+
+@dataclass
+class Result:
+    kills: Counter[str] = field(default_factory=Counter)
+    calls: int = 0
+    repeated: int = 0
+    in_flight: int = 0  # summed over the kills that reached an agent
+    faults: list[str] = field(default_factory=list)
+
+
+def victims(kills: int, chance: random.Random, embedded_log: bool) -> list[str]:
+    """One kill in six is wider than an actor, and the rest are spread evenly over the actors."""
+    wider = list(itertools.islice(itertools.cycle(WIDER), -(-kills // 6)))
+    actors = itertools.cycle(ACTORS if embedded_log else ACTORS[:-1])
+    return chance.sample([*wider, *itertools.islice(actors, kills - len(wider))], kills)
+
+
+class Havoc:
+    def __init__(self, project: Scratch, flags: list[str], chance: random.Random) -> None:
+        self._project, self._flags, self._chance = project, flags, chance
+        self.errors = project.root.with_name("stderr")
+        self.start()
+
+    def start(self) -> None:
+        with self.errors.open("a") as errors:
+            self.run = subprocess.Popen(
+                self._project.command(*self._flags), env=self._project.env, stdout=subprocess.PIPE, stderr=errors
+            )
+
+    def check(self) -> bool:
+        if self.run.poll() is not None:
+            raise SystemExit(
+                f"the run ended early, with exit {self.run.returncode}:\n{self.errors.read_text()[-3000:]}"
+            )
+        return True
+
+    def strike(self, victim: str) -> None:
+        """Returns when all that the kill takes with it is gone."""
+        title = victim if victim not in (EVERYTHING, COMMAND) else "ray::Conductor"
+        target = self._chance.choice(until(lambda: self.check() and titled(self.run.pid, title), title))
+        doomed = [target] if victim in ACTORS else family(self.run.pid)[1:]
+        if victim == EVERYTHING:
+            cut_power(self.run.pid)
+        else:
+            self.run.kill() if victim == COMMAND else kill([target])
+        until(lambda: not alive(doomed), f"processes to end after the kill of {victim}", 60)
+        if victim in (EVERYTHING, COMMAND):
+            self.run.communicate()
+            self.start()
+
+
+def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | None = None) -> Result:
+    chance, result, listed = random.Random(seed), Result(), tally_features(features, seed)
+    result.calls = sum(len(tally_replies(feature["id"])) for feature in listed)
+    model, marks = Model(result.calls), sorted(chance.choices(range(1, result.calls), k=kills))
+    plan = [(mark, chance.random(), who) for mark, who in zip(marks, victims(kills, chance, not bus), strict=True)]
+    spans = []
+    with scratch() as project, StandIn(model) as stand_in:
+        project.commit({}, listed)
+        project.env["GREENLINE_SLOTS"] = str(-(-workers // 2))  # two developers, so that one outlives the other
+        flags = ["--flow", "direct", "--workers", str(workers), "--model", "openai:scripted"]
+        havoc = Havoc(project, [*flags, "--base-url", stand_in.base_url(), *(["--bus", bus] if bus else [])], chance)
+        try:
+            for mark, delay, victim in plan:
+                model.allow(mark)
+                until(lambda: havoc.check() and len(model.asked) >= mark, f"call {mark}")  # noqa: B023
+                time.sleep(delay)
+                began = time.time()
+                havoc.strike(victim)
+                result.kills[victim] += 1
+                if victim not in ACTORS[1:]:
+                    spans.append((began, time.time()))
+                print(f"kill {result.kills.total()} of {kills}, at call {len(model.asked)}: {victim}", flush=True)
+            model.allow(None)
+            output = havoc.run.communicate()[0]
+        finally:
+            model.allow(None)
+            havoc.run.kill()
+        if havoc.run.returncode:
+            left = [f for f in json.loads(output or "{}").get("features", ()) if f["state"] == "blocked"]
+            result.faults.append(f"exit {havoc.run.returncode}: {left or havoc.errors.read_text()[-2000:]}")
+        result.faults += faults(project, listed)
+        _count_repeats(result, model, project, spans)
+    return result
+
+
+def _count_repeats(result: Result, model: Model, project: Scratch, spans: list[tuple[float, float]]) -> None:
+    """A call is in flight from its request until its reply is in the log."""
+    turns, logged = Counter[str](), dict[Call, float]()
+    for _, when, event in project.entries():
+        if isinstance(event, Stepped) and event.what == "reply" and event.feature:
+            logged[event.feature, turns[event.feature]] = when
+            turns[event.feature] += 1
+    for call, times in model.asked.items():
+        answered = logged.get(call, float("inf"))
+        flights = sum(times[0] <= ended + 1 and answered >= began for began, ended in spans)  # a request takes a moment
+        result.repeated, result.in_flight = result.repeated + len(times) - 1, result.in_flight + flights
+        if len(times) - 1 > flights or times[-1] > answered:
+            result.faults.append(f"call {call} was made {len(times)} times, and was in flight at {flights} kills")
+    if len(model.asked) != result.calls:
+        result.faults.append(f"the script needs {result.calls} different calls, and got {len(model.asked)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name, default in {"features": 40, "kills": 50, "seed": 1, "workers": 8}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--bus", help="a Redis URL; the embedded log if left out")
+    result = chaos(**vars(parser.parse_args()))
+    print(f"\n{result.kills.total()} kills: " + ", ".join(f"{n} x {who}" for who, n in result.kills.most_common()))
+    print(
+        f"{result.calls} calls, {result.repeated} repeated, {result.in_flight} in flight at kills that reached agents"
+    )
+    if result.faults:
+        raise SystemExit("\n".join(result.faults))
+    print("each feature landed once and holds; `greenline audit` and `git fsck` are clean")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""A scripted batch in which any repeated or lost edit shows, and the checks of what it left."""
+
+import random
+import subprocess
+import sys
+from collections import Counter
+from typing import Any
+
+from benchmarks.scratch import BRANCH, Scratch
+from greenline.testing import Reply, Seen, call, say
+
+# Each edit appends, so doing one twice or not at all fails the feature's command.
+_STEPS = (1, 2, 3)
+
+
+def tally_features(count: int, seed: int) -> list[dict[str, Any]]:
+    """A third of them depend on an earlier one."""
+    chance, names = random.Random(seed), [f"F{number:03}" for number in range(count)]
+    return [
+        {
+            "id": name,
+            "behavior": f"{name}.txt counts to three",
+            "verification": f'test "$(tr -d "\\n" < {name}.txt)" = 123',
+            "depends_on": [chance.choice(names[:at])] if at and chance.random() < 1 / 3 else [],
+        }
+        for at, name in enumerate(names)
+    ]
+
+
+def tally_replies(feature: str) -> list[Reply]:
+    """Every fourth feature stops early, and needs a fix round."""
+    replies = [call("execute_code", command=f"echo {step} >> {feature}.txt") for step in _STEPS]
+    if int(feature[1:]) % 4 == 3:
+        replies.insert(2, say("Done."))
+    return [*replies, say("Done.")]
+
+
+def tally_script(seen: Seen) -> Reply:
+    replies = tally_replies(seen.feature or "")
+    return replies[min(seen.turn, len(replies) - 1)]
+
+
+def faults(project: Scratch, features: list[dict[str, Any]]) -> list[str]:
+    """What is wrong with the branch. Each feature must be there once and whole, and the history sound."""
+    landed = Counter(project.git("log", "--format=%(trailers:key=Greenline-Feature,valueonly)", BRANCH).split())
+    found = [f"{f['id']} landed {landed[f['id']]} times" for f in features if landed[f["id"]] != 1]
+    found += [
+        f"{f['id']} fails on the branch" for f in features if project.passes_outside(f["verification"]).returncode
+    ]
+    checks = {
+        "git fsck": ["git", "-C", str(project.root), "fsck", "--full", "--strict"],
+        "greenline audit": [sys.executable, "-m", "greenline", "audit", "--repo", str(project.root)],
+    }
+    for name, command in checks.items():
+        done = subprocess.run(command, env=project.env, capture_output=True, text=True)
+        if done.returncode:
+            found.append(f"`{name}` ends with {done.returncode}: {done.stdout}{done.stderr}")
+    return found
