@@ -27,6 +27,11 @@ class Source(Record):
     submodules: tuple[str, ...] = ()
     lfs: bool = False
 
+    @property
+    def travelled(self) -> bool:
+        """If so, its paths are another machine's, and nothing at them may be used."""
+        return self.head.parcel is not None
+
 
 class Blobs(Protocol):
     def put(self, body: bytes) -> str: ...

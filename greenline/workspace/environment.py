@@ -41,7 +41,7 @@ def inherited(settings: Settings, access: Access) -> dict[str, str]:
     """The user's environment, without its secrets and without what would send work to a shared place."""
     allowed = (*settings.pass_env, *((access.env or ("*",)) if access.program else ()))
     variables = without_secrets(os.environ, allowed)
-    for name in (*REPOSITORY_VARIABLES, "CARGO_TARGET_DIR", "OLDPWD", "GREENLINE_CACHE_DIR"):
+    for name in (*REPOSITORY_VARIABLES, "CARGO_TARGET_DIR", "OLDPWD", "GREENLINE_CACHE_DIR", "GREENLINE_STATE_DIR"):
         variables.pop(name, None)
     return variables
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-
 # What a git hook inherits. They would point git at another repository.
 REPOSITORY_VARIABLES = (
     "GIT_DIR",
@@ -64,7 +63,8 @@ class Git:
             await asyncio.wait([running])
             raise
         if ok is not None and done.returncode not in ok:
-            raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+            verb = next(word for word in args if word[0] != "-" and "=" not in word)
+            raise GitError(f"git {verb} failed: {done.stderr.decode(errors='replace').strip()}")
         return done
 
     async def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:

@@ -45,7 +45,8 @@ class Layout:
         self._variables, self._layered = variables, layered
         self._root, self._home = place.checkout, _real(Path.home())
         self._mounts = Mounts(place.blank)
-        virtualenvs = [*(self._root / name for name in store.source.lent), *layered.values()]
+        lent = () if store.source.travelled else store.source.lent
+        virtualenvs = [*(self._root / name for name in lent), *layered.values()]
         self._tools = toolchains.toolchains(variables, virtualenvs)
         self._program = toolchains.with_scripts(settings.agent_cmd, self._root) if settings.agent_cmd else ""
         self._program_paths = self._named_by_program()
@@ -85,7 +86,7 @@ class Layout:
         wanted |= {
             tool.parent for tool in self._tools if tool.name == "bin" and not self._holds_repository(tool.parent)
         }
-        wanted.add(_real("/etc/resolv.conf"))
+        wanted |= {Path("/etc/resolv.conf"), Path.home()} - {self._home}
         for port in self._settings.forward_ports:
             wanted |= {Path(folder, f".s.PGSQL.{port}") for folder in ("/run/postgresql", _TMP)}
         for path in wanted:
@@ -109,13 +110,15 @@ class Layout:
                     self._mounts.replace(Kind.EMPTY, _real(area))
             self._mounts.replace(Kind.EMPTY, _real(_TMP), self._place.tmp)
         parent = self._root.parent
-        if parent in beside or _TMP in parent.parents:
+        if parent in beside or (_TMP in parent.parents and not self._store.source.travelled):
             for sibling in parent.glob("*/.git"):
                 if not any(path.is_relative_to(sibling.parent) for path in self._program_paths):
                     self._mounts.bind(Kind.READ_ONLY, sibling.parent)
 
     def _areas_beside(self) -> Iterator[Path]:
         """The repository's parent, if the program mentions anything in it. Of `/` and home, only what it mentions."""
+        if self._store.source.travelled:
+            return
         parent = self._root.parent
         entries = {path.relative_to(parent).parts[:1] for path in self._program_paths if path.is_relative_to(parent)}
         if parent not in (self._home, Path("/")):
@@ -172,18 +175,20 @@ class Layout:
             return
         yield from map(self._place.locate, self._access.folders)
         yield from credentials.logins_of(self._program)
-        for log in self._program_paths:
+        for log in () if self._store.source.travelled else self._program_paths:
             if log.suffix in _LOGS and log.parent == self._root.parent and log.parent in (self._home, Path("/")):
                 with contextlib.suppress(OSError):
                     log.open("a").close()
                     yield log
 
     def _add_greenline(self) -> None:
-        """Its state, the other workspaces and the held-out tests are hidden. This workspace takes the checkout's path."""
+        """Hides its state, the other workspaces and the held-out tests, and puts this workspace in place."""
         place, holdout = self._place, self._settings.holdout_dir
-        for folder in (cache_root(), Path(self._store.source.git_dir), *([place.locate(holdout)] if holdout else [])):
-            self._mounts.hide(folder)
-        self._mounts.bind(Kind.READ_ONLY, self._store.git.git_dir / "objects")
+        for name in (str(cache_root()), self._store.source.git_dir, os.environ.get("GREENLINE_STATE_DIR"), holdout):
+            if name:
+                self._mounts.hide(place.locate(name), wholly=True)
+        if not holdout:
+            self._mounts.bind(Kind.READ_ONLY, self._store.git.git_dir / "objects")
         self._mounts.bind(Kind.WRITABLE, place.scratch)
         self._mounts.bind(Kind.WRITABLE, place.build_cache)
         self._mounts.replace(Kind.WORKSPACE, self._root, place.tree)

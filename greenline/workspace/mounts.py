@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from greenline.workspace.folders import is_folder
+from greenline.workspace.folders import is_folder, remove
 
 _ROOT = Path("/")
 
@@ -41,21 +41,22 @@ class Mounts:
             real = Path(os.path.realpath(path))
             flag = "--bind-try" if kind in (Kind.SHARED, Kind.WRITABLE) else "--ro-bind-try"
             self._wishes[real] = _Mount(kind, (flag, str(real)))
-            if real != path:  # a link in an EMPTY folder is gone, so its name is bound too
-                self._wishes.setdefault(path, _Mount(Kind.WANTED, (flag, str(real))))
+            if real != path:  # a link in an EMPTY folder is gone, so it is made again
+                self._wishes.setdefault(path, _Mount(Kind.WANTED, ("--symlink", str(real))))
 
     def replace(self, kind: Kind, path: Path, backing: Path | None = None) -> None:
         """`backing`, or else a folder in memory, in the place of `path`."""
         self._wishes[path] = _Mount(kind, ("--bind", str(backing)) if backing else ("--tmpfs",), backing)
 
-    def hide(self, path: Path) -> None:
+    def hide(self, path: Path, wholly: bool = False) -> None:
+        """Unless `wholly`, a wish for something inside it still holds."""
         if os.path.exists(path):
             real = Path(os.path.realpath(path))
             words = ("--tmpfs",) if real.is_dir() else ("--ro-bind", str(self._blank))
+            if wholly:
+                self._wishes = {at: wish for at, wish in self._wishes.items() if not at.is_relative_to(real)}
             if not real.is_relative_to("/dev"):
                 self._wishes[real] = _Mount(Kind.HIDDEN, words)
-                if path != real:
-                    self._wishes.pop(path, None)
 
     def layer(self, path: Path, *sources: Path, keep_in: Path | None = None) -> None:
         """`sources`, lowest first, at `path`. Changes go to `keep_in`, or are thrown away."""
@@ -72,7 +73,8 @@ class Mounts:
                 continue
             between = [parent for parent in reversed(path.parents) if above in parent.parents]
             if cover.backing:
-                _unlink_links(cover.backing, path.relative_to(above))
+                folder = wish.words[0] != "--symlink" and not os.path.isfile(path)
+                _clear_way(cover.backing, path.relative_to(above), folder)
             elif cover.kind is Kind.SHARED:  # a mount point cannot be renamed, and so carried out of its cover
                 made |= {parent: _Mount(Kind.SHARED, ("--bind-try", str(parent))) for parent in between}
             elif cover.kind in (Kind.READ_ONLY, Kind.WANTED) and not os.path.exists(path):
@@ -96,11 +98,11 @@ def _needed(wish: Kind, cover: Kind) -> bool:
     return True
 
 
-def _unlink_links(backing: Path, way: Path) -> None:
+def _clear_way(backing: Path, way: Path, to_folder: bool) -> None:
     """Bubblewrap would follow a link that an earlier command left on the way to a mount point."""
     for step in [*reversed(way.parents), way]:
-        if (backing / step).is_symlink() or (step != way and (backing / step).is_file()):
-            (backing / step).unlink()
+        if not is_folder(backing / step) or (step == way and not to_folder):
+            remove(backing / step)
 
 
 def _open_up(made: dict[Path, _Mount], folder: Path) -> None:

@@ -1,9 +1,12 @@
 """The user's repository. Greenline adds objects and its own refs to it, and touches nothing else."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -33,25 +36,33 @@ class Repository:
         """Each result branch has a log and a lock of its own."""
         return self.git_dir / "greenline" / quote(branch, safe="")
 
-    async def source(self, branch: str, blobs: Blobs | None = None) -> Source:
+    @property
+    def key(self) -> str:
+        """Names the repository in each node's cache."""
+        return hashlib.sha256(repr((os.uname().nodename, str(self.git_dir), self._shallow())).encode()).hexdigest()[:16]
+
+    def _shallow(self) -> tuple[str, ...]:
+        edges = self.git_dir / "shallow"
+        return tuple(edges.read_text().split()) if edges.exists() else ()
+
+    async def source(self, branch: str | None, blobs: Blobs | None = None) -> Source:
         """With `blobs`, the commits are packed for nodes that cannot see this disk."""
-        await self._require_usable(branch)
-        head, tip = await self.git.resolve("HEAD"), await self.git.resolve(f"refs/heads/{branch}")
+        await self._require_recent_git()
+        if branch is not None:
+            await self._require_usable(branch)
+        head, tip = await self.git.resolve("HEAD"), branch and await self.git.resolve(f"refs/heads/{branch}")
         if head is None:
             raise Refusal(f"{self.root} has no commit yet. Commit your files first.")
         start = await parcel.wrap(self.git, blobs, head) if blobs else Code(commit=head)
         result = tip and (await parcel.wrap(self.git, blobs, tip, [start]) if blobs else Code(commit=tip))
-        shallow = self.git_dir / "shallow"
-        edges = tuple(shallow.read_text().split()) if shallow.exists() else ()
-        identity = repr((os.uname().nodename, str(self.git_dir), edges)).encode()
         lent, submodules, lfs = await asyncio.gather(self._lent(), self._submodules(head), self._uses_lfs(head))
         return Source(
             path=str(self.root),
             git_dir=str(self.git_dir),
-            key=hashlib.sha256(identity).hexdigest()[:16],
+            key=self.key,
             head=start,
             branch=result or None,
-            shallow=edges,
+            shallow=self._shallow(),
             object_format="sha1" if len(head) == 40 else "sha256",
             author=(
                 await self._config("user.name", "Greenline"),
@@ -83,10 +94,12 @@ class Repository:
     async def _config(self, name: str, default: str) -> str:
         return await self.git("config", "--default", "", "--get", name) or default
 
-    async def _require_usable(self, branch: str) -> None:
+    async def _require_recent_git(self) -> None:
         version = (await self.git("version")).split()[2]
         if tuple(map(int, version.split(".")[:2])) < _OLDEST_GIT:
             raise Refusal(f"git {version} is too old to merge without a checkout. Install git 2.38 or later.")
+
+    async def _require_usable(self, branch: str) -> None:
         if (await self.git.run("check-ref-format", "--branch", branch, ok=None)).returncode:
             raise Refusal(f"{branch!r} is not a valid branch name. Pass another with --branch.")
         for name in (await self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")).splitlines():
@@ -105,6 +118,15 @@ class Repository:
         env = {"GIT_WORK_TREE": str(self.root)}
         rows = await self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", env=env)
         return [row[3:] for row in rows.split("\0") if row]
+
+    async def snapshot(self) -> str:
+        """The user's working files as a git tree, ignored ones aside. Their index is not touched."""
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_WORK_TREE": str(self.root), "GIT_INDEX_FILE": f"{folder}/index"}
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(self.git.git_dir / "index", env["GIT_INDEX_FILE"])
+            await self.git("-c", "core.splitIndex=false", "-c", "core.safecrlf=false", "add", "--all", env=env)
+            return await self.git("write-tree", env=env)
 
     async def receive(self, code: Code, blobs: Blobs) -> None:
         async for _, pack in parcel.missing(blobs, code, self._has):

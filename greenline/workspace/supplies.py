@@ -46,14 +46,15 @@ def copied_files(checkout: Path, patterns: Iterable[str]) -> list[str]:
 
 class Supplies:
     def __init__(self, place: Place, source: Source, settings: Settings) -> None:
-        self._place, self._source, self._settings = place, source, settings
+        self._place, self._settings = place, settings
+        self._source = source.but(lent=(), submodules=()) if source.travelled else source
         self._confined = sandbox.confines(settings)
         self._record, self._stamp = place.folder / "prepared.json", place.folder / "supplied"
         self.prepared_for: str | None = None  # the key of the set-up that the workspace has had
         self._made: list[str] = []
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.prepared_for, self._made = json.loads(self._record.read_text())
-        self._copied = copied_files(place.checkout, settings.copy_files)
+        self._copied = [] if source.travelled else copied_files(place.checkout, settings.copy_files)
 
     def setup_key(self, files: Mapping[str, Blob]) -> str:
         """It changes with the set-up, a script that it runs, a manifest or a lock file."""
@@ -101,7 +102,7 @@ class Supplies:
         return reachable(self._place.tree, name) and (is_folder(target) or not os.path.lexists(target))
 
     def provide(self, for_setup: bool = False) -> bool:
-        """Brings the copies up to date, and says whether there are any. A set-up gets copies only, to do as it likes."""
+        """Brings the copies up to date, and says whether there are any. A set-up gets no layer."""
         layered = {} if for_setup else self.layered()
         copies = {name: original for name, original in self._originals().items() if name not in layered}
         for name in layered:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from greenline.workspace.environment import GIT_OVERRIDES
 from greenline.workspace.folders import remove, walk
+from greenline.workspace.git import Git
 from greenline.workspace.store import Store
 
 
@@ -94,13 +95,16 @@ class Tree:
         with file.open("rb") as content:
             return hashlib.file_digest(content, lambda: start).hexdigest() == blob
 
-    def write_git_dir(self, head: str, spared: Collection[str]) -> None:
-        """A repository with no stash, hook or remote, in which `head` is the last commit."""
+    async def write_git_dir(self, head: str, spared: Collection[str], alone: str | None = None) -> None:
+        """A repository with no stash, hook or remote, in which `head` is the last commit.
+
+        It borrows the store's objects. With `alone`, it holds those of that commit and of `head`, and no others.
+        """
         git_dir, store = self._path / ".git", self._store.git.git_dir
         remove(git_dir)
         excluded = "".join(f"{_pattern(name)}\n" for name in spared)
         files = {
-            "objects/info/alternates": f"{store / 'objects'}\n",
+            "objects/info/alternates": "" if alone else f"{store / 'objects'}\n",
             "HEAD": "ref: refs/heads/work\n",
             "refs/heads/work": f"{head}\n",
             "info/exclude": (store / "info/exclude").read_text() + excluded,
@@ -117,6 +121,9 @@ class Tree:
         shutil.copy2(self._index, git_dir / "index")
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(store / "shallow", git_dir / "shallow")
+        if alone:
+            for commit, *known in [[head]] if alone == head else [[head], [alone, head]]:
+                await Git(git_dir, isolated=True).unpack(await self._store.git.pack(commit, *known))
 
 
 def _pattern(name: str) -> str:
@@ -129,7 +136,7 @@ def _excluding(names: Iterable[str]) -> list[str]:
 
 def _lfs_settings(store: Store) -> dict[str, str]:
     """The one filter that runs. It uses the objects that the user's repository has, and fetches none."""
-    if not store.source.lfs:
+    if not store.source.lfs or store.source.travelled:
         return {}
     settings = {
         "filter.lfs.process": "git-lfs filter-process",

@@ -21,6 +21,7 @@ from greenline.workspace.sandbox import Access
 from greenline.workspace.store import Store
 from greenline.workspace.supplies import Supplies
 from greenline.workspace.tree import Tree
+from greenline.workspace.veil import Veiled, veil
 
 _BASH = ("bash", "-o", "pipefail", "-c")
 
@@ -36,6 +37,7 @@ class Workspace:
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
+        self._veiled = Veiled("")
         self._import_roots: tuple[str, ...] = ()
 
     @property
@@ -48,7 +50,9 @@ class Workspace:
 
         To git inside the workspace, `head` is the last commit, and the difference is staged.
         """
+        self._veiled = await veil(self.store, commit) if self.settings.holdout_dir else Veiled(commit)
         self._head, self._files, self._setup_due = head or commit, commit, False
+        commit = self._veiled.commit
         self._setup_key = await self._key_for(commit)
         failure = None
         if self._setup_key != self._supplies.prepared_for:
@@ -72,7 +76,10 @@ class Workspace:
         await self._tree.reset(commit, names)
         if await asyncio.to_thread(self._furnish, for_setup):
             await self._tree.restore(commit)  # a tracked file wins over a copy
-        self._tree.write_git_dir(self._head, names)
+        if self.settings.holdout_dir:
+            await self._tree.write_git_dir((await veil(self.store, self._head)).commit, names, alone=commit)
+        else:
+            await self._tree.write_git_dir(self._head, names)
 
     def _furnish(self, for_setup: bool) -> bool:
         renew(self.scratch)
@@ -97,7 +104,7 @@ class Workspace:
 
     async def _capture(self) -> str:
         if tree := await self._tree.capture(self._supplies.names):
-            self._files = tree
+            self._files = await self._veiled.lift(self.store, tree)
             self._setup_due = await self._key_for(tree) != self._setup_key
         return await self.store.tree(self._files)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
+from greenline.gate.proof import named
 from greenline.workspace import sandbox, toolchains
 from greenline.workspace.store import cache_root
 from greenline.workspace.supplies import copied_files
@@ -18,16 +19,12 @@ _LOWEST_PORT = 1024
 async def prepare(draft: Draft) -> None:
     if faults := [*_setting_faults(draft), *_lfs_faults(draft), *await _submodule_faults(draft)]:
         raise Refusal(*faults)
-    await _bring_agent_scripts(draft)
     if draft.travels:
-        if draft.spec.settings.copy_files:
-            draft.notices.append("copy_files are not sent with a batch; only nodes that see this checkout have them")
-    elif why := sandbox.why_unconfined(draft.spec.settings):
-        if hidden := next((feature.id for feature in draft.spec.features if feature.holdout), None):
-            raise Refusal(
-                f"{hidden} has a `holdout` command, but {why}, so agents could read the held-out files. "
-                "Run with bubblewrap, or take `holdout` out of the list."
-            )
+        if left := [*draft.spec.source.lent, *draft.spec.settings.copy_files]:
+            draft.notices.append(f"only commits are sent, so {named(left)} stay here; --setup can make what tests need")
+        return
+    await _bring_agent_scripts(draft)
+    if why := sandbox.why_unconfined(draft.spec.settings):
         draft.notices.append(
             f"{why}, so commands run without a sandbox: they can reach the network and all of your files"
         )
@@ -45,7 +42,7 @@ def _setting_faults(draft: Draft) -> Iterator[str]:
         if Path(os.path.normpath(root / os.path.expanduser(name))) in (root, Path("/")):
             yield f"caches names {name!r}, which is no cache. Name the folder that your tools write to."
     if not draft.travels and cache_root().is_relative_to(root):
-        yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR to another place."
+        yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
 
 
 def _lfs_faults(draft: Draft) -> Iterator[str]:

@@ -1,0 +1,41 @@
+"""Keeps the `holdout` commands of a committed feature list out of workspaces, and out of their history."""
+
+import contextlib
+import json
+from typing import NamedTuple
+
+from greenline.features.feature import LIST_PATH
+from greenline.workspace.store import Blob, Store
+
+
+class Veiled(NamedTuple):
+    """A commit as a workspace shows it."""
+
+    commit: str
+    lists: tuple[Blob, Blob] | None = None  # the list that is shown and the real one, if they differ
+
+    async def lift(self, store: Store, tree: str) -> str:
+        """A tree from the workspace, with the real list again unless somebody edited it."""
+        if self.lists and (await store.files(tree)).get(LIST_PATH) == self.lists[0]:
+            return await store.edit(tree, {LIST_PATH: self.lists[1]})
+        return tree
+
+
+async def veil(store: Store, commit: str) -> Veiled:
+    """The commit's files with no parent, as any earlier commit may hold the commands."""
+    tree, lists = await store.tree(commit), None
+    if (shown := _without_holdout(await store.git.read(commit, LIST_PATH) or b"")) is not None:
+        tree = await store.edit(tree, {LIST_PATH: shown})
+        (change,) = await store.changes(commit, tree)
+        assert change.new and change.old
+        lists = (change.new, change.old)
+    return Veiled(await store.commit(tree, [], "The project so far\n", dated=False), lists)
+
+
+def _without_holdout(text: bytes) -> bytes | None:
+    if b"holdout" not in text:
+        return None
+    with contextlib.suppress(ValueError):
+        entries = json.loads(text, object_hook=lambda entry: {k: v for k, v in entry.items() if k != "holdout"})
+        return None if entries == json.loads(text) else json.dumps(entries, indent=2).encode() + b"\n"
+    return b"[]\n"
