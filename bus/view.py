@@ -1,6 +1,7 @@
 """A batch as it stands: a fold over its events. Status, reports and the verifier all read this."""
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +52,7 @@ class BatchView:
         self.started = self.time = entry.time
         self.features: dict[str, Feature] = {feature.id: _unproven(feature) for feature in self.spec.features}
         self.carried: dict[str, Feature] = {}
-        self.progress: dict[str, Progress] = {name: Progress() for name in self.features}
+        self.progress: dict[str, Progress] = defaultdict(Progress)
         self.head: Code | None = None  # none until the verifier has opened the batch
         self.base: Code | None = None  # where it was last opened
         self.first_base: Code | None = None
@@ -129,7 +130,7 @@ class BatchView:
     def _move(self, feature: Feature) -> None:
         self.features[feature.id] = feature
         self.carried.pop(feature.id, None)
-        progress = self.progress.setdefault(feature.id, Progress())
+        progress = self.progress[feature.id]
         if feature.state == "active":
             progress.started, progress.ended, progress.attempt = self.time, None, 0
         else:

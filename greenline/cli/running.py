@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -21,15 +21,25 @@ from greenline.workspace.repository import Repository
 T = TypeVar("T")
 
 
-def build(repository: Repository, listed: FeatureList, settings: Settings, as_json: bool, ui: bool = False) -> NoReturn:
-    """Runs the batch to its end or its pause, says what happened, and exits with the batch's code."""
+def build(
+    repository: Repository,
+    listed: FeatureList,
+    settings: Settings,
+    as_json: bool,
+    ui: bool = False,
+    take: Callable[[], bool] = lambda: False,
+) -> NoReturn:
+    """Runs the batch to its end or its pause, says what happened, and exits with the batch's code.
+
+    `take` is called for a finished batch, and returns whether it has checked the branch out for the user.
+    """
     from greenline.actors.fleet import RayFleet
 
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout) as terminal:
         from greenline.client.local import run_batch  # while Ray comes up
 
         view = interruptible(run_batch(repository, listed, settings, fleet, terminal))
-    conclude(view, repository.root, as_json)
+    conclude(view, repository.root, as_json, taken=view.exit_code in (0, 1) and take())
 
 
 def interruptible(work: Coroutine[Any, Any, T]) -> T:
@@ -49,13 +59,13 @@ def interruptible(work: Coroutine[Any, Any, T]) -> T:
         raise typer.Exit(130) from None
 
 
-def conclude(view: BatchView, root: Path, as_json: bool) -> NoReturn:
+def conclude(view: BatchView, root: Path, as_json: bool, taken: bool = False) -> NoReturn:
     refusal = view.paused or view.ended
     if view.exit_code == 2 and refusal:
         error(refusal.reason)
     else:
         elsewhere = "" if Path.cwd().is_relative_to(root) else str(root)
-        print("", *summary.closing(view, elsewhere), sep="\n", file=sys.stderr if as_json else sys.stdout)
+        print("", *summary.closing(view, elsewhere, taken), sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(view.summary(), indent=2))
     raise typer.Exit(view.exit_code)

@@ -56,7 +56,7 @@ def tally(view: BatchView) -> str:
     return ", ".join(parts + [f"{number} {state.replace('_', ' ')}" for state, number in sorted(states.items())])
 
 
-def closing(view: BatchView, repo_flag: str = "") -> list[str]:
+def closing(view: BatchView, repo_flag: str = "", taken: bool = False) -> list[str]:
     """What landed, why the rest did not, and what to type next. `repo_flag` is the repository, if not here."""
     features, branch = list(view.features.values()), view.settings.branch
     lines = [f"{plain(branch)}: {tally(view)}; {spending(view.usage)}"]
@@ -70,7 +70,7 @@ def closing(view: BatchView, repo_flag: str = "") -> list[str]:
         )
     if view.paused:
         lines += ["", f"Paused: {plain(view.paused.reason)}"]
-    if steps := _next_steps(view, repo_flag):
+    if steps := _next_steps(view, repo_flag, taken):
         width = max(len(command) for command, _ in steps)
         lines += ["", "Next:", *(f"  {plain(command):{width}}  # {why}" for command, why in steps)]
     return lines
@@ -90,7 +90,7 @@ def _why(view: BatchView, feature: Feature) -> str:
     return one_line(f"waits for {', '.join(unmet)}") if unmet else ""
 
 
-def _next_steps(view: BatchView, repo_flag: str) -> list[tuple[str, str]]:
+def _next_steps(view: BatchView, repo_flag: str, taken: bool) -> list[tuple[str, str]]:
     branch = shlex.quote(view.settings.branch)
     git = f"git -C {shlex.quote(repo_flag)}" if repo_flag else "git"
     where = f" --repo {shlex.quote(repo_flag)}" if repo_flag else ""
@@ -108,7 +108,7 @@ def _next_steps(view: BatchView, repo_flag: str) -> list[tuple[str, str]]:
         steps.append((f"greenline retry {name}{where}", "let it start again"))
     if view.paused or (view.ended and view.exit_code):
         steps.append((f"greenline run{where}", "go on"))
-    if any(progress.commit for progress in view.progress.values()):
+    if not taken and any(progress.commit for progress in view.progress.values()):
         steps += [
             (f"{git} log --stat ..{branch}", "review what landed"),
             (f"{git} merge {branch}", "take it"),

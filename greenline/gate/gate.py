@@ -16,7 +16,7 @@ from greenline.gate.team_jobs import JOBS
 from greenline.gate.trials import Trials
 from greenline.workspace.store import Store
 
-_JUDGES = {"probe": judge.probe, "confirm": judge.confirm, "verify": judge.verify}
+_JUDGES = {"probe": judge.probe, "confirm": judge.confirm}
 
 
 class Gate:

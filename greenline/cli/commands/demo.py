@@ -15,6 +15,7 @@ def command(
         Path | None, typer.Argument(metavar="[DIR]", help="A new folder; a temporary one if left out.")
     ] = None,
     repo: Annotated[Path | None, typer.Option("--repo", metavar="DIR", help="The same as DIR.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="Start from one sentence, with the whole team of roles.")] = False,
     as_json: AsJson = False,
     ui: Ui = False,
 ) -> None:
@@ -24,16 +25,18 @@ def command(
     Examples:
       greenline demo
       greenline demo /tmp/splitbill --ui
+      greenline demo forecast --new
       greenline demo --model anthropic:claude-sonnet-5-5
     """
     import contextlib
     import os
     import sys
 
+    from greenline.cli.commands.new import create
     from greenline.cli.config import load_settings
     from greenline.cli.running import build
     from greenline.cli.text import note
-    from greenline.demo import splitbill
+    from greenline.demo import new_project, splitbill
     from greenline.demo.folder import choose_folder, lay_out
     from greenline.features.reading import read_list
     from greenline.testing import StandIn
@@ -44,12 +47,15 @@ def command(
     folder = choose_folder(folder or repo)
     with contextlib.ExitStack() as stack:
         if not flags.keys() & {"model", "base_url", "agent", "agent_cmd"}:
-            stand_in = stack.enter_context(StandIn(splitbill.script))
+            stand_in = stack.enter_context(StandIn(new_project.script if new else splitbill.script))
             flags |= {"model": "anthropic", "base_url": stand_in.base_url("anthropic")}
             note(
                 "the model is scripted: no provider is called, and tokens and cost are simulated.\n"
                 "Ray, the SDK, git, the tests and the gate are real. --model runs the same demo on a real model."
             )
+        if new:
+            note(f"the request: {new_project.REQUEST}")
+            create(folder, new_project.REQUEST, flags, as_json)
         lay_out(folder, splitbill.FILES)
         repository = Repository(folder)
         listed = read_list(None, repository.root)
