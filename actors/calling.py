@@ -1,19 +1,27 @@
-"""Makes a role's model calls: chooses the model, retries, and counts every token."""
+"""Makes a role's model calls: chooses the model, gets the pacer's leave, tries again, and counts every token."""
 
 import asyncio
-import itertools
 import os
 import time
+from collections import Counter
+from decimal import Decimal
+from functools import partial
+from typing import Any
 
+from greenline.actors.prompt_outline import explain, outline
 from greenline.agent.job import Answer, Commit, Job, Stopped
-from greenline.bus.batch_events import Paused
 from greenline.bus.bus import Entry
-from greenline.bus.call_events import CallSettled
+from greenline.bus.call_events import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
 from greenline.bus.event import Event
-from greenline.models.model import ModelError, Request
+from greenline.models.caching import cache_rules
+from greenline.models.model import Completion, Model, ModelError, Request
+from greenline.models.prices import cost, saving, worst_cost
 from greenline.models.providers import Choice, choose, connect
 from greenline.models.usage import Usage
-from greenline.settings import RoleSettings
+from greenline.settings import RoleSettings, Settings
+from greenline.workspace.process import clip
+
+_LEAST_OUTPUT = 256  # tokens; a cap never shortens a reply to fewer
 
 
 def model_for(job: Job) -> Choice:
@@ -28,49 +36,153 @@ def model_for(job: Job) -> Choice:
     )
 
 
-class Calling:
-    """One for each agent actor. It implements `Caller`."""
+def _fallback_for(job: Job) -> Choice | None:
+    settings, role = job.view.settings, job.task.role
+    named = settings.roles.get(role, RoleSettings()).fallback
+    fallback = choose(settings, role, named) if named else None
+    return None if fallback == model_for(job) else fallback
 
-    kinds: tuple[type[Event], ...] = ()  # the events that `seen` needs
+
+class Calling:
+    """One for each agent actor. It implements `Caller`.
+
+    It never sleeps, gives up or pauses: after a failure it asks again, and the pacer decides what follows.
+    """
+
+    kinds: tuple[type[Event], ...] = (CallGranted, CallDenied)  # the events that `seen` needs
+
+    def __init__(self) -> None:
+        self._answers: dict[str, asyncio.Future[CallGranted | CallDenied]] = {}
 
     def seen(self, entry: Entry) -> None:
         """Told of each event of `kinds`, in order."""
+        if isinstance(event := entry.event, CallGranted | CallDenied):
+            answer = self._answers.get(event.call)
+            if answer and not answer.done():
+                answer.set_result(event)
+
+    async def admit(self, job: Job) -> None:
+        terms = Terms(provider="command", model=job.view.settings.agent or "agent-cmd")
+        while isinstance(await self._ask(job, terms=terms), CallDenied):
+            pass
 
     async def __call__(self, job: Job, request: Request, commit: Commit) -> None:
-        for failures in itertools.count():
-            choice, start = model_for(job), time.monotonic()
-            model = await asyncio.to_thread(connect, choice, job.view.settings.call_timeout)
-            try:
-                completion = await model.complete(request, _nothing)
-            except ModelError as error:
-                settled = _settled(job, choice, error.usage or Usage(), start, error.fault)
-                if error.fault == "context":
-                    return await commit(Answer(), [settled])
-                await job.publish(settled)
-                if error.fault == "rejected":
-                    raise Stopped(f"{choice} rejected the request: {error}") from None
-                if error.fault in ("setup", "quota") or failures >= 8:
-                    cause = "setup" if error.fault == "setup" else "quota"
-                    await job.pause(Paused(batch=job.view.id, cause=cause, reason=f"{choice}: {error}"))
-                else:
-                    await asyncio.sleep(error.retry_after or 0.5 * 2**failures)
-            else:
-                return await commit(Answer(completion=completion), [_settled(job, choice, completion.usage, start)])
+        prompt, least, waited, falling_back = outline(request), _LEAST_OUTPUT, 0.0, False
+        failures: Counter[Choice] = Counter()
+        while True:
+            fallback = _fallback_for(job)
+            choice = fallback if fallback and falling_back else model_for(job)
+            # On a thread, since the first time it imports an SDK and the table of prices.
+            model, terms = await asyncio.to_thread(_prepare, choice, job.view.settings, prompt.size, request.max_output)
+            asked = time.monotonic()
+            grant = await self._ask(
+                job,
+                terms=terms,
+                prompt=prompt,
+                most_output=request.max_output,
+                least_output=least,
+                has_fallback=fallback not in (None, choice),
+                failures=failures[choice],
+            )
+            waited += time.monotonic() - asked
+            if isinstance(grant, CallDenied):
+                falling_back = grant.fall_back
+                continue
+            completion, settled = await _Call(job, choice, terms, grant, waited).make(model, request)
+            cut_short = completion and completion.reply.stop == "length" and grant.max_output < request.max_output
+            if (completion and not cut_short) or settled.fault == "context":
+                return await commit(Answer(completion=completion), [settled])
+            await job.publish(settled)
+            if settled.fault == "rejected":
+                raise Stopped(f"{choice} rejected the request: {settled.error}")
+            if cut_short:  # by the cap, so it must not count against the work
+                least = 2 * grant.max_output
+            elif settled.fault != "throttled":
+                failures = Counter({choice: failures[choice] + 1})
+            waited, falling_back = 0.0, False
+
+    async def _ask(self, job: Job, **fields: Any) -> CallGranted | CallDenied:
+        call = os.urandom(8).hex()
+        where = {"batch": job.view.id, "task": job.task.id, "feature": job.feature.id, "role": job.task.role}
+        answer = self._answers[call] = asyncio.get_running_loop().create_future()
+        try:
+            await job.publish(CallWanted(call=call, **where, **fields))
+            return await answer
+        finally:
+            del self._answers[call]
 
 
-async def _nothing() -> None:
-    pass
-
-
-def _settled(job: Job, choice: Choice, usage: Usage, start: float, fault: str | None = None) -> CallSettled:
-    return CallSettled(
-        batch=job.view.id,
-        call=os.urandom(8).hex(),
-        feature=job.feature.id,
-        role=job.task.role,
+def _prepare(choice: Choice, settings: Settings, most_input: int, most_output: int) -> tuple[Model, Terms]:
+    rules, worst = cache_rules(choice), partial(worst_cost, choice, most_input, prices=settings.prices)
+    terms = Terms(
         provider=choice.provider,
         model=choice.name,
-        usage=usage,
-        seconds=time.monotonic() - start,
-        fault=fault,
+        server=choice.base_url,
+        priced=False,
+        cache_minimum=rules.minimum,
+        cache_step=rules.step,
+        cache_seconds=rules.lifetime,
+        long_cache_seconds=rules.long_lifetime,
     )
+    if (reading := worst(0)) is not None:
+        long_reading = worst(0, long_cache=True) if rules.long_lifetime else reading
+        terms = terms.but(
+            priced=True,
+            input_price=float(reading / most_input),
+            long_input_price=float((long_reading or 0) / most_input),
+            output_price=float(((worst(most_output) or 0) - reading) / most_output),
+        )
+    return connect(choice, settings.call_timeout), terms
+
+
+class _Call:
+    """One call that has been granted."""
+
+    def __init__(self, job: Job, choice: Choice, terms: Terms, grant: CallGranted, waited: float) -> None:
+        self._job, self._choice, self._terms, self._grant, self._waited = job, choice, terms, grant, waited
+        self._start, self._begun = time.monotonic(), False
+
+    async def make(self, model: Model, request: Request) -> tuple[Completion | None, CallSettled]:
+        grant = self._grant
+        request = request.but(max_output=grant.max_output, long_cache=request.long_cache or grant.long_cache)
+        try:
+            completion = await model.complete(request, self._began)
+        except ModelError as error:
+            settled = self._settled(error.usage, 0)
+            timed_out = settled.seconds >= self._job.view.settings.call_timeout and error.fault != "unreachable"
+            return None, settled.but(
+                fault=error.fault,
+                error=clip(str(error), 1000),
+                retry_after=error.retry_after,
+                cut_off=self._begun or timed_out,
+            )
+        settled = self._settled(completion.usage, completion.long_write_tokens)
+        return completion.but(usage=settled.usage), settled.but(miss=explain(settled.usage, grant, self._terms))
+
+    async def _began(self) -> None:
+        if self._grant.warms and not self._begun:
+            await self._job.bus.publish(CallBegan(batch=self._grant.batch, call=self._grant.call))
+        self._begun = True
+
+    def _settled(self, usage: Usage | None, long_writes: int) -> CallSettled:
+        job = self._job
+        saved: Decimal | None = Decimal(0)
+        if usage:
+            priced = self._choice, usage, job.view.settings.prices, long_writes
+            usage, saved = usage.but(cost_usd=_float(cost(*priced))), saving(*priced)
+        return CallSettled(
+            batch=job.view.id,
+            call=self._grant.call,
+            feature=job.feature.id,
+            role=job.task.role,
+            provider=self._choice.provider,
+            model=self._choice.name,
+            usage=usage or Usage(),
+            seconds=time.monotonic() - self._start,
+            waited=self._waited,
+            saved_usd=_float(saved),
+        )
+
+
+def _float(dollars: Decimal | None) -> float | None:
+    return None if dollars is None else float(dollars)

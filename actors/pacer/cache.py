@@ -47,7 +47,7 @@ class Cache:
     def asked(self, terms: Terms, prompt: Outline, now: float, resumed: float) -> None:
         """A gap that spans a restart, or that no lifetime would bridge, says nothing of the tests' speed."""
         earlier = self._prompts.get((terms.lane, prompt.earlier))
-        if earlier and earlier.time > resumed and now - earlier.time < (terms.long_cache_seconds or 0):
+        if earlier and earlier.time >= resumed and now - earlier.time < (terms.long_cache_seconds or 0):
             self.note_pause(now - earlier.time)
 
     def most_input(self, terms: Terms, prompt: Outline) -> tuple[int, bool]:
