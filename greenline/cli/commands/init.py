@@ -1,0 +1,55 @@
+"""greenline init"""
+
+from pathlib import Path
+
+from greenline.cli.options import Repo
+
+
+def command(repo: Repo = Path()) -> None:
+    """Write a config, a first list and working rules for this project. It overwrites nothing.
+
+    It finds the set-up and the check of uv, pip, Poetry, npm, pnpm, yarn, cargo, go and make projects.
+    """
+    import asyncio
+
+    from greenline.cli.config import CONFIG
+    from greenline.cli.starting import first_files
+    from greenline.cli.starting.toolchains import Survey
+    from greenline.cli.text import plain
+    from greenline.features.feature import LIST_PATH
+    from greenline.features.reading import USUAL_PLACES
+    from greenline.workspace.repository import Repository
+
+    repository = Repository(repo)
+    root = repository.root
+    listing = repository.git("ls-files", "-zco", "--exclude-standard", env={"GIT_WORK_TREE": str(root)})
+    toolchains = Survey(root, set(asyncio.run(listing).split("\0"))).toolchains()
+    print(f"Found  {', '.join(each.name for each in toolchains) or 'no language or test runner that Greenline knows'}")
+    print(f"  setup  {plain(first_files.setup_of(toolchains)) or 'none needed'}")
+    print(f"  check  {first_files.check_of(toolchains) or f'none: no tests were found. Set one in {CONFIG}.'}\n")
+
+    rules = first_files.working_rules(toolchains)
+    _write(root, CONFIG, first_files.config(toolchains))
+    # A new list or AGENTS.md would be read in place of one that the project keeps under another name.
+    own_list = _write(root, LIST_PATH, first_files.feature_list(toolchains), USUAL_PLACES)
+    if own_rules := _write(root, "AGENTS.md", f"# Notes for coding agents\n\n{rules}", ("CLAUDE.md",)):
+        print(f"\nYou may want these lines in {own_rules}:\n\n{plain(rules)}", end="")
+
+    first = "Commit the new files." if own_list else f"Write your features in {LIST_PATH}, and commit the new files."
+    print(f"\nNext: {first} Then:\n  greenline doctor\n  greenline run")
+
+
+def _write(root: Path, name: str, text: str, rivals: tuple[str, ...] = ()) -> str | None:
+    """Returns the name of the file that is there already, if one is."""
+    from greenline.cli.text import plain
+
+    path = root / name
+    taken = [path] if path.is_symlink() or path.exists() else [found for place in rivals for found in root.glob(place)]
+    if taken:
+        print(f"Kept   {(kept := plain(str(taken[0].relative_to(root))))}")
+        return kept
+    path.parent.mkdir(exist_ok=True)
+    with path.open("x", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+    print(f"Wrote  {name}")
+    return None

@@ -1,0 +1,147 @@
+"""Finds a project's languages, and the commands that set it up and test it. It only reads files."""
+
+import json
+import re
+import shlex
+import tomllib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+_TEST_GROUPS = ("test", "tests", "testing", "dev")
+_TEST_REQUIREMENTS = (
+    "requirements*test*.txt",
+    "requirements*dev*.txt",
+    "test*requirements.txt",
+    "dev*requirements.txt",
+    "tests/requirements.txt",
+)
+_NODE_INSTALLS = {
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+    "yarn.lock": "yarn install",
+    "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
+}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    setup: str | None
+    check: str
+    one_test: str  # an example of a command that proves one feature
+    has_tests: bool = True  # a check that finds no test fails, and would stop every run
+
+
+class Survey:
+    """`files` are the paths that git does not ignore."""
+
+    def __init__(self, root: Path, files: Collection[str]) -> None:
+        self._root, self._files = root, files
+
+    def toolchains(self) -> list[Toolchain]:
+        """A Makefile counts where no language's own runner has tests, since a runner reports each test."""
+        found = list(filter(None, (self._python(), self._node(), self._rust(), self._go())))
+        if not any(each.has_tests for each in found) and (make := self._make()):
+            found.insert(0, make)
+        return found
+
+    def _text(self, name: str) -> str:
+        try:
+            return (self._root / name).read_text("utf-8-sig", errors="replace") if name in self._files else ""
+        except OSError:
+            return ""
+
+    def _table(self, name: str, *keys: str) -> dict[str, Any]:
+        """Empty if the file is missing, broken or of another shape: the set-up will say so better."""
+        try:
+            value = (json.loads if name.endswith(".json") else tomllib.loads)(self._text(name))
+            for key in keys:
+                value = value[key]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    def _matching(self, *patterns: str) -> list[str]:
+        return sorted(path for path in self._files if any(fnmatch(path, pattern) for pattern in patterns))
+
+    def _python(self) -> Toolchain | None:
+        tests = self._matching("test_*.py", "*/test_*.py", "*_test.py")
+        extras = _test_group(self._table("pyproject.toml", "project", "optional-dependencies"))
+        group = _test_group(self._table("pyproject.toml", "dependency-groups"))
+        pytest = ".venv/bin/python -m pytest"
+        if "uv.lock" in self._files or self._table("pyproject.toml", "tool", "uv"):
+            words = ["uv sync", extras and f"--extra {extras}", group not in ("", "dev") and f"--group {group}"]
+            words.append("pytest" not in self._text("pyproject.toml") and "&& uv pip install pytest")
+            name, setup, pytest = "Python (uv)", " ".join(word for word in words if word), "uv run --no-sync pytest"
+        elif "poetry.lock" in self._files:
+            name, setup = "Python (Poetry)", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"
+        elif wanted := list(self._pip_arguments(extras, group)):
+            upgrade = ".venv/bin/pip install -q 'pip>=25.1' && " if group else ""  # the first with --group
+            name = "Python (pip)"
+            setup = f"python3 -m venv .venv && {upgrade}.venv/bin/pip install -q {' '.join(wanted)} pytest"
+        elif self._matching("*.py") and not self._matching("package.json", "Cargo.toml", "go.mod"):
+            name, setup, pytest = "Python", "", "python3 -m pytest"
+        else:
+            return None
+        folder = str(Path(tests[0]).parent / "_").removesuffix("_") if tests else "tests/"
+        return Toolchain(
+            name, setup or None, pytest, f"{pytest} {shlex.quote(folder + 'test_example.py')}", bool(tests)
+        )
+
+    def _pip_arguments(self, extras: str, group: str) -> Iterator[str]:
+        packaged = any(self._table("pyproject.toml", name) for name in ("project", "build-system"))
+        if packaged or "setup.py" in self._files:
+            yield f"-e '.[{extras}]'" if extras else "-e ."
+        if group:
+            yield f"--group {group}"
+        for name in self._matching("requirements.txt") + self._matching(*_TEST_REQUIREMENTS)[:1]:
+            yield f"-r {shlex.quote(name)}"
+
+    def _node(self) -> Toolchain | None:
+        if "package.json" not in self._files:
+            return None
+        package = self._table("package.json")
+        declared = re.match("pnpm|yarn", str(package.get("packageManager")))
+        unlocked = f"{declared[0] if declared else 'npm'} install"
+        setup = next((install for lock, install in _NODE_INSTALLS.items() if lock in self._files), unlocked)
+        tool, script = setup.split()[0], str(self._table("package.json", "scripts").get("test") or "")
+        needed = any(package.get(name) for name in ("dependencies", "devDependencies", "workspaces"))
+        runner = next(
+            (name for name in ("vitest", "jest", "mocha", "ava", "tape") if re.search(rf"\b{name}\b", script)), ""
+        )
+        alone = {"": "node --test", "vitest": "npx vitest run"}.get(runner, f"npx {runner}")
+        return Toolchain(
+            name=f"JavaScript ({tool})",
+            setup=setup if needed else None,
+            check=f"{tool} test",
+            one_test=f"{alone} test/example.test.js",
+            has_tests=bool(script) and "no test specified" not in script,
+        )
+
+    def _rust(self) -> Toolchain | None:
+        if "Cargo.toml" not in self._files:
+            return None
+        check = "cargo test --workspace" if self._table("Cargo.toml", "workspace") else "cargo test"
+        return Toolchain("Rust (cargo)", "cargo fetch", check, "cargo test --test example")
+
+    def _go(self) -> Toolchain | None:
+        if "go.mod" not in self._files:
+            return None
+        return Toolchain("Go", "go mod download", "go test ./...", "go test -run TestExample ./...")
+
+    def _make(self) -> Toolchain | None:
+        text = "\n".join(map(self._text, ("GNUmakefile", "makefile", "Makefile")))
+        targets = " ".join(re.findall(r"^(\w[\w ./-]*):(?!=)", text, re.M)).split()
+        if not (target := next((name for name in ("check", "test", "tests") if name in targets), None)):
+            return None
+        setup = next((f"make {name}" for name in ("setup", "deps") if name in targets), None)
+        return Toolchain("make", setup, f"make {target}", "sh tests/example.sh")
+
+
+def _test_group(groups: dict[str, Any]) -> str:
+    """The name of the extra or group that holds what the tests need."""
+    with_pytest = (name for name in _TEST_GROUPS if "pytest" in str(groups.get(name)))
+    return next(with_pytest, None) or next((name for name in _TEST_GROUPS[:-1] if name in groups), "")
