@@ -60,12 +60,15 @@ def test_nothing_runs_twice_on_the_same_tree(project):
 
 def counted(tmp_path, fails_when):
     """A command that counts its runs outside the workspace, and fails on the runs that `fails_when` picks."""
-    return f"echo >> {tmp_path}/runs; n=$(wc -l < {tmp_path}/runs); ! (( {fails_when} ))"
+    (tmp_path / "count").mkdir()
+    return f"echo >> {tmp_path}/count/runs; n=$(wc -l < {tmp_path}/count/runs); ! (( {fails_when} ))"
 
 
 def test_a_flaky_command_is_reported_and_blames_nobody(project, tmp_path):
     flaky = feature("A", f"test -f A.txt && {{ ! test -f B.txt || {{ {counted(tmp_path, 'n < 3')}; }}; }}")
-    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(
+        agent_cmd=TOUCH, caches=[str(tmp_path / "count")]
+    )
     assert view.exit_code == 0
     assert [each.feature for each in view.flaky] == ["A"]
     assert sent_back(project) == []
@@ -73,7 +76,9 @@ def test_a_flaky_command_is_reported_and_blames_nobody(project, tmp_path):
 
 def test_a_command_that_also_fails_on_the_branch_gets_more_runs(project, tmp_path):
     flaky = feature("A", f"test -f A.txt && {{ {counted(tmp_path, 'n > 1 && n < 8')}; }}")
-    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(
+        agent_cmd=TOUCH, caches=[str(tmp_path / "count")]
+    )
     assert view.exit_code == 0
     assert [each.feature for each in view.flaky] == ["A"]
     assert sent_back(project) == []
@@ -81,7 +86,9 @@ def test_a_command_that_also_fails_on_the_branch_gets_more_runs(project, tmp_pat
 
 def test_a_command_that_never_holds_again_blocks_without_a_fix_round(project, tmp_path):
     flaky = feature("A", f"test -f A.txt && {{ {counted(tmp_path, 'n > 1')}; }}")
-    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(agent_cmd=TOUCH, sandbox="off")
+    view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(
+        agent_cmd=TOUCH, caches=[str(tmp_path / "count")]
+    )
     assert states(view) == {"A": "passing", "B": "blocked"}
     assert "A's command" in view.features["B"].blocker and "flaky" in view.features["B"].blocker
     assert view.progress["B"].attempt == 1
