@@ -1,0 +1,99 @@
+"""The work of `greenline audit`: history first, and commands where history cannot tell."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from greenline.client.trying import Try, trying
+from greenline.errors import Refusal
+from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.reading import parse_native
+from greenline.gate.audit import Finding, History, commands_of
+from greenline.gate.bench import together
+from greenline.gate.proof import Refused, require_proof
+from greenline.gate.record import read_record
+from greenline.settings import Settings
+from greenline.workspace.repository import Repository
+
+
+class Verdict(NamedTuple):
+    ref: str
+    feature: str
+    verdict: Literal["verified", "rerun", "unverified", "failing", "forged"]
+    why: str
+
+    @property
+    def bad(self) -> bool:
+        return self.verdict in ("failing", "forged")
+
+
+async def audit(repository: Repository, settings: Settings, ref: str | None, rerun: bool) -> list[Verdict]:
+    """Of `ref`, or else of the result branch and HEAD."""
+    verdicts: list[Verdict] = []
+    accepted: set[tuple[str, str, str | None]] = set()
+    async with trying(repository, settings) as run:
+        for commit, name in (await _targets(repository, settings.branch, ref)).items():
+            listed = await _list(repository, commit, name)
+            # The user's own list may say done of what the branch has since verified.
+            claims = [f for f in listed if f.state == "passing" and (f.evidence or _request(f) not in accepted)]
+            findings = await History(repository.git, commit).weigh(claims)
+            pairs = list(zip(claims, findings, strict=True))
+            found = await together(_verdict(name, commit, *pair, listed, run, rerun) for pair in pairs)
+            accepted |= {_request(feature) for feature, verdict in zip(claims, found, strict=True) if not verdict.bad}
+            verdicts += found
+    return verdicts
+
+
+def _request(feature: Feature) -> tuple[str, str, str | None]:
+    return feature.id, feature.behavior, feature.verification
+
+
+async def _targets(repository: Repository, branch: str, ref: str | None) -> dict[str, str]:
+    """The commits to audit, each with its name."""
+    git, targets = repository.git, dict[str, str]()
+    if ref and (ref.startswith("-") or not await git.resolve(ref)):
+        raise Refusal(f"there is no commit {ref} in {repository.root}. Fetch it first.")
+    copies = await git("for-each-ref", "--format=%(refname)", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
+    for name in [ref] if ref else [*copies.split()[:1], "HEAD"]:
+        if (commit := await git.resolve(name)) and await git.read(commit, LIST_PATH) is not None:
+            targets.setdefault(commit, name.removeprefix("refs/heads/").removeprefix("refs/remotes/"))
+    if not targets:
+        raise Refusal(
+            f"there is no {LIST_PATH} in {ref or f'{branch} or HEAD'}, so there is nothing to audit. "
+            "Name the commit that has it: greenline audit REF"
+        )
+    return targets
+
+
+async def _list(repository: Repository, commit: str, name: str) -> tuple[Feature, ...]:
+    """A record that no longer reads as one must not pass for a list with no claims."""
+    if listed := await read_record(repository.git, commit):
+        return listed
+    text = (await repository.git.read(commit, LIST_PATH) or b"").decode("utf-8-sig", errors="replace")
+    try:
+        return parse_native(text) if "passing" in text else ()
+    except Refusal as error:
+        raise Refusal(f"{LIST_PATH} in {name} cannot be read, so it cannot be audited: {error}") from None
+
+
+async def _verdict(
+    ref: str, commit: str, feature: Feature, finding: Finding, listed: Sequence[Feature], run: Try, rerun: bool
+) -> Verdict:
+    if finding.forged:
+        return Verdict(ref, feature.id, "forged", finding.why)
+    if not feature.proof:
+        return Verdict(ref, feature.id, "unverified", finding.why)
+    commands = finding.commands or (commands_of(feature) if rerun else ())
+    # A command that features still to come share may be red for their sake.
+    unfinished = {other.verification for other in listed if other.state != "passing"}
+    for command in commands:
+        result = await run(commit, command)
+        try:
+            if command == feature.proof.command:
+                shared = feature.proof.shared and bool(feature.proof.tests)
+                require_proof(feature.proof.but(shared=shared), result)
+            elif not result.green and command not in unfinished:
+                raise Refused("command", f"its command as it was, `{command}`, fails (exit {result.exit_code})")
+        except Refused as refusal:
+            return Verdict(ref, feature.id, "failing", f"{finding.why}, and {refusal.summary}: {result.last_line}")
+    why = f"{finding.why}, and its command passes now" if commands else finding.why
+    return Verdict(ref, feature.id, "rerun" if finding.commands else "verified", why)

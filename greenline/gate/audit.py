@@ -1,0 +1,118 @@
+"""Weighs a list's `passing` entries against git history. It reads, and runs nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
+from greenline.gate.record import RECORD, one_line_trailer, read_record, trailer_name
+from greenline.workspace.git import Git
+
+_EVIDENCE = re.compile(r"([0-9a-f]{7,64}):")
+_WITHOUT_A_COMMIT = ("inherited", "other-work")
+
+
+class Finding(NamedTuple):
+    """What history says of one entry: it is `forged`, it is proven, or `commands` must be run to tell."""
+
+    why: str
+    forged: bool = False
+    commands: tuple[str, ...] = ()
+
+
+class _Commit(NamedTuple):
+    id: str
+    parents: list[str]
+    feature: str
+    command: str
+    records: str
+
+
+def _claim(feature: Feature) -> tuple[object, ...]:
+    return feature.id, feature.behavior, feature.verification, feature.evidence, feature.proof
+
+
+def commands_of(feature: Feature) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, [feature.verification, feature.proof and feature.proof.command])))
+
+
+class History:
+    def __init__(self, git: Git, tip: str) -> None:
+        self._git, self._tip = git, tip
+        self._lists: dict[str, dict[str, Feature]] = {}
+        self._landings: dict[str, list[_Commit]] = defaultdict(list)  # by feature
+        self._written: dict[tuple[object, ...], list[_Commit]] = defaultdict(list)  # where each claim first stood
+
+    async def weigh(self, claims: Sequence[Feature]) -> list[Finding]:
+        for commit in await self._log(f"--grep=^{trailer_name('Feature')}:", self._tip):
+            self._landings[commit.feature].append(commit)
+        for commit in await self._log("--full-history", self._tip, "--", LIST_PATH):
+            before = [await self._list(parent) for parent in commit.parents]
+            for name, feature in (await self._list(commit.id)).items():
+                known = (_claim(old[name]) for old in before if name in old and old[name].state == "passing")
+                if feature.state == "passing" and _claim(feature) not in known:
+                    self._written[_claim(feature)].append(commit)
+        return [await self._weigh(feature) for feature in claims]
+
+    async def _weigh(self, feature: Feature) -> Finding:
+        cited = _EVIDENCE.match(feature.evidence or "")
+        writers = self._written[_claim(feature)]
+        if not (feature.verification or feature.evidence or await self._earlier_commands(feature, writers)):
+            return Finding("the list says done, and there is no command to show it")
+        if not cited or not feature.proof or not feature.verification:
+            return Finding("it has no evidence from the verifier", forged=True)
+        if not writers:
+            return Finding("no commit records it as it stands", forged=True)
+        command, landings = one_line_trailer(feature.proof.command), self._landings[feature.id]
+        recorded = any(commit.records for commit in writers)
+        if landing := next((commit for commit in landings if commit.id.startswith(cited[1])), None):
+            if landing.command != command:
+                return Finding(f"{cited[1]} was verified with another command, `{landing.command}`", forged=True)
+            if not recorded or not await self._agrees(feature, landing):
+                return Finding(f"its entry was changed by hand in {writers[0].id[:10]}", forged=True)
+            return Finding(f"landed as {cited[1]}")
+
+        if feature.proof.origin in _WITHOUT_A_COMMIT:
+            why = "it needed no commit of its own"
+        elif (commit := await self._git.resolve(cited[1])) and await self._git.is_ancestor(commit, self._tip):
+            return Finding(f"its evidence, {cited[1]}, is not a commit that the verifier made for it", forged=True)
+        elif not recorded and all([await self._touches_only_the_record(commit) for commit in writers]):
+            return Finding(f"it was marked passing by hand in {writers[0].id[:10]}", forged=True)
+        else:
+            why = f"{cited[1]} is not in this history"
+        rebased = recorded and any(landing.command == command for landing in landings)
+        earlier = [] if rebased else await self._earlier_commands(feature, writers)
+        return Finding(why, commands=tuple(dict.fromkeys([*commands_of(feature), *earlier])))
+
+    async def _agrees(self, feature: Feature, landing: _Commit) -> bool:
+        """The entry's command is the one that was verified, or the one that a tester's test stood in for."""
+        assert feature.proof
+        listed = (await self._list(landing.id)).get(feature.id)
+        stood_in = feature.proof.origin == "tester" and (listed is None or listed.verification == feature.verification)
+        return stood_in or feature.verification == feature.proof.command
+
+    async def _earlier_commands(self, feature: Feature, writers: Sequence[_Commit]) -> list[str]:
+        """The feature's command as it was, before the commit that says that it passes."""
+        entries = [(await self._list(parent)).get(feature.id) for commit in writers for parent in commit.parents]
+        return [entry.verification for entry in entries if entry and entry.verification]
+
+    async def _touches_only_the_record(self, commit: _Commit) -> bool:
+        """A squash brings code along with the list."""
+        if not commit.parents:
+            return False
+        paths = await self._git("diff-tree", "-r", "-z", "--name-only", commit.parents[0], commit.id)
+        return {LIST_PATH, BACKLOG_PATH, ""}.issuperset(paths.split("\0"))
+
+    async def _list(self, commit: str) -> dict[str, Feature]:
+        if commit not in self._lists:
+            self._lists[commit] = {feature.id: feature for feature in await read_record(self._git, commit)}
+        return self._lists[commit]
+
+    async def _log(self, *arguments: str) -> list[_Commit]:
+        trailers = [f"%(trailers:key={trailer_name(name)},valueonly,unfold)" for name in ("Feature", "Command", RECORD)]
+        shape = "%x00".join(["%H", "%P", *trailers, ""])
+        text = await self._git("rev-list", "--no-commit-header", f"--format={shape}", *arguments)
+        fields = [field.strip() for field in text.split("\0")]
+        rows = zip(*[iter(fields)] * 5, strict=False)
+        return [_Commit(name, parents.split(), *rest) for name, parents, *rest in rows]
