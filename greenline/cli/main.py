@@ -1,5 +1,8 @@
 """The entry point. It loads only the command that is asked for, and turns refusals into exit codes."""
 
+import atexit
+import gc
+import io
 import os
 import signal
 import sys
@@ -92,6 +95,10 @@ def application(loaded: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # a last sweep would only delay the exit
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's text
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     named = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
     try:
