@@ -78,7 +78,7 @@ class Target:
             if order.action == "cancel" and not receipt.features:
                 print(f"The batch {receipt.batch} is cancelled. What has landed stays on the branch.")
             elif self.server and receipt.batch != desk.view.id:
-                print(f"The batch {receipt.batch} has started. Follow it with `{self.command('submit')}`.")
+                print(f"A new batch has started. Follow it with `{self.command(f'submit --batch {receipt.batch}')}`.")
             elif not desk.attended or desk.view.ended:
                 print(f"Nothing is running. Go on with `{self.command('run')}`.")
 

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from greenline.bus.batch_events import BatchEnded, FeatureMoved
 from greenline.bus.bus import Bus
 from greenline.bus.event import Event
+from greenline.bus.places import open_log
 from greenline.bus.view import BatchView
-from greenline.client.local import exclusive, log_path, opened
+from greenline.client.local import exclusive
+from greenline.client.whereabouts import find_log
 from greenline.errors import Refusal
 from greenline.workspace.repository import Repository
 
@@ -35,9 +37,11 @@ class Desk:
 @contextlib.asynccontextmanager
 async def local_desk(repository: Repository, branch: str, batch: str | None) -> AsyncIterator[Desk]:
     """The named batch of the branch, or its latest, whether it has stopped or runs in another terminal."""
-    if not log_path(repository, branch).exists():
-        raise NoBatch(f"no batch has run for {branch} in {repository.root}. Start one with `greenline run`.")
-    async with opened(repository, branch) as (bus, latest):
+    async with contextlib.AsyncExitStack() as stack:
+        place = find_log(repository.state_dir(branch))
+        bus = Bus(await stack.enter_async_context(open_log(place))) if place else None
+        if bus is None or (latest := await BatchView.load(bus)) is None:
+            raise NoBatch(f"no batch has run for {branch} in {repository.root}. Start one with `greenline run`.")
         view = await BatchView.load(bus, batch) if batch else latest
         if view is None:
             raise Refusal(f"{branch} has no batch {batch}. Its latest is {latest.id}.")
@@ -49,7 +53,7 @@ async def _steer(repository: Repository, bus: Bus, view: BatchView, latest: str,
 
     if view.id != latest:
         raise Refusal(f"the batch {latest} has followed {view.id}. Leave out --batch to steer that one.")
-    events, branch = steered(view, order), view.settings.branch
+    events, branch = await steered(bus, view, order), view.settings.branch
     if order.action == "cancel" and not order.features and not _running(repository, branch):
         with exclusive(repository, branch):
             await bus.publish(*events, *_abandoned(view))

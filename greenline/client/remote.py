@@ -25,6 +25,7 @@ from greenline.client.wire import (
     BatchInfo,
     BatchStatus,
     Handover,
+    Pool,
     usable_token,
 )
 from greenline.errors import Refusal
@@ -67,7 +68,7 @@ class Remote:
         return [BatchInfo.model_validate(each) for each in await self.json("GET", "/api/batches", **filters)]
 
     async def latest(self, repository: Repository, branch: str) -> str | None:
-        found = await self.batches(repository_key=repository.key, branch=branch)
+        found = await self.batches(repository_key=(await repository.source(branch)).key, branch=branch)
         return found[0].id if found else None
 
     async def only_batch(self, branch: str | None, steering: bool) -> str:
@@ -94,6 +95,9 @@ class Remote:
 
     async def steer(self, batch: str, order: Order) -> Receipt:
         return Receipt.model_validate(await self.json("POST", f"{_path(batch)}/orders", order))
+
+    async def limit(self, workers: int) -> None:
+        await self.json("PUT", "/api/pool", Pool.model_construct(workers=workers))
 
     async def hand_over(self, handover: Handover) -> Accepted:
         await self.bus.publish()  # uploads the blobs that the spec names

@@ -5,16 +5,23 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from greenline.bus.batch_events import Steered
+from greenline.bus.bus import Bus
+from greenline.bus.task_events import Task
 from greenline.bus.view import BatchView
+from greenline.client.approval import describe
 from greenline.errors import Refusal, suggestion
 from greenline.features.feature import Feature
 from greenline.record import Record
 
 
-class Order(Record):
-    """What a person asks of a batch."""
+class Asked(Record):
+    """The body of a request. FastAPI cannot work with a model whose validator is built on first use."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=False)
+
+
+class Order(Asked):
+    """What a person asks of a batch."""
 
     action: Literal["retry", "cancel", "approve", "reject", "scale"]
     features: tuple[str, ...] = Field(
@@ -22,6 +29,9 @@ class Order(Record):
     )
     comment: str = Field("", description="With `reject`: what the role should change.")
     edit: str | None = Field(None, description="With `approve`: the step's result, as you changed it.")
+    task: str | None = Field(
+        None, description="The waiting task that you read. If another waits by now, nothing is done."
+    )
     workers: int | None = Field(None, description="With `scale`: features in progress at once.")
 
 
@@ -38,7 +48,7 @@ def find_feature(view: BatchView, name: str) -> Feature:
     return view.features[name]
 
 
-def steered(view: BatchView, order: Order) -> list[Steered]:
+async def steered(bus: Bus, view: BatchView, order: Order) -> list[Steered]:
     """Raises Refusal, and then no part of the order is carried out."""
     if view.ended and order.action != "retry":
         raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
@@ -53,7 +63,7 @@ def steered(view: BatchView, order: Order) -> list[Steered]:
         _require_state(named, ("active", "not_started"), "there is no work to cancel")
         names: list[str | None] = [feature.id for feature in named]
         return [Steered(batch=view.id, action="cancel", feature=name) for name in names or [None]]
-    return _answers(view, order, [feature.id for feature in named])
+    return await _answers(bus, view, order, [feature.id for feature in named])
 
 
 def _require_state(features: list[Feature], states: tuple[str, ...], consequence: str) -> None:
@@ -69,7 +79,8 @@ def _to_retry(view: BatchView, named: list[Feature]) -> list[str]:
     return [feature.id for feature in features]
 
 
-def _answers(view: BatchView, order: Order, names: list[str]) -> list[Steered]:
+def waiting_tasks(view: BatchView, names: list[str]) -> dict[str, Task]:
+    """The step that waits for a person in each named feature, or in the only one that has such a step."""
     waiting = {task.feature.id: task for task in reversed(view.approvals) if task.feature}
     if not waiting:
         raise Refusal("no step waits for approval. See `greenline status`.")
@@ -78,12 +89,22 @@ def _answers(view: BatchView, order: Order, names: list[str]) -> list[Steered]:
         raise Refusal(f"several features wait for approval: {choices}. Name those that you mean.")
     if faults := [f"{name} does not wait for approval. These do: {choices}." for name in names if name not in waiting]:
         raise Refusal(*faults)
-    names = names or list(waiting)
+    return {name: waiting[name] for name in names} or waiting
+
+
+async def _answers(bus: Bus, view: BatchView, order: Order, names: list[str]) -> list[Steered]:
+    tasks = waiting_tasks(view, names)
+    if order.task and [task.id for task in tasks.values()] != [order.task]:
+        raise Refusal("the step has changed since you read it. Read it again.")
     if order.action == "reject" and not order.comment.strip():
         raise Refusal("a rejection needs a comment, which tells the role what to change.")
-    if order.edit is not None and (len(names) > 1 or order.action == "reject"):
+    if order.edit is not None and (len(tasks) > 1 or order.action == "reject"):
         raise Refusal("an edit goes with the approval of one feature.")
+    if order.edit is not None and (subject := await describe(view, bus, next(iter(tasks.values())))).editable is None:
+        raise Refusal(
+            f"the step `{subject.step}` has no text to edit. Approve it as it is, or reject it with a comment."
+        )
     return [
         Steered(batch=view.id, action=order.action, feature=name, comment=order.comment, edit=order.edit)
-        for name in names
+        for name in tasks
     ]

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from greenline.bus.batch_events import BatchSpec
+from greenline.client.steering import Asked
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage
@@ -50,7 +51,7 @@ class BatchStatus(BatchInfo):
     waiting: tuple[str, ...] = Field(description="The features that wait for approval.")
 
 
-class Handover(Record):
+class Handover(Asked):
     """A prepared batch. The blobs that it names are uploaded first."""
 
     version: str = Field(description="The client's version of Greenline, which must be the service's.")
@@ -58,6 +59,10 @@ class Handover(Record):
     notices: tuple[str, ...] = ()
     after: str | None = Field(None, description="The latest batch of this branch when the spec was made.")
     after_ended: bool = Field(False, description="Whether that batch had ended.")
+
+
+class Pool(Asked):
+    workers: int | None = Field(ge=1, le=65536, description="Agents at work over all batches; null for no limit.")
 
 
 class Accepted(Record):

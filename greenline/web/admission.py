@@ -9,11 +9,13 @@ from typing import Any
 import msgpack
 
 from greenline.bus.batch_events import BatchSpec
+from greenline.client.preflight.models import models_needed
 from greenline.client.submission import Submission
 from greenline.errors import Refusal, suggestion
-from greenline.features.graph import add_features
+from greenline.features.reading import check_links
 from greenline.flows.routing import route
-from greenline.native.engine import Engine
+from greenline.models.providers import default_model, require_key
+from greenline.plugins import ATTACHED
 from greenline.settings import Settings
 from greenline.workspace.code import Blobs, Code
 
@@ -59,7 +61,8 @@ class Policy:
         asked, usual = spec.settings, Settings()
         given = {name for name in Settings.model_fields if getattr(asked, name) != getattr(usual, name)}
         beyond = [name for name in GUARDED if name in given and self._exceeds(name, getattr(asked, name))]
-        if refused := [name for name in beyond if name not in self.allowed]:
+        beyond += ["plugins"] * any(name.startswith(ATTACHED) for name in spec.attachments)
+        if refused := [name for name in dict.fromkeys(beyond) if name not in self.allowed]:
             raise Forbidden(
                 *(
                     f"this service does not let a submission set `{name}`. Leave it out, "
@@ -69,6 +72,8 @@ class Policy:
             )
         inherited = (_DEFAULTED | set(GUARDED) - {"plugins", "agent"}) - given
         inherited |= set() if given & _DEVELOPER else _DEVELOPER
+        if asked.model and self.own.model and asked.model.split(":")[0] != self.own.model.split(":")[0]:
+            inherited.discard("base_url")  # it is another provider's
         settings = asked.but(**{name: getattr(self.own, name) for name in inherited})
         settings = settings.but(**{name: getattr(usual, name) for name in _SERVICE})
         foreign = self._foreign(asked)
@@ -79,14 +84,25 @@ class Policy:
             )
         settings = settings.but(share_keys=self.own.share_keys and asked.share_keys and not foreign)
         source = spec.source.but(git_dir=os.devnull)  # all code comes in parcels, and none from this disk
-        return Submission(spec.but(settings=settings, source=source), notices)
+        return Submission(self.staffed(spec.but(settings=settings, source=source)), notices)
+
+    def staffed(self, spec: BatchSpec) -> BatchSpec:
+        """With the model that the service's keys imply. Refuses a model for which it is known to have no key."""
+        if not (spec.settings.model or spec.settings.outside_agent):
+            spec = spec.but(settings=spec.settings.but(model=default_model()))
+        _require_flows(spec)
+        if not (self.own.address or any(name.startswith(ATTACHED) for name in spec.attachments)):
+            try:
+                for choice in models_needed(spec):
+                    require_key(choice)
+            except Refusal as refusal:
+                raise Refusal(*(f"on the service, {fault}" for fault in refusal.faults)) from None
+        return spec
 
     def _exceeds(self, name: str, value: Any) -> bool:
         own = getattr(self.own, name)
         if name == "sandbox":
             return _STRICTNESS.index(value) < _STRICTNESS.index(own)
-        if name == "plugins":  # their code comes with the submission, whatever they are called
-            return True
         if isinstance(value, tuple):
             return not set(value) <= set(own)
         return bool(value > own if name == "memory_mb" else value != own)
@@ -115,10 +131,10 @@ async def require_sound(spec: BatchSpec, blobs: Blobs) -> None:
     await _require_parcel(source.head, [], blobs)
     if source.branch:
         await _require_parcel(source.branch, [[source.head.commit, source.head.parcel]], blobs)
-    ids = {feature.id for feature in spec.features}
-    if len(ids) < len(spec.features) or any(need not in ids for f in spec.features for need in f.depends_on):
-        raise Refusal("the features reuse an id, or depend on one that is not among them.")
-    add_features(Engine(), {}, spec.features)
+    check_links(spec.features, "the batch")
+
+
+def _require_flows(spec: BatchSpec) -> None:
     for name, flow in spec.flows.items():
         if not {flow.start, *(edge.to for node in flow.nodes.values() for edge in node.edges)} <= flow.nodes.keys():
             raise Refusal(f"the flow {name} leads to a node that it does not have.")

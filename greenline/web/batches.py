@@ -6,6 +6,7 @@ import contextlib
 from greenline.actors.metrics import Metrics
 from greenline.bus.batch_events import BatchEnded, BatchSubmitted
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
+from greenline.bus.fleet_events import Pooled
 from greenline.client.remote import Missing
 from greenline.client.wire import BatchInfo
 from greenline.web.board import Board
@@ -16,6 +17,7 @@ _ENDED_BOARDS = 8  # older ones are read from the log again when someone asks
 class Batches:
     def __init__(self, bus: Bus) -> None:
         self.bus, self.metrics, self.cursor, self.closing = bus, Metrics(), 0, False
+        self.pool: int | None = None
         self._boards: dict[str, Board] = {}
         self._infos: dict[str, BatchInfo] = {}  # oldest first; stale while the batch has a board
         self._changed = asyncio.Event()
@@ -78,7 +80,9 @@ class Batches:
     def _apply(self, entry: Entry) -> None:
         event = entry.event
         self.metrics.apply(entry)
-        if isinstance(event, BatchSubmitted):
+        if isinstance(event, Pooled):
+            self.pool = event.workers
+        elif isinstance(event, BatchSubmitted):
             self._boards[event.batch] = Board(entry)
             self._infos[event.batch] = self._boards[event.batch].info()
         elif board := self._boards.get(event.batch):

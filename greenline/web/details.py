@@ -3,6 +3,7 @@
 from typing import Any
 
 from greenline.bus.bus import Bus
+from greenline.client.approval import describe
 from greenline.client.history import Item, tell
 from greenline.client.remote import Missing
 from greenline.features.feature import Feature
@@ -42,8 +43,6 @@ async def details(bus: Bus, board: Board, name: str) -> Details:
     progress, trail = view.progress[name], board.trails[name]
     approval = None
     for task in [task for task in view.approvals if task.id in progress.tasks][:1]:
-        from greenline.client.approval import describe
-
         subject = await describe(view, bus, task)
         approval = Approval(task=task.id, step=subject.step, text=subject.text, editable=subject.editable)
     return Details(

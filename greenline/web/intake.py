@@ -2,20 +2,21 @@
 
 import asyncio
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from greenline import __version__
 from greenline.bus.batch_events import BatchSpec
+from greenline.bus.fleet_events import FLEET, Pooled
 from greenline.bus.view import BatchView
-from greenline.client.steering import Order, Receipt, steered
+from greenline.client.requests import request_list
+from greenline.client.steering import Asked, Order, Receipt, steered
 from greenline.client.submission import Submission, prepare, submit
-from greenline.client.wire import Accepted, Handover
+from greenline.client.wire import Accepted, Handover, Pool
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList, read_list
-from greenline.record import Record
 from greenline.settings import Settings
 from greenline.web.admission import Forbidden, Policy, require_sound
 from greenline.web.batches import Batches
@@ -27,10 +28,8 @@ class Stale(Refusal):
     """The branch's batch is no longer the one that the request had in mind."""
 
 
-class Work(Record):
+class Work(Asked):
     """Work for the service's own repository."""
-
-    model_config = ConfigDict(extra="forbid")
 
     text: str = Field(description="A request in free text, or the contents of a feature list.")
     file_name: str | None = Field(
@@ -70,12 +69,14 @@ class Intake:
         if self.home is None:
             raise Refusal("this service has no repository of its own. Start it with --repo, or use `greenline submit`.")
         async with self._turn:
-            last = await self._latest(self.home.key, self.settings.branch)
+            last = await self._latest((await self.home.source(self.settings.branch)).key, self.settings.branch)
             if self.policy is None and (last is None or last.ended):
                 raise Stale("this run is over. Start another with `greenline run`.")
             listed = await self._listed(self.home, work, last)
-            travels = bool(self.policy or self.settings.address)
-            submission = await prepare(self.home, listed, self.settings, last, self._bus, travels)
+            travels, settings = bool(self.policy or self.settings.address), self.settings.but(bus=None)
+            submission = await prepare(self.home, listed, settings, last, self._bus, travels)
+            if self.policy:
+                submission = replace(submission, spec=self.policy.staffed(submission.spec))
             if last and _request(last.spec) == _request(submission.spec) and _adds_nothing(submission.spec, last):
                 return Accepted(batch=last.id, repeated=True)
             return await self._start(submission, last)
@@ -87,12 +88,19 @@ class Intake:
             assert view
             if view.id != batch:
                 raise Stale(f"the batch {view.id} has followed {batch} on its branch. Steer that one.")
-            events = steered(view, order)
+            events = await steered(self._bus, view, order)
             await self._bus.publish(*events)
+            if order.action == "scale" and self.batches.pool and self.batches.pool < (order.workers or 0):
+                await self._bus.publish(Pooled(batch=FLEET, workers=order.workers))  # or the order would do nothing
             await self.batches.catch_up()
             if view.ended and self.policy:
                 batch = (await self._start(await self._sequel(view), view)).batch
             return Receipt(batch=batch, features=tuple(event.feature for event in events if event.feature))
+
+    async def limit(self, pool: Pool) -> None:
+        if self.policy is None:
+            raise Forbidden("this is the page of one `greenline run`, which has no pool. Scale its batch.")
+        await self._bus.publish(Pooled(batch=FLEET, workers=pool.workers))
 
     async def _latest(self, repository_key: str, branch: str) -> BatchView | None:
         await self.batches.catch_up()
@@ -106,8 +114,6 @@ class Intake:
 
     async def _listed(self, home: Repository, work: Work, last: BatchView | None) -> FeatureList:
         if work.file_name is None:
-            from greenline.client.requests import request_list
-
             return await request_list(home, work.text, self.settings, last)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, work.file_name)

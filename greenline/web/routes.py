@@ -18,7 +18,7 @@ from greenline.actors.metrics import CONTENT_TYPE
 from greenline.bus.bus import WAIT_SECONDS, Bus
 from greenline.client.remote import Missing
 from greenline.client.steering import Order, Receipt
-from greenline.client.wire import Accepted, BatchInfo, BatchStatus, Handover
+from greenline.client.wire import Accepted, BatchInfo, BatchStatus, Handover, Pool
 from greenline.errors import Refusal
 from greenline.record import Record
 from greenline.web import details
@@ -100,6 +100,13 @@ async def submit(service: Service, handover: Handover) -> Accepted:
 async def work(service: Service, work: Work) -> Accepted:
     """Builds a request or a list in the service's own repository."""
     return await service.take_work(work)
+
+
+@api.put("/pool")
+async def limit(service: Service, pool: Pool) -> Pool:
+    """Sets the number of workers that all batches share. Shrinking lets work finish."""
+    await service.limit(pool)
+    return pool
 
 
 @api.get("/batches/{batch}")

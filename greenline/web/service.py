@@ -6,6 +6,8 @@ import fcntl
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from greenline.bus.fleet_events import FLEET, Pooled
+from greenline.bus.places import place_of
 from greenline.client.courier import SharedKeeper
 from greenline.client.local import Fleet
 from greenline.errors import Refusal
@@ -23,10 +25,12 @@ async def serve(
     listener: Listener, state: Path, policy: Policy, home: Repository | None, fleet: Fleet, tell: Tell
 ) -> None:
     """Runs until it is cancelled. The batches that were open when it last stopped go on."""
+    own = policy.own
     with _only_user_of(state):
-        async with fleet(state / "log.db", policy.own) as bus:
+        async with fleet(place_of(own.bus, state / "log.db", "service"), own) as bus:
+            await bus.publish(Pooled(batch=FLEET, workers=own.workers if "workers" in own.model_fields_set else None))
             batches = Batches(bus)
-            async with serving(listener, Intake(batches, policy.own, home, policy)):
+            async with serving(listener, Intake(batches, own, home, policy)):
                 tell(f"ready at {listener.url}")
                 await _watch(batches, home, tell)
 
@@ -35,6 +39,7 @@ async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
     """Says when a batch changes its phase, and brings back the branches of the service's own repository."""
     phases = {info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")}
     keeper = SharedKeeper(home, batches.bus) if home else None
+    key = (await home.source("greenline/verified")).key if home else None
     fetched: dict[str, object] = {}
     while True:
         cursor, infos = batches.cursor, batches.infos()
@@ -42,7 +47,6 @@ async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
             if phases.get(info.id) != info.phase:
                 phases[info.id] = info.phase
                 tell(f"batch {info.id} of {info.repository}: {info.phase}, {info.passing} of {info.total} passing")
-        key = home.key if home else None
         for info in {info.branch: info for info in reversed(infos) if info.repository_key == key}.values():
             view = (await batches.board(info.id)).view
             if keeper and fetched.get(info.branch) != (mark := (view.id, view.landings, info.phase)):

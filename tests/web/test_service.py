@@ -48,7 +48,7 @@ def test_a_repeated_submission_starts_nothing_while_it_runs_or_after_it_has_ende
     ids.add(service.client.submit(project.root, **held.settings).id)
     held.let_go()
     service.until(*ids, lambda status: status.phase == "finished")
-    assert not project.git("branch", "--list", BRANCH)
+    assert "A.txt" not in project.git("log", "--all", "--name-only")
     ids.add(service.client.submit(project.root, **held.settings).id)
     assert [info.id for info in service.client.batches()] == list(ids)
     assert len(held.stand_in.requests) == 2
@@ -135,5 +135,6 @@ def test_the_real_service_makes_a_token_builds_on_its_own_ray_and_stops_on_a_sig
                 assert "greenline_features" in response.read().decode()
         finally:
             server.send_signal(signal.SIGTERM)
+            _, complaints = server.communicate()
     assert project.landed() == ["A"]
-    assert server.returncode == 0
+    assert server.returncode == 0, complaints

@@ -28,8 +28,8 @@ def command(
 
     \b
     Examples:
-      greenline approve F03
-      greenline log F03 --waiting > spec.md && $EDITOR spec.md && greenline approve F03 --edit spec.md
+      greenline log F03 --waiting && greenline approve F03
+      greenline log F03 --draft > spec.md && $EDITOR spec.md && greenline approve F03 --edit spec.md
     """
     Target(repo, branch, server, batch).steer(action="approve", features=features or (), edit=edit and _read(edit))
 

@@ -1,6 +1,7 @@
 """greenline log"""
 
 import json
+import sys
 import textwrap
 import time
 from pathlib import Path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 def command(
     feature: Annotated[str | None, typer.Argument(metavar="[ID]", help="A feature.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Show the output of the check's latest run.")] = False,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Show what waits for your approval.")] = False,
+    draft: Annotated[bool, typer.Option("--draft", help="Print only the part of it that you may edit.")] = False,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
@@ -34,23 +37,39 @@ def command(
       greenline log
       greenline log F03 | less
       greenline log --check
+      greenline log F03 --waiting
     """
     import asyncio
 
-    if check and feature:
-        raise Refusal("the check belongs to the whole project. Leave out the feature, or --check.")
+    if check and (feature or waiting or draft):
+        raise Refusal("the check belongs to the whole project, so --check goes alone.")
 
     async def read() -> list["Item"]:
         async with Target(repo, branch, server, batch).desk() as desk:
-            return await _items(desk, feature, check)
+            return await (_waiting(desk, feature, draft) if waiting or draft else _items(desk, feature, check))
 
     items = asyncio.run(read())
     if as_json:
         print(json.dumps({"items": [item.model_dump() for item in items]}, indent=2))
-    elif feature or check:
+    elif draft:
+        print(plain(items[0].text) if sys.stdout.isatty() else items[0].text, end="")
+    elif feature or check or waiting:
         _print_in_full(items)
     else:
         _print_in_brief(items)
+
+
+async def _waiting(desk: "Desk", feature: str | None, draft: bool) -> list["Item"]:
+    from greenline.client.approval import describe
+    from greenline.client.history import Item
+    from greenline.client.steering import find_feature, waiting_tasks
+
+    ((name, task),) = waiting_tasks(desk.view, [find_feature(desk.view, feature).id] if feature else []).items()
+    subject = await describe(desk.view, desk.bus, task)
+    if (text := subject.editable if draft else subject.text) is None:
+        raise Refusal(f"the step `{subject.step}` has no text to edit. See it with --waiting.")
+    title = f"{name} waits for your approval: {subject.step}"
+    return [Item(time=desk.view.time, feature=name, kind="step", title=title, text=text)]
 
 
 async def _items(desk: "Desk", feature: str | None, check: bool) -> list["Item"]:

@@ -1,5 +1,6 @@
 """greenline scale"""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +8,12 @@ import typer
 
 from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
+from greenline.errors import Refusal
 
 
 def command(
     workers: Annotated[int, typer.Argument(metavar="N", help="Features in progress at once.")],
+    pool: Annotated[bool, typer.Option("--pool", help="Set the limit that all batches of a service share.")] = False,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
@@ -22,5 +25,18 @@ def command(
     Examples:
       greenline scale 16
       greenline scale 2 --server http://build:8765
+      greenline scale 64 --pool --server http://build:8765
     """
-    Target(repo, branch, server, batch).steer(action="scale", workers=workers)
+    if not pool:
+        return Target(repo, branch, server, batch).steer(action="scale", workers=workers)
+    if server is None:
+        raise Refusal("only a service has a pool. Pass --server URL, or leave out --pool.")
+    asyncio.run(_limit(server, workers))
+    print(f"All batches now share {workers} worker{'s' * (workers > 1)}.")
+
+
+async def _limit(server: str, workers: int) -> None:
+    from greenline.client.remote import Remote
+
+    async with Remote(server) as remote:
+        await remote.limit(workers)

@@ -95,4 +95,5 @@ async def _until_signalled(work: Coroutine[None, None, None]) -> None:
 
 
 def _tell(text: str) -> None:
-    print(time.strftime("%H:%M:%S"), plain(text).replace("\n", " "), flush=True)
+    with contextlib.suppress(OSError):  # the service outlives whoever read its output
+        print(time.strftime("%H:%M:%S"), plain(text).replace("\n", " "), flush=True)

@@ -1,7 +1,6 @@
 """greenline status"""
 
 import json
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +33,7 @@ def command(
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        print(*lines, sep="\n", file=sys.stdout)
+        print(*lines, sep="\n")
 
 
 async def _look(target: Target) -> Shown:
@@ -74,7 +73,7 @@ def _lines(desk: "Desk", target: Target) -> list[str]:
     if view.approvals:
         steps += [("log ID --waiting", "see what waits"), ("approve ID", "or `reject`, with a comment")]
     if target.server:
-        steps.append(("submit", "follow it, and bring the branch back"))
+        steps.append((f"submit --batch {view.id}", "follow it, and bring the branch back"))
     elif not (desk.attended or view.ended):
         steps.append(("run", "go on"))
     width = max((len(target.command(name)) for name, _ in steps), default=0)
@@ -87,18 +86,16 @@ async def _before_any_run(target: Target) -> Shown:
     from greenline.cli.config import result_branch
     from greenline.cli.summary import state_of
     from greenline.client.reconcile import reconcile
-    from greenline.features.feature import LIST_PATH, Feature
-    from greenline.features.reading import parse_native, read_list
+    from greenline.features.reading import read_list
+    from greenline.gate.record import read_record
     from greenline.models.usage import Usage
     from greenline.workspace.repository import Repository
 
     repository = Repository(target.repo)
     branch = result_branch(repository.root, target.branch)
     head = await repository.git.resolve(f"refs/heads/{branch}")
-    recorded: tuple[Feature, ...] = ()
+    recorded = await read_record(repository.git, head) if head else ()
     try:
-        if head and (text := await repository.git.read(head, LIST_PATH)):
-            recorded = parse_native(text.decode("utf-8-sig", errors="replace"))
         listed = read_list(None, repository.root).features
     except Refusal as refusal:
         listed = recorded

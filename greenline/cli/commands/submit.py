@@ -55,8 +55,8 @@ def command(
     async def sent(remote: Remote) -> str:
         settings, listed = load_settings(repository.root, flags), read_list(list_file, repository.root)
         accepted = await send(remote, repository, listed, settings)
-        what = "is already" if accepted.repeated else "is now"
-        note(f"{listed.path} ({len(listed.features)} features) {what} the batch {accepted.batch} at {remote.url}")
+        what = "already" if accepted.repeated else "now"
+        note(f"{listed.origin}: {what} the batch {accepted.batch} at {remote.url}")
         return accepted.batch
 
     async def work(terminal: Terminal) -> "BatchView":

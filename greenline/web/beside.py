@@ -1,0 +1,30 @@
+"""The page of one `greenline run --ui`."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from greenline.bus.bus import Bus
+from greenline.bus.places import Place
+from greenline.client.local import Fleet
+from greenline.settings import Settings
+from greenline.web.batches import Batches
+from greenline.web.intake import Intake
+from greenline.web.server import Listener, serving
+from greenline.workspace.repository import Repository
+
+
+def with_page(fleet: Fleet, repository: Repository, tell: Callable[[str], None]) -> Fleet:
+    """The same fleet, with the page served on a free port of loopback for as long as it works."""
+
+    @contextlib.asynccontextmanager
+    async def beside(place: Place, settings: Settings) -> AsyncIterator[Bus]:
+        listener = Listener("127.0.0.1", 0)
+        with listener.socket:
+            async with (
+                fleet(place, settings) as bus,
+                serving(listener, Intake(Batches(bus), settings, repository, None)),
+            ):
+                tell(f"the live page is at {listener.page_url}")
+                yield bus
+
+    return beside
