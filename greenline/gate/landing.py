@@ -10,6 +10,7 @@ from greenline.bus.gate_events import Landed
 from greenline.bus.log import Lease
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
+from greenline.flows.flow import PERSON
 from greenline.gate.bench import FLAKY, Bench, together
 from greenline.gate.proof import Refused, named
 from greenline.gate.record import feature_message, record
@@ -82,6 +83,8 @@ class Landing:
     async def _wait_for_turn(self, feature: str, files: set[str]) -> bool:
         """Conflicts in one file are resolved one after another: side by side, all but one would be wasted."""
         view, waited = self._bench.view, False
+        if any(node.role == PERSON for flow in view.spec.flows.values() for node in flow.nodes.values()):
+            return False  # the one ahead might wait for a person, and the batch must then be able to pause
         self._resolving.pop(feature, None)
         for other, theirs in list(self._resolving.items()):
             while files & theirs and self._resolving.get(other) is theirs:
