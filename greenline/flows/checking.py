@@ -9,6 +9,12 @@ from greenline.flows.outcomes import AGENTS, CONDUCTED, JOBS, PROVING, WRITING, 
 
 BUILT_IN_ROLES = (*AGENTS, *CONDUCTED, VERIFIER)
 
+_OPTIONS: dict[str, tuple[type, str]] = {
+    **dict.fromkeys(("do", "model", "thread", "parts_flow", "step", "author"), (str, "a string")),
+    **dict.fromkeys(("after", "restart", "amend"), (bool, "true or false")),
+    "tools": (list, 'a list of names, such as ["read_file"]'),
+}
+
 
 def check_flow(flow: Flow, added_roles: Collection[str] = ()) -> None:
     """Raises Refusal with every fault of the first kind that it finds."""
@@ -26,17 +32,23 @@ def _wrong_names(flow: Flow, roles: Collection[str]) -> Iterator[str]:
             yield f"node {name} has the role {node.role}, which does not exist{near}"
         if node.role == VERIFIER and job(node) not in JOBS:
             yield f"node {name} is the verifier's, so `do` must be one of {', '.join(JOBS)}"
-        for option in ("model", "thread", "parts_flow"):
-            if not isinstance(node.options.get(option, ""), str):
-                yield f"`{option}` of node {name} must be a string"
-        tools = node.options.get("tools", [])
-        if not (isinstance(tools, list) and all(isinstance(tool, str) for tool in tools)):
-            yield f'`tools` of node {name} must be a list of names, such as ["read_file"]'
+        yield from _wrong_options(name, node)
         for edge in node.edges:
             if edge.to not in flow.nodes:
                 yield f"node {name} leads to {edge.to}, which is not a node{suggestion(edge.to, flow.nodes)}"
             if (known := outcomes(node)) and edge.outcome not in known:
                 yield f"node {name} never ends with `{edge.outcome}`. Its outcomes are {', '.join(known)}"
+
+
+def _wrong_options(name: str, node: Node) -> Iterator[str]:
+    for option, value in node.options.items():
+        if option not in _OPTIONS:
+            if node.role in BUILT_IN_ROLES:  # a plugin's role may have its own
+                yield f"node {name} has no option `{option}`{suggestion(option, [*_OPTIONS, 'on', 'join'])}"
+            continue
+        kind, words = _OPTIONS[option]
+        if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
+            yield f"`{option}` of node {name} must be {words}, not {value!r}"
 
 
 def _wrong_shape(flow: Flow) -> Iterator[str]:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from greenline.errors import Refusal
 from greenline.flows.files import Table, checked, parse_toml
 from greenline.flows.flow import Edge, Flow, Node
 from greenline.settings import Limit, Settings
@@ -53,6 +54,8 @@ def _node(where: str, name: str, table: object, settings: Settings) -> Node:
 def _edge(where: str, outcome: str, target: object, settings: Settings) -> Edge:
     if isinstance(target, str):
         return Edge(outcome=outcome, to=target)
+    if not isinstance(target, dict):
+        raise Refusal(f"{where} must be a node's name, or {{ back = NODE, limit = N }}, not {target!r}")
     edge = checked(where, _Return, target)
     own = isinstance(edge.limit, str) and not edge.shared
     return Edge(outcome=outcome, to=edge.back, limit=getattr(settings, str(edge.limit)) if own else edge.limit)

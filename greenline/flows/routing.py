@@ -132,6 +132,8 @@ def _compile(text: str, name: str = "the rules") -> tuple[list[_Rule], Rules]:
         patterns = []
         for make, sources in ((Pattern.keyword, rule.keywords), (Pattern, rule.patterns)):
             for source in sources:
+                if "\b" in source:  # what TOML makes of \b between double quotes
+                    raise Refusal(f"{where}: {source!r} holds a backspace. Write patterns in single quotes.")
                 try:
                     patterns.append(make(_folded(source)))
                 except ValueError as error:

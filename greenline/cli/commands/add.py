@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from greenline.cli.options import AsJson, Flags, Repo, with_flags
+from greenline.cli.options import AsJson, Flags, Repo, Ui, with_flags
 
 if TYPE_CHECKING:
     from greenline.settings import Settings
@@ -18,6 +18,7 @@ def command(
     request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to add, in your own words.")],
     repo: Repo = Path(),
     as_json: AsJson = False,
+    ui: Ui = False,
 ) -> None:
     """Plan and build features for this project from free text. Run it again to go on.
 
@@ -32,10 +33,10 @@ def command(
     from greenline.workspace.repository import Repository
 
     repository = Repository(repo)
-    add(repository, request, load_settings(repository.root, flags), as_json)
+    add(repository, request, load_settings(repository.root, flags), as_json, ui)
 
 
-def add(repository: "Repository", request: str, settings: "Settings", as_json: bool) -> NoReturn:
+def add(repository: "Repository", request: str, settings: "Settings", as_json: bool, ui: bool = False) -> NoReturn:
     import asyncio
     import contextlib
 
@@ -52,4 +53,4 @@ def add(repository: "Repository", request: str, settings: "Settings", as_json: b
                 pass
         return await request_list(repository, request, settings, last)
 
-    build(repository, asyncio.run(listing()), settings, as_json)
+    build(repository, asyncio.run(listing()), settings, as_json, ui)

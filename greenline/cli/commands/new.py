@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from greenline.cli.options import AsJson, Flags, with_flags
+from greenline.cli.options import AsJson, Flags, Ui, with_flags
 
 
 @with_flags()
@@ -17,6 +17,7 @@ def command(
         typer.Option("--repo", metavar="DIR", help="Where to make it. Default: here if empty, else a new folder."),
     ] = None,
     as_json: AsJson = False,
+    ui: Ui = False,
 ) -> None:
     """Make a tested, documented project from one sentence. Run it again to go on.
 
@@ -29,10 +30,10 @@ def command(
     """
     from greenline.client.starting import folder_for
 
-    create(folder_for(request, repo), request, flags, as_json)
+    create(folder_for(request, repo), request, flags, as_json, ui)
 
 
-def create(folder: Path, request: str, flags: Flags, as_json: bool) -> NoReturn:
+def create(folder: Path, request: str, flags: Flags, as_json: bool, ui: bool = False) -> NoReturn:
     """Nothing is written until the request, the folder and the settings have been checked."""
     from greenline.cli.commands.add import add
     from greenline.cli.config import load_settings
@@ -53,12 +54,13 @@ def create(folder: Path, request: str, flags: Flags, as_json: bool) -> NoReturn:
     if not starting.has_history(folder):
         starting.start(folder, feature)
     elif not going_on:  # the user made this repository, so its checkout is theirs
-        add(Repository(folder), request, settings, as_json)
+        add(Repository(folder), request, settings, as_json, ui)
     note(f"building in {folder}, with the flow `{feature.flow}`")
     repository = Repository(folder)
-    try:
-        build(repository, read_list(repository.root / LIST_PATH, repository.root), settings, as_json)
-    except typer.Exit as ending:
-        if ending.exit_code in (0, 1) and starting.check_out(folder, settings.branch):
+
+    def take() -> bool:
+        if taken := starting.check_out(folder, settings.branch):
             note(f"the project is checked out in {folder}")
-        raise
+        return taken
+
+    build(repository, read_list(repository.root / LIST_PATH, repository.root), settings, as_json, ui, take)
