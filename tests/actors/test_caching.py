@@ -4,7 +4,6 @@ import json
 import threading
 from dataclasses import replace
 
-
 from greenline.bus.call_events import CallSettled
 from greenline.testing import StandIn, call, fail, say
 from tests.agents import CLAUDE, RULES, features, working

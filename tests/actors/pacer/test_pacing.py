@@ -90,9 +90,9 @@ def kinds(events):
     return [type(event) for event in events]
 
 
-def warmed(**settings):
+def warmed(tokens=3000, **settings):
     bench = Bench(**settings)
-    bench.ask("A"), bench.settle("A")
+    bench.ask("A"), bench.settle("A", tokens)
     return bench
 
 
@@ -201,14 +201,14 @@ def test_a_call_whose_counts_are_unknown_is_charged_its_worst_case():
 
 
 def test_the_pause_waits_for_the_verifier_but_not_for_ever():
-    bench = warmed(max_tokens=4500)
+    bench = warmed(4500, max_tokens=8000)
     bench.activate("A"), bench.activate("B", "verifier")
     assert not bench.ask("A", request(turns=1)) and not bench.tell(after=59)
     assert kinds(bench.tell(after=1)) == [Paused]
 
 
 def test_raising_the_cap_has_the_held_calls_ask_again():
-    bench = warmed(max_tokens=4500)
+    bench = warmed(4500, max_tokens=8000)
     assert kinds(bench.ask("B")) == [Paused]
     assert kinds(bench.tell(BatchRevised(batch="b", spec=spec(max_tokens=50_000)))) == [CallDenied]
     assert kinds(bench.ask("B")) == [CallGranted]
