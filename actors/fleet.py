@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import greenline
-from greenline.actors.staffing import staff as staff
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:

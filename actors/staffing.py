@@ -10,7 +10,15 @@ from greenline.actors.seating import Seat, seat_agents
 from greenline.actors.services import CONDUCTOR, HERE, Post
 from greenline.actors.tidying import prune_log
 from greenline.actors.views import Views
-from greenline.bus.batch_events import BatchEnded, BatchRevised, FeatureMoved, FeatureRemoved, Notice, Steered
+from greenline.bus.batch_events import (
+    BatchEnded,
+    BatchRevised,
+    BatchSubmitted,
+    FeatureMoved,
+    FeatureRemoved,
+    Notice,
+    Steered,
+)
 from greenline.bus.bus import Bus, Entry
 from greenline.bus.event import Event
 from greenline.bus.fleet_events import FLEET, Assigned, Pooled
@@ -89,8 +97,10 @@ class _Staffing:
         match event := entry.event:
             case Pooled():
                 self._pool = event.workers
+            case BatchSubmitted():
+                self._roles[event.batch] = _first_role(self._views.open[event.batch])
             case TaskReady(task=task) if task.role not in (PERSON, VERIFIER):
-                self._roles.setdefault(event.batch, set()).add(task.role)
+                self._roles[event.batch].add(task.role)
             case TaskDone():
                 self._deaths.clear()
             case BatchEnded():
@@ -101,7 +111,7 @@ class _Staffing:
         views, nodes = self._views.open.values(), self._site.nodes
         wanted: Counter[str] = Counter()
         for view in views:
-            wanted.update(dict.fromkeys(self._roles.get(view.id) or _first_role(view), _width(view)))
+            wanted.update(dict.fromkeys(self._roles[view.id], _width(view)))
         busy = sum(bool(progress.tasks) for view in views for progress in view.progress.values())
         self._site.ask_for(min(max(busy, len(views)), self._pool or busy + len(views)))
         if self._pool:

@@ -22,6 +22,7 @@ from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
 from greenline.bus.task_events import Outcome, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
+from greenline.workspace.cleaning import clean_cache
 from greenline.workspace.store import Store, cache_root
 
 _STRIKES = SUSPECT + 2
@@ -76,6 +77,7 @@ class Worker(ABC):
         async with asyncio.TaskGroup() as group:
             chores = (self.views.follow(), self._follow_assignments(), self._renew())
             standing = [group.create_task(chore) for chore in chores]
+            group.create_task(asyncio.to_thread(clean_cache))
             while self._slots or self._held:
                 self._changed.clear()
                 if (ask := self._ask()).limit > 0:

@@ -19,7 +19,8 @@ from greenline.bus.waiting import PAGE, Change, WaitingLog
 _KEYS = ("events", "meta", "keys", "topics", "work", "blobs", "ages", "bell")  # as redis.lua takes them
 _PATIENCE_SECONDS = 120.0  # for a server that has gone away, as in a restart or a failover
 _BLOCK_SECONDS = 10.0
-_LOST = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
+_ANSWER_SECONDS = 60.0
+_LOST = (TimeoutError, exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
 
 
 class RedisLog(WaitingLog):
@@ -32,7 +33,7 @@ class RedisLog(WaitingLog):
         self._keys = {key: f"greenline:{{{name}}}:{key}" for key in _KEYS}
         try:
             self._redis = Redis.from_url(
-                url, protocol=2, max_connections=10_000, socket_connect_timeout=5, socket_timeout=6 * _BLOCK_SECONDS
+                url, protocol=2, max_connections=10_000, socket_connect_timeout=5, socket_timeout=None
             )
         except ValueError as error:
             raise LogFailed(f"the bus {shown} is not a Redis URL: {error}") from None
@@ -108,13 +109,15 @@ class RedisLog(WaitingLog):
         deadline, delay = time.monotonic() + self._patience, 0.05
         while True:
             try:
-                return await command()
+                # The client's own time limit can swallow a cancellation on Python 3.11.
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    return await command()
             except exceptions.AuthenticationError as error:
                 raise LogFailed(f"the bus {self._shown} refuses the login: {error}. Mend the URL's password.") from None
             except _LOST as error:
                 if time.monotonic() >= deadline:
                     raise LogFailed(
-                        f"the bus {self._shown} does not answer: {str(error).rstrip('.')}. Start it and run again."
+                        f"the bus {self._shown} does not answer: {str(error).rstrip('.') or 'timed out'}. Start it and run again."
                     ) from None
             except exceptions.RedisError as error:
                 if isinstance(error, exceptions.OutOfMemoryError) or "MISCONF" in str(error):

@@ -40,7 +40,7 @@ _DISK_FAULTS = {
 class SqliteLog(WaitingLog):
     """Implements `Log`. Several processes may open the file, and each hears of the others' writes."""
 
-    def __init__(self, path: Path, serve: bool = False) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__()
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path, self._bell = path, Bell(path.with_suffix(".bells"))
