@@ -68,7 +68,7 @@ class Remote:
         return [BatchInfo.model_validate(each) for each in await self.json("GET", "/api/batches", **filters)]
 
     async def latest(self, repository: Repository, branch: str) -> str | None:
-        found = await self.batches(repository_key=(await repository.source(branch)).key, branch=branch)
+        found = await self.batches(repository_key=repository.key, branch=branch)
         return found[0].id if found else None
 
     async def only_batch(self, branch: str | None, steering: bool) -> str:

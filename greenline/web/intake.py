@@ -69,7 +69,7 @@ class Intake:
         if self.home is None:
             raise Refusal("this service has no repository of its own. Start it with --repo, or use `greenline submit`.")
         async with self._turn:
-            last = await self._latest((await self.home.source(self.settings.branch)).key, self.settings.branch)
+            last = await self._latest(self.home.key, self.settings.branch)
             if self.policy is None and (last is None or last.ended):
                 raise Stale("this run is over. Start another with `greenline run`.")
             listed = await self._listed(self.home, work, last)

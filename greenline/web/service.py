@@ -39,7 +39,7 @@ async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
     """Says when a batch changes its phase, and brings back the branches of the service's own repository."""
     phases = {info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")}
     keeper = SharedKeeper(home, batches.bus) if home else None
-    key = (await home.source("greenline/verified")).key if home else None
+    key = home.key if home else None
     fetched: dict[str, object] = {}
     while True:
         cursor, infos = batches.cursor, batches.infos()
