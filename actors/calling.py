@@ -10,9 +10,11 @@ from typing import Any
 
 from greenline.actors.prompt_outline import explain, outline
 from greenline.agent.job import Answer, Commit, Job, Stopped
+from greenline.bus.batch_events import Paused
 from greenline.bus.bus import Entry
 from greenline.bus.call_events import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
 from greenline.bus.event import Event
+from greenline.errors import Refusal
 from greenline.models.caching import cache_rules
 from greenline.models.model import Completion, Model, ModelError, Request
 from greenline.models.prices import cost, saving, worst_cost
@@ -46,13 +48,15 @@ def _fallback_for(job: Job) -> Choice | None:
 class Calling:
     """One for each agent actor. It implements `Caller`.
 
-    It never sleeps, gives up or pauses: after a failure it asks again, and the pacer decides what follows.
+    It never sleeps or gives up: after a failure it asks again, and the pacer decides what follows.
     """
 
     kinds: tuple[type[Event], ...] = (CallGranted, CallDenied)  # the events that `seen` needs
 
     def __init__(self) -> None:
         self._answers: dict[str, asyncio.Future[CallGranted | CallDenied]] = {}
+        self._loaded: set[Choice] = set()
+        self._loading = asyncio.Lock()
 
     def seen(self, entry: Entry) -> None:
         """Told of each event of `kinds`, in order."""
@@ -70,10 +74,14 @@ class Calling:
         prompt, least, waited, falling_back = outline(request), _LEAST_OUTPUT, 0.0, False
         failures: Counter[Choice] = Counter()
         while True:
-            fallback = _fallback_for(job)
-            choice = fallback if fallback and falling_back else model_for(job)
-            # On a thread, since the first time it imports an SDK and the table of prices.
-            model, terms = await asyncio.to_thread(_prepare, choice, job.view.settings, prompt.size, request.max_output)
+            try:
+                fallback = _fallback_for(job)
+                choice = fallback if fallback and falling_back else model_for(job)
+                model = await self._connect(choice, job.view.settings)
+            except Refusal as refusal:  # this node lacks what the batch needs, which is no fault of the feature
+                await job.pause(Paused(batch=job.view.id, cause="setup", reason=str(refusal)))
+                continue
+            terms = _terms(choice, job.view.settings, prompt.size, request.max_output)
             asked = time.monotonic()
             grant = await self._ask(
                 job,
@@ -101,6 +109,15 @@ class Calling:
                 failures = Counter({choice: failures[choice] + 1})
             waited, falling_back = 0.0, False
 
+    async def _connect(self, choice: Choice, settings: Settings) -> Model:
+        """The first time imports an SDK and the table of prices, which would hold up every other conversation."""
+        if choice not in self._loaded:
+            async with self._loading:
+                await asyncio.to_thread(connect, choice, settings.call_timeout)
+                await asyncio.to_thread(worst_cost, choice, 1, 1, settings.prices)
+            self._loaded.add(choice)
+        return connect(choice, settings.call_timeout)
+
     async def _ask(self, job: Job, **fields: Any) -> CallGranted | CallDenied:
         call = os.urandom(8).hex()
         where = {"batch": job.view.id, "task": job.task.id, "feature": job.feature.id, "role": job.task.role}
@@ -112,7 +129,7 @@ class Calling:
             del self._answers[call]
 
 
-def _prepare(choice: Choice, settings: Settings, most_input: int, most_output: int) -> tuple[Model, Terms]:
+def _terms(choice: Choice, settings: Settings, most_input: int, most_output: int) -> Terms:
     rules, worst = cache_rules(choice), partial(worst_cost, choice, most_input, prices=settings.prices)
     terms = Terms(
         provider=choice.provider,
@@ -132,7 +149,7 @@ def _prepare(choice: Choice, settings: Settings, most_input: int, most_output: i
             long_input_price=float((long_reading or 0) / most_input),
             output_price=float(((worst(most_output) or 0) - reading) / most_output),
         )
-    return connect(choice, settings.call_timeout), terms
+    return terms
 
 
 class _Call:

@@ -69,7 +69,7 @@ class Lane:
 
     def failed(self, call: CallSettled, now: float) -> None:
         news = self._flying.pop(call.call, None) == self._era
-        self._failing = (self._failing[0] if self.failure else now - call.seconds, now)
+        self._failing = (self._failing[0] if self.failure else now, now)
         self.failure = call
         if news:
             self._era, self._rounds = self._era + 1, self._rounds + 1

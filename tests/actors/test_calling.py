@@ -8,6 +8,8 @@ from dataclasses import replace
 import pytest
 
 from greenline.bus.call_events import CallSettled
+from greenline.errors import Refusal
+from greenline.models.providers import PROVIDERS, Provider
 from greenline.testing import Reply, StandIn, fail
 from tests.agents import CLAUDE, RULES, counts, features, first, working
 from tests.project import states
@@ -34,18 +36,39 @@ def test_eight_workers_on_a_server_that_takes_two_calls_meet_fewer_than_one_refu
 
 
 @pytest.mark.parametrize(("provider", "model"), MODELS)
-def test_the_wait_that_a_server_names_is_obeyed_and_failures_cost_no_fix_round(project, provider, model):
+def test_the_wait_that_a_server_names_is_obeyed(project, provider, model):
     project.commit(features=features(1))
-    times, script = [], first([fail("throttled", retry_after=2), fail("overloaded"), fail("cut")], working(1))
+    times, script = [], first([fail("throttled", retry_after=1)], working(1))
     with StandIn(lambda seen: times.append(time.monotonic()) or script(seen)) as stand_in:
         view = project.run_with(stand_in, provider, model, flow="direct", max_fixes=0)
     assert view.exit_code == 0
-    assert times[1] - times[0] >= 2
-    calls = project.events(CallSettled)
-    assert [each.fault for each in calls] == ["throttled", "overloaded", "transient", None, None]
-    assert [each.cut_off for each in calls] == [False, False, True, False, False]
-    assert calls[1].waited > 1
+    assert times[1] - times[0] >= 1
+    assert [each.retry_after for each in project.events(CallSettled)] == [1, None, None]
     assert counts(view.usage) == counts(stand_in.ledger)
+
+
+def test_failed_calls_cost_no_fix_round_and_what_they_reported_is_counted(project):
+    project.commit(features=features(1))
+    with StandIn(first([fail("overloaded"), fail("cut")], working(1))) as stand_in:
+        view = project.run_with(stand_in, **CLAUDE, max_fixes=0)
+    assert view.exit_code == 0
+    calls = project.events(CallSettled)
+    assert [(each.fault, each.cut_off) for each in calls[:3]] == [
+        ("overloaded", False),
+        ("transient", True),
+        (None, False),
+    ]
+    assert calls[1].waited > 0.1 and calls[1].usage.input_tokens
+    assert counts(view.usage) == counts(stand_in.ledger)
+
+
+def test_a_node_that_cannot_connect_pauses_the_batch_and_blocks_nothing(project, monkeypatch):
+    def refuse(choice, key, timeout):
+        raise Refusal("this node has no licence file")
+
+    monkeypatch.setitem(PROVIDERS, "house", Provider(adapter=refuse))
+    view = project.commit(features=features(1)).run(model="house:small", flow="direct")
+    assert (view.exit_code, view.paused.reason, states(view)) == (2, "this node has no licence file", {"F0": "active"})
 
 
 def test_spent_quota_pauses_with_its_reason_and_no_call_is_paid_twice(project):

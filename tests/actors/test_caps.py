@@ -132,4 +132,4 @@ def test_an_outside_program_asks_before_each_run_and_the_user_is_told_the_limit_
     view = project.commit(features=features(2)).run(agent_cmd=TOUCH, budget=1)
     assert view.exit_code == 0
     assert len(project.events(CallGranted)) == 2
-    assert any("only between its runs" in text for text in view.notices)
+    assert any("no cap covers it" in text for text in view.notices)

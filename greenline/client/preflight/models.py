@@ -10,15 +10,16 @@ from greenline.models.prices import worst_cost
 from greenline.models.providers import Choice, choose, require_key
 from greenline.settings import RoleSettings
 
+_UNCOUNTED = "--agent-cmd reports no usage, so no cap covers it. Limit it with its own flags, or use --agent."
+_BETWEEN_RUNS = "caps are checked only between the coding program's runs, against the usage that it reports"
+
 
 async def prepare(draft: Draft) -> None:
     settings = draft.spec.settings
     require_program(settings, here=not draft.travels)
     in_dollars = settings.budget or settings.feature_budget
     if settings.outside_agent and (in_dollars or settings.max_tokens or settings.feature_max_tokens):
-        draft.notices.append(
-            "an outside coding program is checked against caps only between its runs, and only for what it reports"
-        )
+        draft.notices.append(_UNCOUNTED if settings.agent_cmd else _BETWEEN_RUNS)
     if draft.travels:  # its nodes have their own keys and plugins, and the pacer refuses an unknown price there
         return
     choices = sorted(models_needed(draft.spec), key=str)
