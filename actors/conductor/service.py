@@ -1,10 +1,14 @@
 """Connects each open batch's decisions to the bus."""
 
+import logging
+
 from greenline.actors.conductor.batch import INPUTS, Batch
 from greenline.actors.views import Views
 from greenline.bus.batch_events import BatchEnded, BatchSubmitted
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
 from greenline.bus.event import Event
+
+logger = logging.getLogger(__name__)
 
 
 class Conductor:
@@ -28,7 +32,17 @@ class Conductor:
         event = entry.event
         if isinstance(event, BatchSubmitted):
             self._batches[event.batch] = Batch(event.batch, event.spec)
-        for at, decision in enumerate(self._batches[event.batch].decide(event)):
-            self._decided[f"decided/{entry.seq}/{at}"] = decision
         if isinstance(event, BatchEnded):
+            self._batches.pop(event.batch, None)
+        for at, decision in enumerate(self._decide(event)):
+            self._decided[f"decided/{entry.seq}/{at}"] = decision
+
+    def _decide(self, event: Event) -> list[Event]:
+        """A fault ends its own batch. Raised, it would recur on every replay, and stop all others for good."""
+        try:
+            return self._batches[event.batch].decide(event) if event.batch in self._batches else []
+        except Exception as error:
+            logger.exception("the conductor failed on %s", event.batch)
             del self._batches[event.batch]
+            why = f"the conductor failed on this batch ({error!r}). What has landed is kept; run again to go on."
+            return [BatchEnded(batch=event.batch, outcome="refused", reason=why)]

@@ -35,10 +35,15 @@ def build(
     """
     from greenline.actors.fleet import RayFleet
 
-    with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout) as terminal:
-        from greenline.client.local import run_batch  # while Ray comes up
+    with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
+        from greenline.client.local import Fleet, run_batch  # while Ray comes up
 
-        view = interruptible(run_batch(repository, listed, settings, fleet, terminal))
+        staffed: Fleet = fleet
+        if ui:
+            from greenline.web.beside import with_page
+
+            staffed = with_page(fleet, repository, note)
+        view = interruptible(run_batch(repository, listed, settings, staffed, terminal))
     conclude(view, repository.root, as_json, taken=view.exit_code in (0, 1) and take())
 
 
@@ -59,13 +64,14 @@ def interruptible(work: Coroutine[Any, Any, T]) -> T:
         raise typer.Exit(130) from None
 
 
-def conclude(view: BatchView, root: Path, as_json: bool, taken: bool = False) -> NoReturn:
+def conclude(view: BatchView, root: Path, as_json: bool, taken: bool = False, server: str | None = None) -> NoReturn:
     refusal = view.paused or view.ended
     if view.exit_code == 2 and refusal:
         error(refusal.reason)
     else:
         elsewhere = "" if Path.cwd().is_relative_to(root) else str(root)
-        print("", *summary.closing(view, elsewhere, taken), sep="\n", file=sys.stderr if as_json else sys.stdout)
+        lines = summary.closing(view, summary.Context(elsewhere, server, taken))
+        print("", *lines, sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(view.summary(), indent=2))
     raise typer.Exit(view.exit_code)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from typing import NamedTuple
 
 from greenline.bus.view import BatchView
 from greenline.cli.text import count, dollars, duration, one_line, percent, plain
@@ -56,8 +57,16 @@ def tally(view: BatchView) -> str:
     return ", ".join(parts + [f"{number} {state.replace('_', ' ')}" for state, number in sorted(states.items())])
 
 
-def closing(view: BatchView, repo_flag: str = "", taken: bool = False) -> list[str]:
-    """What landed, why the rest did not, and what to type next. `repo_flag` is the repository, if not here."""
+class Context(NamedTuple):
+    """What the advice on the next step depends on, beside the batch."""
+
+    repo: str = ""  # the repository, if it is not here
+    server: str | None = None
+    taken: bool = False  # the branch is checked out already
+
+
+def closing(view: BatchView, context: Context) -> list[str]:
+    """What landed, why the rest did not, and what to type next."""
     features, branch = list(view.features.values()), view.settings.branch
     lines = [f"{plain(branch)}: {tally(view)}; {spending(view.usage)}"]
     width = max((len(one_line(feature.id, 30)) for feature in features), default=0)
@@ -70,7 +79,7 @@ def closing(view: BatchView, repo_flag: str = "", taken: bool = False) -> list[s
         )
     if view.paused:
         lines += ["", f"Paused: {plain(view.paused.reason)}"]
-    if steps := _next_steps(view, repo_flag, taken):
+    if steps := _next_steps(view, context):
         width = max(len(command) for command, _ in steps)
         lines += ["", "Next:", *(f"  {plain(command):{width}}  # {why}" for command, why in steps)]
     return lines
@@ -90,10 +99,10 @@ def _why(view: BatchView, feature: Feature) -> str:
     return one_line(f"waits for {', '.join(unmet)}") if unmet else ""
 
 
-def _next_steps(view: BatchView, repo_flag: str, taken: bool) -> list[tuple[str, str]]:
-    branch = shlex.quote(view.settings.branch)
-    git = f"git -C {shlex.quote(repo_flag)}" if repo_flag else "git"
-    where = f" --repo {shlex.quote(repo_flag)}" if repo_flag else ""
+def _next_steps(view: BatchView, context: Context) -> list[tuple[str, str]]:
+    branch, (repo, server, taken) = shlex.quote(view.settings.branch), context
+    git = f"git -C {shlex.quote(repo)}" if repo else "git"
+    where = f" --repo {shlex.quote(repo)}" * bool(repo) + (f" --server {shlex.quote(server)}" if server else "")
     if view.settings.branch != type(view.settings).model_fields["branch"].default:
         where += f" --branch {branch}"
     steps = []
@@ -107,7 +116,7 @@ def _next_steps(view: BatchView, repo_flag: str, taken: bool) -> list[tuple[str,
             steps.append((f"{git} show {blocked_ref(feature.id)}", "see its work"))
         steps.append((f"greenline retry {name}{where}", "let it start again"))
     if view.paused or (view.ended and view.exit_code):
-        steps.append((f"greenline run{where}", "go on"))
+        steps.append((f"greenline {'submit' if server else 'run'}{where}", "go on, with the same list and flags"))
     if not taken and any(progress.commit for progress in view.progress.values()):
         steps += [
             (f"{git} log --stat ..{branch}", "review what landed"),

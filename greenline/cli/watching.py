@@ -45,8 +45,9 @@ def lines_for(entry: Entry) -> list[tuple[str, str]]:
 class Terminal:
     """Implements `Watcher`."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream, self._start = stream, time.time()
+    def __init__(self, stream: TextIO, page: bool = False) -> None:
+        """With a `page`, approvals may come from there, so the run waits for them."""
+        self._stream, self._page, self._start = stream, page, time.time()
         self._view: BatchView | None = None
         self._live: Live | None = None
         self._told: set[str] = set()
@@ -79,14 +80,16 @@ class Terminal:
 
     async def paused(self, view: BatchView, bus: Bus) -> bool:
         """Asks for approvals, if someone is there to answer."""
-        if not (view.paused and view.paused.cause == "approval" and self._live and sys.stdin.isatty()):
+        if not (view.paused and view.paused.cause == "approval"):
             return False
+        if not (self._live and sys.stdin.isatty()):
+            return self._page
         from greenline.cli.approving import ask_for_approvals
 
         self._live.stop()
         answered = await ask_for_approvals(view, bus)
         self._live.start()
-        return answered
+        return answered or self._page
 
     def _tell(self, text: str) -> None:
         if text not in self._told:
