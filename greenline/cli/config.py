@@ -195,6 +195,10 @@ def _value(value: Any, kind: Any) -> Any:
         return [item.strip() for item in re.split(r",(?![^{]*\})", str(value)) if item.strip()]
     if not isinstance(value, str):
         return value
+    if "\xa0" in value:
+        from greenline.features.commands import plain_spaces
+
+        value = plain_spaces(value)
     if not value.strip():
         return None  # `--check ""` sets aside the file's check
     amount = re.fullmatch(r"\$?(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}(?:\.\d+)?) ?([km]?)", value.strip().lower())

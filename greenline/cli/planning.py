@@ -12,8 +12,8 @@ from greenline.features.feature import Feature
 from greenline.features.reading import FeatureList
 from greenline.features.schedule import schedule
 from greenline.features.source import some
-from greenline.flows.loading import load_flows
-from greenline.flows.routing import load_rules, route
+from greenline.flows.loading import built_in, load_flows
+from greenline.flows.routing import AUTO, load_rules, route
 from greenline.settings import Settings
 
 _PATH_SHOWN = 30
@@ -28,7 +28,6 @@ class Plan:
     def __init__(self, listed: FeatureList, settings: Settings, root: Path) -> None:
         """Raises Refusal for a flow or a rule that a run would refuse."""
         self._listed, self._settings, self._features = listed, settings, listed.features
-        load_flows(self._features, settings, root)
         rules = load_rules(settings, root)
         self._done = [f for f in self._features if f.state == "passing" or f.unverified]
         self._blocked = [f for f in self._features if f.state == "blocked"]
@@ -37,6 +36,15 @@ class Plan:
         self._schedule = schedule(self._features, settings.workers)
         self._critical = [feature.id for feature in self._schedule.critical_path]
         self.warnings = [*listed.warnings, *advice(self._features)]
+        self._check_flows(root)
+
+    def _check_flows(self, root: Path) -> None:
+        settings = self._settings
+        own = {settings.flow, *(chosen.flow for chosen in self._routes.values())}.difference([AUTO], built_in())
+        if own and settings.plugins:
+            self.warnings.append(f"the flow {some(sorted(own))} is not checked here, since that may run your plugins.")
+        elif own or (settings.approve and not settings.plugins):
+            load_flows(self._features, settings, root)
 
     def json(self) -> dict[str, Any]:
         return {
@@ -124,5 +132,5 @@ class Plan:
 
 
 def _quoted(label: str) -> str:
-    """All but letters, digits and harmless marks become Mermaid's entity codes."""
-    return re.sub(r"[^\w ,./:'()?=+…\x80-\U0010ffff-]|(?<=fa):", lambda found: f"#{ord(found[0])};", label)
+    """Each mark that Mermaid or HTML could act on becomes an entity code."""
+    return re.sub(r"""["#$%&*;<>@\[\\\]^`{|}~!]|(?<=fa):""", lambda found: f"#{ord(found[0])};", label)

@@ -39,6 +39,8 @@ def _of_command(command: str, what: str) -> Iterator[str]:
     bare = unquoted(command).strip().rstrip(";")
     if why := _cannot_fail(bare):
         yield f"{what} cannot fail, as {why}. Let its exit code tell whether the feature works."
+    elif re.search("[“”‘’]", bare):
+        yield f"{what} has curly quotes, which a shell takes for letters. Type straight ones."
     elif piped := _FILTERED.search(bare):
         yield (
             f"{what} ends in `| {piped[1]}`, so in a plain shell it cannot fail. Greenline sets pipefail, "
@@ -72,9 +74,8 @@ def _cannot_fail(bare: str) -> str | None:
 
 def _too_wide(feature: Feature) -> str | None:
     text = feature.behavior
-    if "epic" in (str((feature.model_extra or {}).get(key)).lower() for key in ("issue_type", "type")):
-        return "it is an epic"
-    if feature.id.lower().startswith("epic"):
+    kinds = (str((feature.model_extra or {}).get(key)).lower() for key in ("issue_type", "type"))
+    if "epic" in kinds or feature.id.lower().startswith("epic-"):
         return "it is an epic"
     if feature.estimate and feature.estimate > _MINUTES:
         return f"its estimate is over {_MINUTES // 60} hours"

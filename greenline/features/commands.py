@@ -33,9 +33,13 @@ _LEADING = _words("! if then elif else while until do time")
 _BLOCKS = _words("for case select function fi done esac")
 _SEARCHES = _words("grep egrep rg")
 _VERDICTS = _words(
-    """should must passes succeeds fails exits returns shows prints outputs displays reports works exists contains
-    completes compiles builds runs loads renders responds produces emits matches covers confirms verifies successfully
-    correctly cleanly manually pasa debe devuelve passe doit besteht muss"""
+    """should must passes succeeds fails exits works exists completes compiles successfully correctly cleanly manually
+    pasa debe devuelve passe doit besteht muss"""
+)
+# These may as well name a folder or a target, so they count only with an object.
+_VERBS = _words(
+    """returns shows prints outputs displays reports contains builds runs loads renders responds produces emits matches
+    covers confirms verifies"""
 )
 _LAST_WORDS = _words("pass passed passing green succeed present")
 _GRAMMAR = _words(
@@ -59,17 +63,16 @@ _PLAIN = re.compile(r"[^\W\d_]+")
 _PUNCTUATED = re.compile(r"[^\W_]{2}[.,!?]$")
 _SCRIPT = re.compile(r"(?:\.{1,2}/|/|~/|\$)\S+|[\w.-]+(?:/[\w.-]+)+|[\w./-]+\.(?:sh|bash|py|js|mjs|rb|pl)", re.ASCII)
 _NO_PROGRAM = re.compile(r"(?<!\w)test_\w+\.py|::|[._](?:test|spec)\.\w+$|\.(?:md|ya?ml|json|toml|txt|html|[jt]sx|ts)$")
-_EAST_ASIAN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]")
 _QUOTED = re.compile(r"```(?:\w*\n)?(.+?)```|`([^`]+)`|\$ (.+)", re.DOTALL)
 _NEEDS_LINES = re.compile(r"<<|[\\|&{(]$|^\s*(?:if|for|while|case|until)\b", re.MULTILINE)
 
 
 @lru_cache(maxsize=1024)
 def command_in(text: str, trust: Trust) -> str | None:
-    """The command, if that is all that the text is. Backticks around it vouch for it, unless prose is expected."""
-    text = text.strip()
-    if (quoted := _QUOTED.fullmatch(text)) and "```" not in (inner := quoted[quoted.lastindex or 0]):
-        text = _script(inner) if quoted[1] else inner.strip()
+    """The command, if that is all that the text is. Backticks or a `$ ` vouch for it, unless prose is expected."""
+    text = plain_spaces(text).strip()
+    if (quoted := _QUOTED.fullmatch(text)) and "```" not in (quoted[1] or ""):
+        text = _script(quoted[1]) if quoted[1] else (quoted[2] or quoted[3]).strip()
         if trust > Trust.PROSE:
             return text or None
     return text if _is_command(text, trust) else None
@@ -81,6 +84,13 @@ def all_of(commands: Sequence[str]) -> str | None:
     if len(unique) == 1:
         return unique[0]
     return " && ".join(_grouped(command, r"\|\||[;&]|\b(?:cd|exit|export)\b", "({})") for command in unique) or None
+
+
+def plain_spaces(command: str) -> str:
+    """A command copied from a web page has no-break spaces, at which no shell splits. Quoted ones may be meant."""
+    if "\xa0" not in command:
+        return command
+    return re.sub("""('[^']*'|"[^"]*")|\xa0""", lambda found: found[1] or " ", command)
 
 
 def unquoted(command: str) -> str:
@@ -153,19 +163,35 @@ def _is_sentence(words: list[str], shell: bool) -> bool:
         return False
     if program.istitle() and program.isalpha() and program not in _PROGRAMS and words[1:] and words[1].isalpha():
         return True
-    # What follows an option may be its value, and a search's first operand is its pattern.
-    valued = [(word, before.startswith(("-", "=", "!=", ">", "<"))) for before, word in pairwise(words)]
-    free = [word for at, (word, value) in enumerate(valued, 2) if not value or (word in _VERDICTS and words[at:])]
-    if program in _SEARCHES:
-        free = [word for word in words[1:] if not word.startswith("-")][1:]
-    scripted = program not in ("pytest", "go", "cargo") and any(map(_SCRIPT.fullmatch, words[:2]))
+    free = _operands(words)
+    module = words[1:2] == ["-m"] and words[2:3] not in (["pytest"], ["unittest"])
+    scripted = module or (program not in ("pytest", "go", "cargo") and any(map(_SCRIPT.fullmatch, words[:2])))
     if scripted and shell:  # a script's arguments may be any words
         return False
     if _PUNCTUATED.search(words[-1]) or any(word in _VERDICTS or _PUNCTUATED.search(word) for word in free):
+        return True
+    if any(verb in _VERBS and verb in free and not re.match(r"-|\S*/", word) for verb, word in pairwise(words)):
         return True
     grammar = [word for word in free if word in _GRAMMAR]
     if scripted:
         return len(grammar) > 1 or "and" in grammar or any(word in _LAST_WORDS for word in free[1:][-1:])
     if len(words) > 2 and free and words[-1] == free[-1] in _LAST_WORDS:
         return True
-    return len(grammar) > shell or any(_EAST_ASIAN.search(word) and not re.search("[./]", word) for word in free)
+    return len(grammar) > shell or any(map(_is_east_asian, free))
+
+
+def _operands(words: list[str]) -> list[str]:
+    """The words that may be a sentence's: not a search's pattern, nor what may be an option's value."""
+    if words[0] in _SEARCHES:
+        return [word for word in words[1:] if not word.startswith("-")][1:]
+    return [
+        word
+        for at, (before, word) in enumerate(pairwise(words), 2)
+        if not before.startswith(("-", "=", "!=", ">", "<"))
+        or before in ("-q", "-v", "--quiet", "--verbose")
+        or (words[at:] and (word in _VERDICTS or word in _VERBS))
+    ]
+
+
+def _is_east_asian(word: str) -> bool:
+    return not re.search("[./]", word) and any("\u3040" <= letter <= "\ud7af" for letter in word)

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from unicodedata import normalize
 
 from greenline.features.feature import State
 
@@ -58,7 +59,24 @@ _STATES: dict[State, str] = {
     "dropped rejected deprecated duplicate",
 }
 
-_NOTHING = {"", "-", "–", "—", "none", "null", "nil", "n/a", "na", "tbd", "todo", "nothing", "no dependencies", "[]"}
+_NOTHING = {
+    "",
+    "-",
+    "–",
+    "—",
+    "none",
+    "null",
+    "nil",
+    "n/a",
+    "#n/a",
+    "na",
+    "?",
+    "tbd",
+    "todo",
+    "nothing",
+    "no dependencies",
+    "[]",
+}
 # Words of their own, although each is near to a field's name.
 _NO_TYPOS = {"stage", "stats", "started", "score", "mode", "modal", "models", "dependents", "dependants", "blocked"}
 _OFTEN_MISSPELT = (
@@ -70,7 +88,7 @@ _OFTEN_MISSPELT = (
 @lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """`Depends On`, `dependsOn` and `depends-on (ids)` are one name."""
-    name = name.replace("\ufe0f", "").strip().casefold()
+    name = normalize("NFKC", name).replace("\ufe0f", "").strip().casefold()
     return re.sub(r"\(.*\)$|[\W_]", "", name) or name
 
 

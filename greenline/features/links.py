@@ -73,7 +73,8 @@ def _make_up_ids(drafts: Sequence[Draft]) -> None:
                 draft.fields["behavior"] += f"\n\nPart of: {section}"
             words = f"{draft.fields['behavior']}\n{draft.fields['verification']}"
         if not whole or slugs[slug] > 1:
-            slug = f"{slug or 'f'}-{sha256(words.encode()).hexdigest()[:6]}"
+            digest = sha256(" ".join(unicodedata.normalize("NFKC", words).split()).encode()).hexdigest()
+            slug = f"{slug or 'f'}-{digest[:6]}"
         taken[slug] += 1
         draft.id = slug if taken[slug] == 1 else f"{slug}-{taken[slug]}"
 
@@ -89,7 +90,7 @@ def _slug(title: str) -> tuple[str, bool]:
 
 def _loosely(name: str) -> str:
     """`#7`, `Task 7`, `007` and `7.0` name the same feature, and letter case does not matter."""
-    name = name.strip(" *`'\"[].").casefold()
+    name = unicodedata.normalize("NFKC", name).strip(" *`'\"[].").casefold()
     number = re.fullmatch(r"(?:(?:task|issue|story|feature) )?#?0*(\d+(?:\.\d+)*?)(?:\.0)?", name)
     return number[1] if number else name
 

@@ -33,9 +33,7 @@ _OURS: dict[str, Callable[[Any], object]] = {
     "parts": lambda _: False,
     "requested": lambda _: False,
 }
-_ISSUE_LINKS = re.compile(
-    r"(?:depends[ -]on|blocked[ -]by|requires)\W{0,6}((?:#\d+(?:\W|and){0,8}?)+)(?![^\W_]|\W*#)", re.I
-)
+_ISSUE_LINKS = re.compile(r"(?:depends[ -]on|blocked[ -]by|requires)\W{1,6}?((?:#\d+(?:[\s,&*-]|and)*+)+)", re.I)
 _LABELS_A_COMMAND = re.compile(r"verif|test|check|command|validat", re.IGNORECASE)
 
 
@@ -54,7 +52,9 @@ class Draft:
         texts = self._texts()
         self.title = texts[0].partition("\n")[0] if texts else ""
         self.fields: dict[str, Any] = {"verification": self._verification()}
-        self.fields |= {name: found for name in _SIMPLE if name in self._keys and (found := self._first(name)) != None}  # noqa: E711
+        for name in _SIMPLE:
+            if name in self._keys and (found := self._first(name)) is not None:
+                self.fields[name] = found
         self._state()
         self.needs = self._links("depends_on")  # each with the key that holds it
         self.waits = self._links("blocked_by")  # ids, or a blocker in words

@@ -144,7 +144,10 @@ def _syntax(text: str, suffix: str) -> str:
 def _entries(text: str, suffix: str, findings: Findings) -> tuple[list[Entry], str]:
     if not text.strip():
         findings.refuse(None, "is empty. Write features into it; `greenline init` shows how.")
-    match syntax := _syntax(text, suffix):
+    syntax = _syntax(text, suffix)
+    if syntax != "Markdown" and text.lstrip().startswith("```"):  # pasted from a chat, with its fence
+        text = re.sub(r"\A(\s*)```\w*|```\s*\Z", r"\1", text)
+    match syntax:
         case "Markdown":
             from greenline.features.formats import markdown
 

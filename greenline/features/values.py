@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from typing import Any
+from unicodedata import normalize
 
 from greenline.features.commands import Trust, command_in
 from greenline.features.feature import Proof
@@ -38,7 +39,7 @@ def is_empty(value: Any) -> bool:
 
 def text(value: Any) -> str:
     if isinstance(value, str):
-        return storable(value).replace("\r\n", "\n").strip()  # type: ignore[no-any-return]
+        return str(storable(value.replace("\0", ""))).replace("\r\n", "\n").strip()
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value.spelling if isinstance(value, Written) else str(value)
     raise ValueError("text")
@@ -51,7 +52,7 @@ def lines(value: Any) -> str:
 
 def name(value: Any) -> str:
     try:
-        words = " ".join(text(value).split())
+        words = " ".join(normalize("NFC", text(value)).split())
     except ValueError:
         raise ValueError("a name or a number") from None
     if len(words) > MAX_ID or _CONTROL.search(words):
@@ -99,13 +100,16 @@ def flag(value: Any) -> bool:
 
 def _number(value: Any) -> float | None:
     try:
-        number = float(re.sub(r",(?=\d\d?$)", ".", text(value).replace("−", "-")))
+        digits = re.sub(r"(?<=\d)[, ](?=\d{3}(?!\d))", "", normalize("NFKC", text(value)).replace("−", "-"))
+        number = float(digits.replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
 
 
-def priority(value: Any) -> float:
+def priority(value: Any) -> float | None:
+    if isinstance(value, str) and says_nothing(value):
+        return None
     if (number := _number(value)) is not None:
         return number
     if isinstance(value, str):
@@ -116,7 +120,9 @@ def priority(value: Any) -> float:
     raise ValueError("a number, or a word such as high, medium, low or P1")
 
 
-def minutes(value: Any) -> float:
+def minutes(value: Any) -> float | None:
+    if isinstance(value, str) and says_nothing(value):
+        return None
     number = _number(value)
     if number is None and isinstance(value, str) and len(value) < 40:
         words = re.sub(r",(?=\d\d?(?!\d))", ".", value.strip(" ~").lower())

@@ -148,8 +148,8 @@ def _entry(feature: Feature) -> dict[str, Any]:
     """The fields that say something, in the native order, with the state always among them."""
     entry = feature.model_dump(mode="json", exclude_defaults=True) | {"state": feature.state}
     for name, trust in (("verification", Trust.EITHER), ("holdout", Trust.COMMAND)):
-        if name in entry and not command_in(entry[name], trust):
-            entry[name] = f"`{entry[name]}`"  # or it would be read back as prose
+        if name in entry and command_in(entry[name], trust) != entry[name]:
+            entry[name] = f"$ {entry[name]}"  # or it would be read back as prose
     for name in ("priority", "estimate"):
         if name in entry and entry[name] == int(entry[name]):
             entry[name] = int(entry[name])

@@ -104,7 +104,7 @@ def _checkboxes(lines: list[tuple[int, str, bool]], findings: Findings) -> list[
         elif not fenced and (heading := _HEADING.fullmatch(line)):
             section, around = heading[3], []
         else:
-            if line and not fenced:
+            if line and (not fenced or FENCE.match(line)):
                 around = [item for item in around if item.depth < indent]
             if around:
                 around[-1].body.append((number, line))

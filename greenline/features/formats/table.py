@@ -50,15 +50,17 @@ def entries(header: list[str], rows: Iterable[Row], findings: Findings) -> list[
         for name, cell in zip(header, cells, strict=False):
             if name and cell:  # a tracker's export repeats a column for each of its values
                 entry[name] = f"{entry[name]}\n{cell}" if name in entry else cell
-        if len(header) > 1 and _is_remark(cells[0], len(filled)):
+        if len(header) > 1 and _is_remark(header[0], cells):
             findings.warn(line, f"the row `{filled[0][:40]}` is a remark or a total, and was left out.")
         elif entry:
             found.append(entry)
     return found
 
 
-def _is_remark(first: str, filled: int) -> bool:
-    return folded(first) in ("total", "totals", "subtotal", "grandtotal") or (filled == 1 and first.startswith("# "))
+def _is_remark(column: str, cells: list[str]) -> bool:
+    """A total, or words alone in the first column, such as a section's name where an id should stand."""
+    alone = not any(cells[1:]) and " " in cells[0] and (meaning_of(column) not in DESCRIBING or cells[0][0] == "#")
+    return alone or folded(cells[0]) in ("total", "totals", "subtotal", "grandtotal")
 
 
 def _header(text: str, delimiter: str) -> tuple[int, int]:

@@ -28,6 +28,8 @@ def parse(text: str, findings: Findings) -> Any:
         documents = [document for document in _documents(text, findings) if document is not None]
     except yaml.MarkedYAMLError as error:
         mark, begun = error.problem_mark, error.context_mark
+        if "nesting depth" in str(error.problem):  # the scanner reads ahead, and may meet its own limit first
+            findings.refuse(mark.line + 1 if mark else None, TOO_DEEP)
         within = f" ({error.context} from line {begun.line + 1})" if begun else ""
         findings.refuse(
             mark.line + 1 if mark else None,
