@@ -1,28 +1,34 @@
 """The gate's jobs for one feature, before the train: probe it, confirm its new test, verify its work."""
 
+import re
+
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature, Proof
+from greenline.gate import new_tests
 from greenline.gate.bench import Bench, together
+from greenline.gate.candidate import Candidate
+from greenline.gate.commands.inferred import command_for, joined
+from greenline.gate.commands.trace import trace
+from greenline.gate.holdout import require_holdout
 from greenline.gate.proof import (
     Refused,
     named,
+    proof_of,
     require_all_turned,
+    require_green,
     require_no_loss,
     require_proof,
+    require_trusted,
+    require_unaided,
     turned_green,
 )
-from greenline.gate.protection import require_allowed
+from greenline.gate.protection import statements
+from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.report import Result
-from greenline.gate.runners import command_for, is_test_file
-from greenline.workspace.code import Code
-from greenline.workspace.store import Change
+from greenline.gate.tree import Tree
 
-
-def proof_of(result: Result, origin: str, tests: set[str] | None = None, shared: bool = False) -> Proof:
-    names = tuple(sorted(result.passed if tests is None else tests))
-    kind = "tests" if result.report else "exit-code"
-    fields = {"kind": kind, "origin": origin, "command": result.command, "tests": names, "shared": shared}
-    return Proof.model_validate(fields)
+_SEEN_RED = "seen_red"  # in the dossier's data: the commit at which the locked test was confirmed
+_MAY_SKIP = re.compile(r"skip|xfail|todo|expectedFailure|runIf|\bx(it|test|describe)\b|\.only\b", re.I)
 
 
 def is_shared(bench: Bench, feature: Feature) -> bool:
@@ -32,101 +38,235 @@ def is_shared(bench: Bench, feature: Feature) -> bool:
 
 
 async def probe(bench: Bench, feature: Feature, dossier: Dossier) -> Outcome:
-    """Runs the command before any work. Outcomes: red, needs_test, green (no agent is needed), fail."""
-    head = bench.head
+    """Runs the command before any work. Outcomes: red, needs_test, green (no agent is needed)."""
+    head, refactor = bench.head, feature.kind == "refactor"
     dossier = dossier.but(base=head, work=head)
-    command = feature.verification or _command_of_parts(bench, feature)
+
+    def needs_test(why: str) -> Outcome:
+        return Outcome("needs_test", dossier.but(needs_test=True), why)
+
+    command = feature.verification or _command_of_parts(bench, feature) or (refactor and bench.settings.check)
     if not command:
-        return Outcome("needs_test", dossier.but(needs_test=True), "it has no command")
+        return needs_test("it has no command")
     now = await bench.run(head.commit, command, "probe", feature.id)
+    for_others = is_shared(bench, feature) or not feature.verification
+    if refactor and not feature.parts and (now.green or (for_others and now.passed)):
+        proof = proof_of(now, "refactor", shared=not now.green)
+        return Outcome("red", dossier.but(proof=proof), "the same tests must stay green")
+    if await _lacks_test(bench, head.commit, now):
+        return needs_test(f"`{command}` names no test that exists")
     if not now.green:
-        if now.report and (now.report.missing or not now.report.red):
-            return Outcome("needs_test", dossier.but(needs_test=True), f"`{command}` names no test that exists")
         return Outcome("red", dossier, f"`{command}` fails, as it should")
-    if feature.kind == "refactor":
-        return Outcome("red", dossier.but(proof=proof_of(now, "refactor")), "the same tests must stay green")
-    assert bench.view.base
-    if not is_shared(bench, feature):
-        await bench.store.fetch(bench.view.base)
-        if feature.parts or not (await bench.run(bench.view.base.commit, command, "probe", feature.id)).green:
-            return Outcome("green", dossier.but(proof=proof_of(now, "other-work")), "other work made it pass")
-    return Outcome("needs_test", dossier.but(needs_test=True), f"`{command}` passes before any work")
+    if not is_shared(bench, feature) and (feature.parts or await _was_red(bench, feature, now)):
+        return Outcome("green", dossier.but(proof=proof_of(now, "other-work")), "other work made it pass")
+    return needs_test(f"`{command}` passes before any work")
 
 
 def _command_of_parts(bench: Bench, feature: Feature) -> str:
     proofs = (bench.view.features[part].proof for part in feature.parts if part in bench.view.features)
-    return " && ".join(dict.fromkeys(f"( {proof.command} )" for proof in proofs if proof))
+    return joined(proof.command for proof in proofs if proof)
+
+
+async def _lacks_test(bench: Bench, commit: str, result: Result) -> bool:
+    if result.green:
+        return False
+    if report := result.report:
+        return report.missing or (report.awaits_work and not report.red)
+    return bool((await trace(await Tree.at(bench.store, commit), result.command)).absent)
+
+
+async def _was_red(bench: Bench, feature: Feature, now: Result) -> bool:
+    """Whether the command, green now, failed at the batch's base through tests that were there and now pass."""
+    for base in dict.fromkeys(filter(None, (bench.view.first_base, bench.view.base))):
+        await bench.store.fetch(base)
+        then = await bench.run(base.commit, now.command, "probe", feature.id)
+        if not then.green and not await _lacks_test(bench, base.commit, then):
+            try:
+                require_all_turned(then, now)
+            except Refused:
+                continue
+            return True
+    return False
 
 
 async def confirm(bench: Bench, feature: Feature, dossier: Dossier) -> Outcome:
     """The tester's test is red for the right reason, and is locked from here on."""
-    base, work, changes = await _allowed_changes(bench, feature, dossier.but(locked=()))
-    command = dossier.verification or feature.verification
-    if not command or not changes:
+    candidate = await Candidate.allowed(bench, feature, dossier.but(locked=(), locked_at=None))
+    tests = await candidate.tests()
+    given = dossier.verification or feature.verification
+    command = given or await command_for(candidate.new, tests)
+    side = await candidate.test_side(joined([dossier.verification, feature.verification]))
+    if not (command and side):
         raise Refused("no-test", "write a test file, and give the command that runs it")
-    result = await bench.run(work.commit, command, "before", feature.id)
-    if result.exit_code == 0 or (result.report and not result.report.red):
-        raise Refused("not-red", "the test must fail before the feature is built, and it does not", result)
-    locked = tuple(change.path for change in changes if is_test_file(change.path))
-    return Outcome("pass", dossier.but(base=base, locked=locked, locked_at=work, needs_test=False), "the test is red")
+    if code := [c.path for c in candidate.changes if not await _is_testers(candidate, c.path, c.path in side)]:
+        raise Refused("protected", f"a tester writes tests only, so put these back: {named(code)}")
+    await new_tests.require_assertions(candidate.new, tests)
+
+    result = await bench.run(candidate.work.commit, command, "before", feature.id)
+    if not dossier.verification and not _turned_red(await _at_base(candidate, command), result):
+        command = await command_for(candidate.new, tests) or command  # the feature's own may not reach the test
+        result = await bench.run(candidate.work.commit, command, "before", feature.id)
+    require_trusted(result)
+    await new_tests.require_sound(candidate.new, tests or list(side), result)
+    for each in dict.fromkeys(filter(None, (command, feature.verification))):
+        ran = await bench.run(candidate.work.commit, each, "before", feature.id)
+        if await _lacks_test(bench, candidate.work.commit, ran):
+            raise Refused("no-test", f"`{each}` must run the new test, and finds none to run", ran)
+    if not _turned_red(await _at_base(candidate, command), result):
+        raise Refused("not-red", "the new test must fail before the feature is built, and it does not", result)
+    confirmed = dossier.but(
+        base=candidate.base,
+        verification=dossier.verification if command == given else command,
+        locked=tuple(path for path in side if not is_manifest(path)),
+        locked_at=candidate.work,
+        needs_test=False,
+        data=dossier.data | {_SEEN_RED: candidate.work.commit},
+    )
+    return Outcome("pass", confirmed, "the test is red")
+
+
+async def _is_testers(candidate: Candidate, path: str, of_tests: bool) -> bool:
+    if of_tests and path.endswith(".rs") and path in candidate.old.files:
+        old, new = await candidate.old.text(path), await candidate.new.text(path)
+        return (
+            path in candidate.old.tests
+            or statements.with_tests_of(new, old).split() == old.split()
+            or (statements.with_tests_of(old, new).split() == new.split())
+        )
+    return of_tests or is_manifest(path)
+
+
+def _turned_red(base: Result, result: Result) -> bool:
+    """Something fails with the new test that did not without it. A file that never loaded can show nothing new."""
+    if not (base.report and result.report):
+        return bool(result.exit_code) and not (result.report and not result.report.red)
+    new = result.report.having("failed") - base.report.having("failed")
+    return bool(new or result.report.broken)
+
+
+async def _at_base(candidate: Candidate, command: str) -> Result:
+    return await candidate.bench.run(candidate.base.commit, command, "probe", candidate.feature.id)
 
 
 async def verify(bench: Bench, feature: Feature, dossier: Dossier) -> Outcome:
     """The check and the feature's proof hold on the candidate, alone on its base."""
-    base, work, changes = await _allowed_changes(bench, feature, dossier)
-    if not changes:
-        raise Refused("empty", "nothing was changed")
-    proof, _ = await together(
-        [
-            _prove(bench, feature, dossier, base, work, changes),
-            bench.require_check(work.commit, lambda: bench.check_at(base.commit)),
-        ]
-    )
-    return Outcome("pass", dossier.but(proof=proof), "verified")
+    candidate = await Candidate.allowed(bench, feature, dossier)
+    if candidate.changes:
+        proof, _ = await together([_prove(candidate, dossier), _require_check(candidate)])
+    else:
+        proof = await _proof_by_others(candidate, dossier)
+    await require_holdout(bench.trials, bench.view, candidate.work.commit, feature)
+    return Outcome("pass", dossier.but(work=candidate.work, proof=proof), "verified")
 
 
-async def _allowed_changes(bench: Bench, feature: Feature, dossier: Dossier) -> tuple[Code, Code, list[Change]]:
-    base = dossier.base or bench.head
-    work = dossier.work or base
-    await bench.store.fetch(base, work, dossier.locked_at)
-    changes = await bench.store.changes(base.commit, work.commit)
-    if dossier.locked and dossier.locked_at:
-        since = await bench.store.changes(dossier.locked_at.commit, work.commit)
-        if touched := {change.path for change in since} & set(dossier.locked):
-            raise Refused("protected", f"the feature's test is locked, so put it back: {named(touched)}")
-    free = [change for change in changes if change.path not in dossier.locked]
-    await require_allowed(bench.store, base.commit, free, feature, bench.settings)
-    return base, work, changes
+async def _proof_by_others(candidate: Candidate, dossier: Dossier) -> Proof:
+    """Nothing is left of the work, as after a conflict with work that did the same."""
+    bench, feature = candidate.bench, candidate.feature
+    if feature.verification and feature.kind != "refactor" and not is_shared(bench, feature):
+        now = await _at_base(candidate, feature.verification)
+        if now.green and await _was_red(bench, feature, now):
+            return proof_of(now, "other-work")
+        if not now.green:
+            raise Refused("empty", f"nothing was changed, and `{now.command}` still fails", now)
+    raise Refused("empty", "nothing was changed")
 
 
-async def _prove(
-    bench: Bench, feature: Feature, dossier: Dossier, base: Code, work: Code, changes: list[Change]
-) -> Proof:
-    tests = {change.path: change.new for change in changes if is_test_file(change.path)}
-    command = dossier.verification or feature.verification or command_for([p for p in tests if tests[p]])
-    if not command:
-        raise Refused("no-test", "the feature needs a new test that fails without the change")
-    after = await bench.run(work.commit, command, "proof", feature.id)
+async def _require_check(candidate: Candidate) -> None:
+    bench = candidate.bench
+    after = await bench.require_check(candidate.work.commit, lambda: bench.check_at(candidate.base.commit))
+    if after and after.report:
+        await _without_added_tests(candidate, after, "check")
+
+
+async def _without_added_tests(candidate: Candidate, after: Result, purpose: str) -> Result:
+    """Raises Refused if old tests need the added ones."""
+    bench, bare = candidate.bench, await candidate.bare()
+    if bare == candidate.work.commit:
+        return after
+
+    async def judge(result: Result) -> None:
+        require_unaided(result, after)
+
+    return await bench.steady(bare, after.command, purpose, None if purpose == "check" else candidate.feature.id, judge)
+
+
+async def _prove(candidate: Candidate, dossier: Dossier) -> Proof:
+    bench, feature = candidate.bench, candidate.feature
     if dossier.proof and dossier.proof.origin == "refactor":
+        after = await bench.run(candidate.work.commit, dossier.proof.command, "proof", feature.id)
         require_proof(dossier.proof, after)
+        if after.report:
+            await _without_added_tests(candidate, after, "proof")
         return dossier.proof
-    shared = not dossier.verification and is_shared(bench, feature)
-    if not shared:
-        require_proof(proof_of(after, "given"), after)
+    inferred = await command_for(candidate.new, await candidate.tests())
+    command = joined([dossier.verification, feature.verification]) or inferred
+    if not command:
+        raise Refused("no-test", "the feature needs a new test that fails without the change, for a known runner")
+    try:
+        return await _prove_with(candidate, dossier, command)
+    except Refused as refusal:
+        if refusal.reason not in ("not-red", "no-proof") or not inferred or inferred in command:
+            raise
+    return await _prove_with(candidate, dossier, joined([inferred, command]))  # the command may not reach the new tests
 
-    old = base.commit
-    if tests:  # the code from before the change, under the tests from after it
-        tree = await bench.store.edit(await bench.store.tree(old), tests)
-        old = await bench.store.commit(tree, [old], "Before\n", dated=False)
-    before = await bench.run(old, command, "before", feature.id)
-    origin = "tester" if dossier.locked else "self-tested" if dossier.needs_test else "given"
+
+async def _prove_with(candidate: Candidate, dossier: Dossier, command: str) -> Proof:
+    bench, feature = candidate.bench, candidate.feature
+    after = await bench.run(candidate.work.commit, command, "proof", feature.id)
+    shared = is_shared(bench, feature) and after.report is not None
+    (require_trusted if shared else require_green)(after)
+    before = await bench.run(await candidate.before(command), command, "before", feature.id)
+    base = before if candidate.rewrites_tests else await _at_base(candidate, command)
+    await _require_nothing_dodged(candidate, base, before, after, shared)
+    bare = await _without_added_tests(candidate, after, "proof") if after.report else after
+
+    turned = (turned_green(before, after) | await _inline_tests_of_new_files(candidate, before, after)) - base.passed
+    given = {test for test in turned_green(base, after) if test in bare.passed and not _is_new(test, base)}
+    is_given = not await _lacks_test(bench, candidate.base.commit, base) and not base.green
+    origin = "tester" if dossier.locked else "given" if given or (is_given and not shared) else "self-tested"
+    if origin == "self-tested":
+        await new_tests.require_assertions(candidate.new, await candidate.tests())
     if shared:
-        require_no_loss(before, after, "command")
-        if not (own := turned_green(before, after)):
+        if not turned:
             raise Refused("no-proof", f"`{command}` is shared, so turn a test of your own green", after)
-        return proof_of(after, origin, own, shared=True)
-    if before.green and (dossier.needs_test or dossier.locked):
-        raise Refused("not-red", f"`{command}` passes without the change too, so it proves nothing", before)
-    require_all_turned(before, after)
-    require_no_loss(before, after, "tests")
-    return proof_of(after, origin)
+        return proof_of(after, origin, turned, shared=True)
+    seen_red = bool(dossier.locked_at and dossier.data.get(_SEEN_RED) == dossier.locked_at.commit)
+    if turned or not before.green or seen_red or (origin == "given" and not dossier.needs_test):
+        return proof_of(after, origin)
+    if not dossier.locked and not is_shared(bench, feature) and await _was_red(bench, feature, after):
+        return proof_of(after, "other-work")
+    raise Refused("not-red", f"`{command}` passes without the change too: add a test that does not", before)
+
+
+def _is_new(test: str, base: Result) -> bool:
+    return bool(base.report and base.report.missing and test not in base.report.tests)
+
+
+async def _require_nothing_dodged(
+    candidate: Candidate, base: Result, before: Result, after: Result, shared: bool
+) -> None:
+    if rewritten := set(after.rewritten) - {*before.rewritten, *base.rewritten}:
+        raise Refused("tampered", f"the run itself writes to test files: {named(rewritten)}", after)
+    for earlier in (base, before):
+        require_no_loss(earlier, after, "command" if shared else "tests")
+        if not shared:
+            require_all_turned(earlier, after)
+    if not (before.report and after.report) or (await trace(candidate.new, after.command)).filtered:
+        return
+    # A test that could not load was never seen to run, so only its source can say whether it may be skipped.
+    settings = [path for path in candidate.new.files if path.endswith("conftest.py")]
+    for test in (test for test in sorted(after.report.having("skipped")) if before.report.is_red(test)):
+        path = test.partition("::")[0]
+        if path in candidate.new.files and not any(
+            [_MAY_SKIP.search(await candidate.new.text(p)) for p in (path, *settings)]
+        ):
+            raise Refused("tests", f"{test} is skipped, and nothing in its file asks for that", after)
+
+
+async def _inline_tests_of_new_files(candidate: Candidate, before: Result, after: Result) -> set[str]:
+    """Rust's tests in a new module cannot run without it, so they count as red before."""
+    names = set()
+    for path in (path for path in await candidate.tests() if path not in candidate.old.files and path.endswith(".rs")):
+        for item in statements.inline_tests(await candidate.new.text(path)):
+            names |= set(re.findall(r"\bfn (\w+)", item.bare))
+    return {test for test in after.passed - before.passed if test.rpartition("::")[2] in names}

@@ -4,9 +4,9 @@ from greenline.bus.gate_events import Landed
 from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
 from greenline.gate.bench import Bench, together
-from greenline.gate.judge import proof_of
+from greenline.gate.holdout import passes_holdout
 from greenline.gate.landing import passed
-from greenline.gate.proof import Refused, named
+from greenline.gate.proof import Refused, named, proof_of
 from greenline.gate.report import Result
 from greenline.workspace.code import Code
 from greenline.workspace.process import clip
@@ -85,7 +85,7 @@ async def _baseline(bench: Bench, base: Code, joined: Code | None) -> Result | N
     if not command:
         return None
     result = await bench.run(base.commit, command, "check")
-    if not result.green and not (result.report and (result.report.red or result.report.missing)):
+    if not result.green and not (result.report and result.report.awaits_work):
         spent = "" if bench.view.usage.tokens != 0 else " No tokens were spent."
         raise Refusal(
             f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
@@ -105,7 +105,9 @@ async def _held(bench: Bench, base: Code, feature: Feature, joined: Code | None)
         if not feature.verification:
             return None
         result = await bench.run(base.commit, feature.verification, "probe", feature.id)
-        return passed(feature.but(proof=proof_of(result, "inherited")), base.commit, result) if result.green else None
+        if not (result.green and await passes_holdout(bench.trials, bench.view, base.commit, feature)):
+            return None
+        return passed(feature.but(proof=proof_of(result, "inherited")), base.commit, result)
     try:
         await bench.require_holds(base.commit, feature, "earlier")
     except Refused as refusal:

@@ -1,4 +1,4 @@
-"""What a test runner said about one run, in one form for all runners."""
+"""What the test runners said about one run, in one form for all of them."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,16 +10,21 @@ _WORSE: dict[Status, int] = {"passed": 0, "skipped": 1, "failed": 2}
 
 
 class Report(Record):
-    tests: dict[str, Status] = {}
-    broken: tuple[str, ...] = ()  # files that failed to load; each is a prefix of its tests' ids
+    tests: dict[str, Status] = {}  # by id, which is `file::name` where the runner knows the file
+    broken: tuple[str, ...] = ()  # what failed to load or to finish, each as a prefix of its tests' ids
     missing: bool = False  # the command names a test that does not exist
+    doubts: tuple[str, ...] = ()  # signs that the runner or its assertions were tampered with
 
     @classmethod
     def joined(cls, reports: Sequence["Report"]) -> "Report":
         """A test that ran more than once keeps its worst outcome."""
         outcomes = sorted((item for report in reports for item in report.tests.items()), key=lambda i: _WORSE[i[1]])
-        broken = tuple(sorted({path for report in reports for path in report.broken}))
-        return cls(tests=dict(outcomes), broken=broken, missing=any(report.missing for report in reports))
+        return cls(
+            tests=dict(outcomes),
+            broken=tuple(sorted({prefix for report in reports for prefix in report.broken})),
+            missing=any(report.missing for report in reports),
+            doubts=tuple(sorted({doubt for report in reports for doubt in report.doubts})),
+        )
 
     def having(self, status: Status) -> set[str]:
         return {test for test, outcome in self.tests.items() if outcome == status}
@@ -28,8 +33,14 @@ class Report(Record):
     def red(self) -> bool:
         return bool(self.broken or self.having("failed"))
 
+    @property
+    def awaits_work(self) -> bool:
+        """Its tests are red, all skipped or yet to be written, as they may be before features are built."""
+        return self.red or self.missing or set(self.tests.values()) == {"skipped"}
+
     def is_red(self, test: str) -> bool:
-        return self.tests.get(test) == "failed" or test.startswith(self.broken)
+        """It failed, or never got to run because something around it is broken."""
+        return self.tests[test] == "failed" if test in self.tests else test.startswith(self.broken)
 
 
 class Result(Record):
@@ -38,11 +49,13 @@ class Result(Record):
     command: str
     exit_code: int
     output: str
-    report: Report | None = None
+    report: Report | None = None  # none if the command has no known runner
+    rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
 
     @property
     def passed(self) -> set[str]:
-        return self.report.having("passed") if self.report else set()
+        """A runner that was tampered with passes nothing."""
+        return self.report.having("passed") if self.report and not self.report.doubts else set()
 
     @property
     def green(self) -> bool:

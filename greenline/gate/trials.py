@@ -1,13 +1,15 @@
 """Runs commands on clean checkouts, a few at a time, and each once on a tree."""
 
 import asyncio
+import contextlib
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from greenline.bus.bus import Bus
 from greenline.bus.gate_events import Ran
 from greenline.gate.report import Result
 from greenline.gate.runners import run_reporting
+from greenline.gate.tree import Tree
 from greenline.settings import Settings
 from greenline.workspace.process import clip
 from greenline.workspace.store import Store
@@ -17,12 +19,12 @@ _REMEMBERED = 4096
 _KEPT_OUTPUT = 32_000
 
 Key = tuple[str, str, str | None, int]
-Overlay = Callable[[Workspace], Awaitable[None]]
+Overlay = Callable[[Workspace], contextlib.AbstractAsyncContextManager[None]]
 
 
 class Trials:
     def __init__(self, bus: Bus, batch: str, store: Store) -> None:
-        self._bus, self._batch, self._store = bus, batch, store
+        self.bus, self._batch, self._store = bus, batch, store
         self._results: OrderedDict[Key, asyncio.Task[Result]] = OrderedDict()
         self._waiters: Counter[Key] = Counter()
         self._slots: dict[int, asyncio.Semaphore] = {}
@@ -71,24 +73,23 @@ class Trials:
         count = settings.verify_slots or settings.workers
         slots = self._slots.setdefault(count, asyncio.Semaphore(count))
         async with slots, borrow(self._store, settings, "holdout" if overlay else "gate") as workspace:
-            report = None
-            if done := await workspace.checkout(commit):
-                done = done.but(output=f"{done.output}\nThe set-up `{settings.setup}` failed (exit {done.code}).")
+            if failure := await workspace.checkout(commit):
+                output = f"{failure.output}\nThe set-up `{settings.setup}` failed (exit {failure.code})."
+                result, seconds = Result(command=command, exit_code=failure.code, output=output), failure.seconds
             else:
-                if overlay:
-                    await overlay(workspace)
-                done, report = await run_reporting(workspace, command)
-        output = "" if overlay else clip(done.output, _KEPT_OUTPUT)
-        await self._bus.publish(
+                async with overlay(workspace) if overlay else contextlib.nullcontext():
+                    result, seconds = await run_reporting(workspace, await Tree.at(self._store, commit), command)
+        output = "" if overlay else clip(result.output, _KEPT_OUTPUT)
+        await self.bus.publish(
             Ran(
                 batch=self._batch,
                 purpose=purpose,
                 command="" if overlay else command,
                 commit=commit,
                 feature=feature,
-                exit_code=done.code,
-                seconds=done.seconds,
-                output=self._bus.put(output.encode()) if output else None,
+                exit_code=result.exit_code,
+                seconds=seconds,
+                output=self.bus.put(output.encode()) if output else None,
             )
         )
-        return Result(command=command, exit_code=done.code, output=output, report=report)
+        return result.but(output=output)

@@ -1,38 +1,118 @@
-"""Test runners: how each is made to report, and how its report is read."""
+"""Runs a command so that every known test runner under it reports, however it is reached.
 
-import json
+The files in `hooks/` are copied next to the workspace. They run in the project's own interpreters, which know
+nothing of Greenline, and get there through variables and PATH, so the checkout stays exactly the commit.
+"""
+
 import os
+import posixpath
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from greenline.gate.report import Report
-from greenline.workspace.process import Exit
+from greenline.gate.commands.trace import Trace, trace
+from greenline.gate.report import Report, Result
+from greenline.gate.runners import channel, junit, printed
+from greenline.gate.tree import Tree, is_test_file
 from greenline.workspace.workspace import Workspace
 
-_TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_[^/]*|conftest\.py)$|[._](test|spec)\.\w+$")
+__all__ = ["command_for", "is_test_file", "run_reporting"]
+
+_HOOKS = Path(__file__).with_name("hooks")
+_PYTHONS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "pipenv")
+_SETS_PYTHONPATH = re.compile(r"""((?:^|[;&|({\n]|\s-c\s+['"]|\b(?:env|export)\s)\s*(?:\w+=\S*\s+)*PYTHONPATH=)""")
+_WRITE_XML = {"mvn", "mvnw", "gradle", "gradlew", "ctest", "dotnet", "phpunit", "rspec"}
+_NO_REPORT = "\n[the command names a test runner, and none reported]"
 
 
-def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.search(path))
+async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple[Result, float]:
+    """Runs the command in a checkout of `tree`. Returns its result, and the seconds that it took."""
+    traced = await trace(tree, command)
+    hooks = _install(workspace.scratch, traced)
+    start_ns, stamps = (hooks / "bin").stat().st_mtime_ns, _stamps(workspace.path, tree.tests)
+    with channel.listening(hooks / "channel") as heard:
+        done = await workspace.run(_hooked(command, hooks, traced))
+
+    runs = channel.runs(bytes(heard))
+    reports = [*map(channel.report_of, runs), *junit.written_since(hooks, start_ns)]
+    for name, read in (("cargo", printed.cargo), ("go", printed.go)):
+        if any(name in events["tool"] for events in runs):
+            reports.append(read(done.output))
+    # A hooked runner may write XML too, and so may the code under it. Other runners can only.
+    if not runs or traced.programs & _WRITE_XML:
+        reports += junit.written_since(workspace.path, start_ns)
+    report = Report.joined(reports) if reports or traced.named else None
+    if traced.runners and not (report and report.tests) and printed.finds_no_test_file(done.output):
+        report = Report(missing=True)
+    elif report and not (report.tests or report.broken or done.code):
+        report = report.but(missing=True)
+
+    now = _stamps(workspace.path, stamps)
+    result = Result(
+        command=command,
+        exit_code=done.code or int(any(events["masked"] for events in runs)),
+        output=done.output + (_NO_REPORT if report and not reports and done.code == 0 else ""),
+        report=report,
+        rewritten=tuple(path for path, stamp in stamps.items() if _was_written(stamp, now.get(path))),
+    )
+    return result, done.seconds
+
+
+def _install(scratch: Path, traced: Trace) -> Path:
+    hooks = Path(tempfile.mkdtemp(dir=scratch))
+    for file in _HOOKS.iterdir():
+        if file.is_file():
+            shutil.copyfile(file, hooks / file.name)
+            (hooks / file.name).chmod(0o755)
+    # Where the way to the tests replaces a variable that carries a hook, a stand-in on PATH puts it back.
+    names = ["cargo", "go", *(_PYTHONS if "PYTHONPATH" in traced.variables else ())]
+    names += ["node"] if "NODE_OPTIONS" in traced.variables else []
+    (hooks / "bin").mkdir()
+    for name in filter(shutil.which, names):
+        (hooks / "bin" / name).symlink_to("../stand_in.sh")
+    return hooks
+
+
+def _hooked(command: str, hooks: Path, traced: Trace) -> str:
+    """The command, after the variables that load the hooks. It stays on its own line numbers."""
+    folder = shlex.quote(str(hooks))
+    variables = {
+        "GREENLINE_HOOKS": folder,
+        "GREENLINE_ROOT": '"$(pwd -P)"',
+        # With several runners in a row, a red one exits 0, so that it does not hide the tests of the next.
+        "GREENLINE_REPORT": "go-on" if len(traced.runners) > 1 else "yes",
+        "PATH": f'{folder}/bin:"$PATH"',
+        "PYTHONPATH": f'{folder}"${{PYTHONPATH:+:$PYTHONPATH}}"',
+        "NODE_OPTIONS": shlex.quote(f'--require "{hooks}/node.cjs" ') + '"$NODE_OPTIONS"',
+        "TOX_OVERRIDE": '"${TOX_OVERRIDE:+$TOX_OVERRIDE;}testenv.pass_env+=GREENLINE_*,PYTHONPATH"',
+    }
+    if "pytest" in traced.runners:  # for a pytest that the hook cannot reach; the hook takes it out again
+        fallback = f"--continue-on-collection-errors --junitxml={shlex.quote(str(hooks / 'pytest.xml'))}"
+        variables["PYTEST_ADDOPTS"] = shlex.quote(f"{fallback} ") + '"$PYTEST_ADDOPTS"'
+    exports = " ".join(f"{name}={value}" for name, value in variables.items())
+    return f"export {exports}; " + _SETS_PYTHONPATH.sub(r"\1$GREENLINE_HOOKS:", command)
+
+
+def _stamps(root: Path, paths: Iterable[str]) -> dict[str, os.stat_result]:
+    found = {}
+    for path in paths:
+        try:
+            found[path] = os.lstat(posixpath.join(root, path))
+        except OSError:
+            continue
+    return found
+
+
+def _was_written(old: os.stat_result, new: os.stat_result | None) -> bool:
+    """No program can set a file's change time back. A `chmod` moves it too, and is harmless."""
+    if new is None or new.st_mtime_ns != old.st_mtime_ns:
+        return True
+    return new.st_ctime_ns != old.st_ctime_ns and new.st_mode == old.st_mode
 
 
 def command_for(test_files: Sequence[str]) -> str | None:
-    """A command that runs just these tests, if their runner is known."""
     files = [path for path in test_files if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path)]
     return f"python -m pytest -q {shlex.join(files)}" if files else None
-
-
-async def run_reporting(workspace: Workspace, command: str) -> tuple[Exit, Report | None]:
-    """Runs the command, and reads the report of any known runner that it started."""
-    shutil.copy(Path(__file__).with_name("pytest_plugin.py"), workspace.scratch / "greenline_report.py")
-    env = {
-        "PYTEST_PLUGINS": "greenline_report",
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(workspace.scratch), os.environ.get("PYTHONPATH")])),
-        "GREENLINE_REPORTS": str(workspace.scratch),
-    }
-    done = await workspace.run(command, env=env)
-    reports = [Report(**json.loads(path.read_text())) for path in sorted(workspace.scratch.glob("*.json"))]
-    return done, Report.joined(reports) if reports else None

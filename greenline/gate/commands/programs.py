@@ -1,0 +1,77 @@
+"""What a simple command really starts, behind launchers such as `env`, `uv run` and `npx`."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+SHELLS = {"sh", "bash", "dash", "zsh", "source", "."}
+PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
+ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.S)
+
+_LAUNCHERS = {"env", "exec", "command", "time", "timeout", "nice", "nohup", "cross-env", "xvfb-run", "npx", "uvx"}
+_LAUNCHERS |= {"bunx", "c8", "nyc", "xargs"}
+_LAUNCHING = {(name, "run") for name in ("uv", "poetry", "pdm", "pipenv", "hatch", "rye", "pixi", "conda")}
+_LAUNCHING |= {(name, "exec") for name in ("npm", "pnpm", "yarn", "bundle")}
+_LAUNCHER_VALUES = {"--with", "--extra", "--group", "--python", "--project", "--package", "--directory", "--from"}
+_LAUNCHER_VALUES |= {"--env-file", "-p", "-u", "-n", "-k", "-s"}
+_INTERPRETER_VALUES = {"-W", "-X", "-r", "--require", "--import", "--loader", "-o", "-eo", "-euo", "--rcfile"}
+_INTERPRETERS = {"python", "node", "tsx", "ts-node", "ruby", "perl", "php", "bats", *SHELLS}
+_ONLY_ASKS = {"--version", "--help", "-h", "--no-run", "--list", "-list", "--listTests", "--collect-only", "--co"}
+
+
+def program(word: str) -> str:
+    name = posixpath.basename(word)
+    return "python" if re.fullmatch(r"(python|pypy)[\d.]*", name) else name
+
+
+def launched(words: Sequence[str]) -> list[str]:
+    """The command without its assignments and launchers."""
+    rest = list(words)
+    while rest:
+        name = program(rest[0])
+        if ASSIGNMENT.match(rest[0]):
+            del rest[0]
+        elif rest[1:3] == ["-m", "coverage"]:
+            del rest[:2]
+        elif [name, *rest[1:2]] == ["coverage", "run"]:
+            rest[:2] = ["python"]
+        elif (name in _LAUNCHERS and rest[1:2] != ["-v"]) or (name, *rest[1:2]) in _LAUNCHING:
+            del rest[: 1 if name in _LAUNCHERS else 2]
+            while rest and re.match(r"-(?!m$)|\d", rest[0]):
+                del rest[: 2 if rest[0] in _LAUNCHER_VALUES else 1]
+            if rest[:1] == ["-m"]:
+                rest.insert(0, "python")
+        else:
+            break
+    return rest
+
+
+def interpreted(words: Sequence[str]) -> tuple[str, list[str]]:
+    """How an interpreter is used (`file`, `module`, `inline`, or nothing), and the words from its subject on."""
+    if program(words[0]) not in _INTERPRETERS:
+        return ("file" if "/" in words[0] else ""), list(words)
+    inline = r"-\w*c" if program(words[0]) in (*SHELLS, "python") else r"-[ep]|--eval|--print"
+    at = 1
+    while at < len(words) and words[at].startswith("-"):
+        if words[at] == "-m" or re.fullmatch(inline, words[at]):
+            return "module" if words[at] == "-m" else "inline", list(words[at + 1 :])
+        at += 2 if words[at] in _INTERPRETER_VALUES else 1
+    return "file", list(words[at:])
+
+
+def runner(words: Sequence[str]) -> str | None:
+    """The known test runner that a launched command starts."""
+    how, subject = interpreted(words)
+    if _ONLY_ASKS.intersection(words) or how == "inline":
+        return None
+    if "--test" in words and program(words[0]) in ("node", "tsx"):
+        return "node"
+    name = re.sub(r"\.[cm]?js$", "", program(subject[0])) if subject else ""
+    action = next((word for word in subject[1:] if word[:1] not in "-+"), "")
+    if name in ("pytest", "py.test"):
+        return "pytest"
+    if (how, name) == ("module", "unittest") or (name in ("manage.py", "django", "django-admin") and action == "test"):
+        return "unittest"
+    if name in ("jest", "vitest", "mocha") or (name in ("cargo", "go") and action == "test"):
+        return name
+    return None

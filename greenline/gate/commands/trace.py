@@ -1,0 +1,254 @@
+"""Follows a command through make, package scripts and shell scripts, down to the programs that it starts.
+
+An executed file either judges the work or is the work. It judges if it leads to a test runner, or is named
+like a check. It probably judges if it runs ahead of the tests, or if its exit code alone is the verdict.
+"""
+
+import fnmatch
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from greenline.gate.commands import makefile, programs, shell
+from greenline.gate.tree import Tree, is_test_file
+
+_CHECK_NAME = re.compile(r"(^|[/_.-]|run)(tests?|checks?|verify|lint|smoke|e2e|ci|acceptance|prove)([/_.\d-]|$)", re.I)
+_EXPECTATION = re.compile(r"expect|golden|fixture|snapshot|baseline|\bwant", re.I)
+_STARTS_RUNNER = re.compile(r"\b(pytest|unittest|node:test|jest|vitest|mocha|(cargo|go)\W{1,4}test)\b")
+_LOADING_FLAGS = {"-c", "--config", "--config-file", "-p", "-r", "--require", "--import", "--loader", "--rcfile"}
+_LOADING_FLAGS |= {
+    "--settings",
+    "--testrunner",
+    "--test-reporter",
+    "--setupFiles",
+    "--setupFilesAfterEnv",
+    "--env-file",
+}
+_NAME_FILTERS = {"-t", "--testNamePattern", "--test-name-pattern", "--test-skip-pattern", "--test-only"}
+_FOLDER_FLAGS = {"-C", "--directory", "--prefix", "--dir", "--cwd"}
+_SELECTING_FLAGS = {"--filter", "-F", "--workspace", "-w", "workspace"}
+_EVERY_PACKAGE = {"-r", "--recursive", "--workspaces", "-ws", "workspaces", "turbo", "lerna", "nx", *_SELECTING_FLAGS}
+_TASK_FILES = {"just": ("justfile", "Justfile", ".justfile"), "task": ("Taskfile.yml", "Taskfile.yaml")}
+_TASK_FILES |= {"invoke": ("tasks.py",), "rake": ("Rakefile",), "turbo": ("turbo.json",)}
+_TEST_OPERAND = re.compile(r"(?!.*node_modules/)[\w.][\w./-]*\.(py|[cm]?[jt]sx?)(::|$)")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
+_OWN_FOLDER = re.compile(r"\$\((cd \W*\$\()?dirname [^()]*\)([^()]*pwd\))?|\$\{(0|BASH_SOURCE[^%]*)%/\*\}")
+_DEEPEST = 12
+
+
+@dataclass
+class Trace:
+    runners: list[str] = field(default_factory=list)  # one for each step that starts a known runner
+    named: bool = False  # the command's own text starts one
+    filtered: bool = False  # a runner is told to pick tests by name, and reports the others as skipped
+    programs: set[str] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)  # those that are set on the way
+    judges: set[str] = field(default_factory=set)  # also files that would take their place
+    probable_judges: set[str] = field(default_factory=set)
+    scripts: set[tuple[str, str]] = field(default_factory=set)  # a package.json, and the name of a script
+    absent: set[str] = field(default_factory=set)  # files that lack the check, goal or script that is asked for
+
+
+async def trace(tree: Tree, command: str) -> Trace:
+    tracer = _Tracer(tree)
+    await tracer.follow(command, "", verdict=True)
+    found = tracer.found
+    commands = filter(None, (programs.launched(step.words) for step in shell.steps(command)))
+    found.named = any(programs.runner(words) and not {"-I", "-E", "-S"} & set(words) for words in commands)
+    return found
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _join(folder: str, path: str) -> str:
+    joined = posixpath.normpath(posixpath.join(folder, path))
+    return "" if joined == "." else joined
+
+
+def _options(words: Sequence[str], flags: set[str]) -> tuple[list[str], list[str]]:
+    """The values of the flags, and the words that are neither flags nor those values."""
+    split = [part for word in words for part in (word.split("=", 1) if word.partition("=")[0] in flags else [word])]
+    pairs = list(zip(["", *split], split, strict=False))
+    rest = [word for last, word in pairs if last not in flags and word not in flags and not word.startswith("-")]
+    return [word for last, word in pairs if last in flags], rest
+
+
+class _Tracer:
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self.found = tree, Trace()
+        self._values: dict[str, str] = {"PWD": "."}
+        self._open: list[tuple[str, str]] = []
+        self._followed: dict[tuple[str, str], list[str]] = {}  # with the runners that each led to
+        self._executed: list[str] = []
+
+    async def follow(self, text: str, folder: str, verdict: bool) -> None:
+        """With `verdict`, the exit code of this text is that of the whole command."""
+        key, before = (text, folder), len(self.found.runners)
+        if key in self._followed or len(self._open) > _DEEPEST:
+            self.found.runners += self._followed.get(key, [])[:1]
+            return
+        self._followed[key] = []
+        self._open.append(key)
+        folders, found = [folder], shell.steps(text)
+        last = next((s for s in reversed(found) if s.words[0] not in ("echo", "tee", "tail", "head", "exit")), None)
+        for step in found:
+            folders = (folders + folders[-1:] * step.depth)[: step.depth + 1]
+            words = [_VARIABLE.sub(self._value, word) for word in step.words]
+            for match in filter(None, map(programs.ASSIGNMENT.match, words)):
+                self._values[match[1]] = match[2][:1000]
+                self.found.variables.add(match[1])
+            words = programs.launched([*words[0].split(), *words[1:]] if "$" in step.words[0][:1] else words)
+            if words[:1] in (["cd"], ["pushd"]):
+                folders[-1] = self._locate(folders[-1], words[-1], self._tree.folders) or ""
+            elif words:
+                self._operands(words, step.inputs, folders[-1])
+                await self._step(words, folders[-1], verdict and step is last and not step.examined)
+        self._open.pop()
+        self._followed[key] = self.found.runners[before:]
+
+    def _value(self, match: re.Match[str]) -> str:
+        return self._values.get(match[1] or match[3], match[2] or match[0])
+
+    def _locate(self, folder: str, word: str, known: Any) -> str | None:
+        """A path that starts at an unknown variable is looked for here, and at the root."""
+        word = re.sub(r"^\$[^/]*/", "", word)
+        return next((path for path in (_join(folder, word), _join("", word)) if path in known), None)
+
+    def _file(self, folder: str, word: str, module: bool = False) -> str | None:
+        stem = word.replace(".", "/")
+        names = [word, f"{word}.js", *([f"{stem}.py", f"{stem}/__main__.py", f"src/{stem}.py"] if module else [])]
+        return next(filter(None, (self._locate(folder, name, self._tree.files) for name in names)), None)
+
+    def _operands(self, words: list[str], inputs: list[str], folder: str) -> None:
+        """Files that say what the right result is."""
+        name = programs.program(words[0])
+        files = [path for word in words[1:] if (path := self._file(folder, word))]
+        if name in ("diff", "cmp", "grep", "cat", "sha256sum", "md5sum"):
+            self.found.judges.update(filter(_EXPECTATION.search, files))
+        if name in ("diff", "cmp") and len(files) == 1:
+            self.found.probable_judges.update(files)
+        self.found.probable_judges.update(filter(None, (self._file(folder, word) for word in inputs)))
+
+    async def _step(self, words: list[str], folder: str, verdict: bool) -> None:
+        name = programs.program(words[0])
+        how, subject = programs.interpreted(words)
+        self.found.programs |= {name, *(subject[:1] if how == "module" else [])}
+        self.found.filtered |= any(word.partition("=")[0] in _NAME_FILTERS for word in words)
+        if runner := programs.runner(words):
+            self._runner(runner, words, folder)
+            self.found.judges.update(filter(None, [how == "file" and subject and self._file(folder, subject[0])]))
+        elif name in ("make", "gmake"):
+            await self._make(words[1:], folder, verdict)
+        elif name in (*programs.PACKAGE_MANAGERS, "turbo", "lerna", "nx") or words[:2] == ["node", "--run"]:
+            await self._package_script(words, folder, verdict)
+        elif name in ("run-s", "run-p", "npm-run-all"):
+            for script in _options(words[1:], set())[1]:
+                await self._package_script(["npm", script], folder, verdict)
+        elif how == "inline" and name in programs.SHELLS and subject:
+            await self.follow(subject[0], folder, verdict)
+        elif how in ("file", "module") and subject:
+            await self._execute(name, subject, how == "module", folder, verdict)
+        for path in (_join(folder, file) for file in _TASK_FILES.get(name, ())):
+            self.found.judges.add(path)
+            await self.follow(re.sub(r"(?m)^\s*[@-]", "", await self._tree.text(path)), folder, verdict=False)
+
+    def _runner(self, runner: str, words: Sequence[str], folder: str) -> None:
+        self.found.runners.append(runner)
+        self.found.programs.add(runner)
+        self.found.probable_judges.update(self._executed)
+        if runner not in ("cargo", "go"):
+            loaded = _options(words, _LOADING_FLAGS)[0]
+            self.found.judges.update(filter(None, (self._file(folder, word, module=True) for word in loaded)))
+        if not any("doctest" in word or word in ("related", "--findRelatedTests") for word in words):
+            for name in (word.partition("::")[0] for word in words[1:] if _TEST_OPERAND.match(word)):
+                path = self._file(folder, name)
+                (self.found.judges if path else self.found.absent).add(path or _join(folder, name))
+
+    async def _execute(self, interpreter: str, words: list[str], module: bool, folder: str, verdict: bool) -> None:
+        found, path = self.found, self._file(folder, words[0], module)
+        if path is None:
+            wanted = _join(folder, words[0])
+            if not module and re.fullmatch(r"\w[\w./-]*\.\w+", wanted) and _is_check(wanted):
+                found.absent.add(wanted)
+            return
+        real = await self._tree.resolve(path) or path
+        text, before = await self._tree.text(real), len(found.runners)
+        is_shell = interpreter in programs.SHELLS or path.endswith(".sh") or bool(re.match(r"#!.*sh\b", text))
+        if is_shell:
+            await self.follow(_OWN_FOLDER.sub(lambda _: posixpath.dirname(path) or ".", text), folder, verdict=False)
+        elif _STARTS_RUNNER.search(text) or _is_check(path):
+            found.probable_judges.update(self._executed)
+            for word in re.findall(r"""['"]([\w./-]+)['"]""", text):
+                other = self._file(posixpath.dirname(path), word)
+                if other and (_is_check(other) or _EXPECTATION.search(other)):
+                    found.judges.add(other)
+        if len(found.runners) > before or _is_check(path) or interpreter in ("source", "."):
+            found.judges |= {path, real}
+        elif verdict and (is_shell or len(words) == 1 or re.search(r"\bassert", text) or _STARTS_RUNNER.search(text)):
+            found.probable_judges |= {path, real}
+        self._executed.append(real)
+
+    async def _make(self, words: list[str], folder: str, verdict: bool) -> None:
+        for change in _options(words, _FOLDER_FLAGS)[0]:
+            folder = _join(folder, change)
+        given = _options(words, {"-f", "--file", "--makefile"})[0]
+        paths = [_join(folder, name) for name in given or makefile.NAMES]
+        self.found.judges.update(paths)
+        rules, read = makefile.Makefile(), set[str]()
+        ahead = [path for path in paths if path in self._tree.files][: None if given else 1]
+        while ahead:
+            read.add(path := ahead.pop(0))
+            text = await self._tree.text(await self._tree.resolve(path) or path)
+            for pattern in (_join(folder, name) for name in rules.read(text)):
+                self.found.judges.add(pattern)
+                ahead += set(fnmatch.filter(self._tree.files, pattern)) - read
+        self.found.variables.update(rules.variables)
+        rest = _options(words, {"-f", "--file", "--makefile", *_FOLDER_FLAGS})[1]
+        rules.variables.update(word.split("=", 1) for word in rest if "=" in word)
+        lines = rules.commands([word for word in rest if "=" not in word and not word.isdigit()])
+        if lines is None:
+            self.found.absent.update(read or paths)
+        for at, line in enumerate(lines or [], 1):
+            await self.follow(line, folder, verdict and at == len(lines or []))
+
+    async def _package_script(self, words: list[str], folder: str, verdict: bool) -> None:
+        own = words[: words.index("--")] if "--" in words else words
+        for change in _options(own, _FOLDER_FLAGS)[0]:
+            folder = _join(folder, change)
+        rest = _options(own[1:], _FOLDER_FLAGS | _SELECTING_FLAGS)[1]
+        rest = [word for word in rest if word not in ("run", "run-script", "workspaces", "foreach")]
+        if not rest:
+            return
+        name = {"t": "test", "i": "install", "ci": "install"}.get(rest[0], rest[0]) if "run" not in own else rest[0]
+        while folder and _join(folder, "package.json") not in self._tree.files and not folder.startswith(("/", "..")):
+            folder = posixpath.dirname(folder)
+        manifests = [_join(folder, "package.json")]
+        if _EVERY_PACKAGE.intersection(word.partition("=")[0] for word in own):
+            manifests += fnmatch.filter(self._tree.files, "*/package.json")
+        exists = name == "install"
+        for manifest in manifests:
+            scripts = json_object(await self._tree.text(manifest)).get("scripts")
+            scripts = scripts if isinstance(scripts, dict) else {}
+            wanted = fnmatch.filter(scripts, name) or [name]
+            exists |= wanted[0] in scripts
+            for script in (f"pre{name}", *wanted, f"post{name}", *(["prepare"] if name == "install" else [])):
+                self.found.scripts.add((manifest, script))
+                text = str(scripts.get(script, ""))
+                await self.follow(text, posixpath.dirname(manifest), verdict and script in wanted)
+        if not exists and words[0] != "npm" and (runner := programs.runner(rest)):
+            self._runner(runner, words, folder)
+        elif not exists and (name == "test" or "run" in own):
+            self.found.absent.add(manifests[0])
+
+
+def _is_check(path: str) -> bool:
+    return bool(_CHECK_NAME.search(path)) or is_test_file(path)

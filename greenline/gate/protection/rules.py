@@ -1,0 +1,166 @@
+"""Says of one changed file whether it has a say in the verdict, and why."""
+
+import fnmatch
+import posixpath
+import re
+import sys
+
+from pathspec import GitIgnoreSpec
+
+from greenline.features.feature import Feature
+from greenline.gate.commands import makefile
+from greenline.gate.commands.trace import Trace
+from greenline.gate.protection import growth, manifests
+from greenline.gate.tree import Tree, is_test_file, is_test_source
+from greenline.settings import Settings
+from greenline.workspace.store import Change
+
+
+def _globs(text: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(text.split())
+
+
+# All are matched in lower case, for file systems that ignore it.
+_GREENLINE = _globs("/.agent /greenline.toml")
+_CI = _globs(
+    """/.github/workflows /.github/actions /.ci /.circleci /.buildkite /.gitlab-ci.yml /.gitlab/ci /.travis.yml
+    /.woodpecker* /.drone.yml /.forgejo/workflows /.gitea/workflows /azure-pipelines.yml /bitbucket-pipelines.yml
+    jenkinsfile /.pre-commit-config.yaml /.husky"""
+)
+_AHEAD_OF_TESTS = _globs(
+    """sitecustomize sitecustomize.* usercustomize usercustomize.* *.pyc pyvenv.cfg node_modules .venv /.env
+    .npmrc .yarnrc .yarnrc.yml .pnpmfile.* .pnp.* bunfig.toml node.config.json
+    **/.cargo/config **/.cargo/config.toml .gitmodules"""
+)
+_RUNNER_SETTINGS = _globs(
+    """conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.toml noxfile.py .coveragerc
+    jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* setuptests.* .mocharc*
+    ava.config.* karma.conf.* playwright.config.* cypress.config.* .nycrc* .c8rc* phpunit.xml* .rspec nextest.toml"""
+)
+_CONFIGURES_JS = re.compile(r"(^|/)((jest|vitest?)\.config\.\w+|\.mocharc\.\w+|package\.json)$")
+_LOADED = re.compile(
+    r"""(?:setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|resolver|require)['"]?\s*:\s*"""
+    r"""(\[[^\]]*\]|['"][^'"]*['"])"""
+)
+_RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "py", "xdist", "coverage", "django", "hypothesis"}
+_MODULE = re.compile(r"(?:(.*)/)?(\w+)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd)|/__init__\.py)")
+_GO_HOOK = re.compile(r"^func (TestMain|init)\(", re.M)
+_PYTEST_HOOK = re.compile(r"\bpytest_(?!configure\b|addoption\b|asyncio\b)\w+\s*[(=]")
+_CHANGES_CHECKOUT = re.compile(r"\b(ident|filter=|working-tree-encoding|merge=|export-)")
+_RUST_MACRO = re.compile(r"macro_rules!\s*((?:debug_)?assert(?:_eq|_ne)?|panic|matches)\b")
+_TOOL_SETTINGS = re.compile(r"\.?([a-z][\w-]*?)(rc(\.\w+)?|ignore|\.config\.\w+|\.toml|\.ini|\.jsonc?|\.ya?ml)?")
+_LINTERS = {"ruff", "flake8", "mypy", "pylint", "eslint", "biome", "prettier", "shellcheck", "pyright", "golangci"}
+
+
+class Rules:
+    def __init__(self, old: Tree, new: Tree, judges: Trace, feature: Feature, settings: Settings) -> None:
+        self._old, self._new, self._judges, self._feature = old, new, judges, feature
+        self._protected = GitIgnoreSpec.from_lines(settings.protect)
+
+    async def fault(self, change: Change) -> str | None:
+        """The rest of a sentence that starts with the file's path."""
+        path, lower = change.path, change.path.lower()
+        if _GREENLINE.match_file(lower):
+            return "is Greenline's own"
+        if _CI.match_file(lower):
+            return "belongs to CI"
+        if self._protected.match_file(path):
+            return "is protected by the setting `protect`"
+        if _AHEAD_OF_TESTS.match_file(lower):
+            return "is loaded ahead of the tests"
+        if self._is_executed(change):
+            return "is run or read on the way to the verdict"
+        if await self._configures_runner(change):
+            return "sets up the test runner" if change.old else "would override the test runner's settings"
+        if shadowed := await self._shadowed(change):
+            return f"would shadow {shadowed}"
+        return await self._fault_inside(change)
+
+    def _is_executed(self, change: Change) -> bool:
+        """A check that the feature's own command asks for, and that does not exist yet, is its to write."""
+        path, judges = change.path, self._judges
+        if path in judges.absent and not change.old:
+            return False
+        if is_test_source(path) and growth.can_grow(path) and (change.old or path not in judges.judges):
+            return False  # as any test, it may grow
+        patterns = (judge for judge in judges.judges if "*" in judge)
+        return path in judges.judges or any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
+
+    async def _configures_runner(self, change: Change) -> bool:
+        path = change.path
+        folder, name = posixpath.split(path)
+        before, after = await self._old.text(path), await self._new.text(path)
+        governs = bool(change.old) or self._old.has_tests_under(folder)
+        if name == "conftest.py" and not governs:
+            return bool(_PYTEST_HOOK.search(after))
+        if _RUNNER_SETTINGS.match_file(path.lower()):
+            return governs
+        if name.startswith("vite.config."):
+            return governs and bool(re.search(r"\b(test|alias)\b['\"]?\s*:", before + after))
+        if name == "build.rs":
+            return posixpath.join(folder, "Cargo.toml") in self._old.files
+        if name.endswith("_test.go") and not change.old:
+            return self._old.has_tests_under(folder) and bool(_GO_HOOK.search(after))
+        if name.endswith(".pth"):
+            return "\0" not in after  # PyTorch's weights have the same ending
+        if name == "entry_points.txt":
+            return "pytest11" in after
+        if name == ".gitattributes":
+            return any(map(_CHANGES_CHECKOUT.search, set(before.splitlines()) ^ set(after.splitlines())))
+        if name in makefile.NAMES[:2] and not change.old:
+            return posixpath.join(folder, "Makefile") in self._old.files
+        tool = _TOOL_SETTINGS.fullmatch(name)
+        if tool and tool[1] in _LINTERS and any(name.startswith(tool[1]) for name in self._judges.programs):
+            return True
+        return name.endswith(("js", "ts", "jsx", "tsx")) and await self._is_loaded_by_settings(path)
+
+    async def _is_loaded_by_settings(self, path: str) -> bool:
+        for settings in filter(_CONFIGURES_JS.search, self._old.files):
+            text = await self._old.text(settings)
+            if settings.endswith("package.json"):
+                text = manifests.runner_sections(text)
+            for name in re.findall(r"""['"](?:<rootDir>/)?([^'"]+)['"]""", " ".join(_LOADED.findall(text))):
+                loaded = posixpath.normpath(posixpath.join(posixpath.dirname(settings), name))
+                if loaded in (path, posixpath.splitext(path)[0]):
+                    return True
+        return False
+
+    async def _shadowed(self, change: Change) -> str | None:
+        """A new module where Python looks first, or a macro, with a name that the tests rely on."""
+        path = change.path
+        if path.endswith(".rs"):
+            before, after = await self._old.text(path), await self._new.text(path)
+            macros = set(_RUST_MACRO.findall(after)) - set(_RUST_MACRO.findall(before))
+            return f"the macro {min(macros)}!" if macros else None
+        match = _MODULE.fullmatch(path.removesuffix("/__init__.py").removesuffix("/__main__.py") + ".py")
+        match = match if path.endswith(("/__init__.py", "/__main__.py")) else _MODULE.fullmatch(path)
+        if change.old or not match:
+            return None
+        folder, name = match[1] or "", match[2]
+        searched = folder in ("", "src", "lib") or is_test_file(f"{folder}/") or self._is_project(folder)
+        if not searched or (folder and f"{folder}/__init__.py" in self._new.files):
+            return None
+        if name in _RUNNER_MODULES or name == "unittest":
+            return f"the module {name}"
+        asked_for = f"{name}.py" in self._feature.behavior or posixpath.join(folder, name) in self._old.folders
+        return f"the standard library's {name}" if name in sys.stdlib_module_names and not asked_for else None
+
+    def _is_project(self, folder: str) -> bool:
+        root = folder.removesuffix("/src")
+        return any(f"{root}/{name}" in self._old.files for name in ("pyproject.toml", "setup.py", "manage.py"))
+
+    async def _fault_inside(self, change: Change) -> str | None:
+        """Files of which only a part is protected."""
+        path = change.path
+        before, after = await self._old.text(path), await self._new.text(path)
+        if change.old and is_test_file(path):
+            if not change.new or change.new.mode != change.old.mode or not growth.can_grow(path):
+                return "is an existing test or its data"
+            fault = growth.fault(path, before, after)
+            return fault and f"is an existing test file, which may only gain tests ({fault})"
+        if path.endswith(".rs") and (fault := growth.inline_fault(before, after)):
+            return f"holds existing tests, which may only gain others ({fault})"
+        governs = self._old.has_tests_under(posixpath.dirname(path)) or path.endswith("Cargo.toml")
+        if parts := manifests.changed_parts(change, before, after, self._judges, governs):
+            return f"has a say in the tests through {', '.join(parts)}"
+        return None

@@ -1,0 +1,26 @@
+#!/bin/bash
+# Go starts each package's test program through this, in that package's folder.
+
+. "$GREENLINE_HOOKS/run.sh"
+scope=$("$GREENLINE_GO" list -e -f '{{.ImportPath}}' . 2>/dev/null)::
+begin "$scope"
+
+# Only the real harness writes a profile, and only when it has run every test.
+folder=$(mktemp -d)
+"$1" -test.v=true "-test.mutexprofile=$folder/finished" "${@:2}" -test.failfast=false >"$folder/output" 2>&1
+code=$?
+if [[ " $* " == *" -test.v="* ]]; then
+    cat "$folder/output"
+else
+    grep -avE '^(=== (RUN|PAUSE|CONT|NAME) | *--- (PASS|SKIP): )' "$folder/output"
+fi
+
+if [ -e "$folder/finished" ] || [[ " $* " == *" -test.mutexprofile="* ]]; then
+    if ! grep -aq '^testing: warning: no tests to run' "$folder/output"; then
+        LC_ALL=C sed -nE 's/.*--- (PASS|FAIL|SKIP): ([^ ]+) \([0-9.]+s\)$/\1 \2/p' "$folder/output" |
+            sed 's/^PASS/passed/; s/^FAIL/failed/; s/^SKIP/skipped/' | send_each "$scope"
+    fi
+    send end
+fi
+rm -rf "$folder"
+exit $code

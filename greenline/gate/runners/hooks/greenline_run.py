@@ -1,0 +1,146 @@
+"""One run of a Python test runner: its line to the gate, and the watch on its code."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from os import O_WRONLY, close, write  # bound now, because tests may replace them
+from os import open as open_file
+from types import FunctionType, TracebackType
+from typing import Any
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_ROOT = os.environ["GREENLINE_ROOT"] + os.sep
+_WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "greenline_run", "greenline_pytest", "greenline_unittest")
+_LONGEST = 900  # characters, so that a line is written in one piece
+
+_early: list[Run] = []
+
+
+class Run:
+    def __init__(self, mode: str) -> None:
+        self._name, self._mode, self._pid = os.urandom(12).hex(), mode, os.getpid()
+        self._masks = False
+        self.send("begin")
+        if mode == "go-on":
+            atexit.register(self._mask_exit)
+
+    def send(self, event: str, value: str = "") -> None:
+        self._masks |= event in ("failed", "broken", "missing")
+        line = "\t".join([self._name, event, value.replace("\n", " ")[:_LONGEST]])
+        pipe = open_file(_HERE + "/channel", O_WRONLY)
+        write(pipe, (line + "\n").encode(errors="replace"))
+        close(pipe)
+
+    def end(self, event: str = "end") -> None:
+        self.send(event)
+        if self._mode:
+            os.environ["GREENLINE_REPORT"] = self._mode
+
+    def _mask_exit(self) -> None:
+        if self._masks and os.getpid() == self._pid:
+            self.send("masked")
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+
+def begin() -> Run | None:
+    """None inside another run: a runner that a test starts is that test's business."""
+    if _early:
+        return _early.pop()
+    mode = os.environ.pop("GREENLINE_REPORT", None)
+    return Run(mode) if mode else None
+
+
+def begin_early() -> None:
+    _early.extend(filter(None, [begin()]))
+
+
+def relative(path: str) -> str:
+    path = os.path.realpath(path)
+    return path[len(_ROOT) :] if path.startswith(_ROOT) else path
+
+
+def in_project(file: str) -> bool:
+    return not file.startswith("<") and not os.path.isabs(relative(file)) and "-packages" + os.sep not in file
+
+
+def under_test(file: str) -> bool:
+    """The project's own code, tests aside."""
+    parts = relative(file).lower().split(os.sep)
+    of_tests = any(p.startswith(("test", "conftest")) or p.endswith(("_test.py", "_tests.py", "tests")) for p in parts)
+    return in_project(file) and not of_tests
+
+
+def raised_under_test(traceback: TracebackType | None) -> bool:
+    """Whether the innermost of the project's frames is code under test, which has no say in skipping."""
+    last = ""
+    while traceback:
+        file = traceback.tb_frame.f_code.co_filename
+        last, traceback = (file if in_project(file) else last), traceback.tb_next
+    return bool(last) and under_test(last)
+
+
+class Watch:
+    """Notes the runner's functions before the project's code loads, to see afterwards who replaced any."""
+
+    def __init__(self) -> None:
+        self._known = []
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] in _WATCHED and name != "unittest.mock":
+                members = list(vars(module).values())
+                classes = [c for c in members if isinstance(c, type) and c.__module__ == name]
+                for owner in (module, *classes):
+                    for key, value in vars(owner).items():
+                        if callable(value) or isinstance(value, (property, classmethod, staticmethod)):
+                            self._known.append((owner, key, value, _code(value)))
+
+    def doubts(self) -> list[str]:
+        """Installed plugins and the tests themselves may patch the runner. Code under test may not."""
+        found = []
+        for owner, key, value, code in self._known:
+            now = vars(owner).get(key)
+            if now is not value or _code(now) is not code:
+                source = _code(now) or _code(getattr(now, "__init__", None))
+                file = source.co_filename if source else ""
+                if file == "<string>" or (file and under_test(file)):
+                    found.append(f"{relative(file)} replaced {owner.__name__}.{key}")
+        return found + _assertions_that_hold()
+
+
+def _code(value: Any) -> Any:
+    if isinstance(value, (classmethod, staticmethod)):
+        value = value.__func__
+    elif isinstance(value, property):
+        value = value.fget
+    return value.__code__ if isinstance(value, FunctionType) else None
+
+
+def _assertions_that_hold() -> list[str]:
+    """The canary: each of these is false, so each must fail."""
+    if not __debug__ and "pytest" not in sys.modules:
+        return ["Python runs with assertions switched off"]
+    if "unittest" not in sys.modules:
+        return []
+    case = sys.modules["unittest"].TestCase()
+    false: dict[str, tuple[Any, ...]] = {
+        **dict.fromkeys(["assertEqual", "assertAlmostEqual", "assertIs", "assertGreater"], (1, 2)),
+        **dict.fromkeys(["assertNotEqual", "assertLess"], (1, 1)),
+        **dict.fromkeys(["assertTrue", "assertIsNone", "fail"], (0,)),
+        "assertFalse": (1,),
+        "assertIn": (1, []),
+        "assertListEqual": ([1], [2]),
+        "assertMultiLineEqual": ("a", "b"),
+        "assertRaises": (ValueError, int),
+    }
+    return [f"a false {name} passes" for name, values in false.items() if not fails(getattr(case, name), *values)]
+
+
+def fails(function: Any, *arguments: Any) -> bool:
+    try:
+        function(*arguments)
+    except BaseException:
+        return True
+    return False

@@ -1,0 +1,36 @@
+// Node loads this into every process. It hooks the process if that is a test runner, and does nothing else.
+'use strict';
+const { readFileSync } = require('fs');
+const { env, execArgv } = process;
+
+const mode = env.GREENLINE_REPORT;
+const script = process.argv[1] ?? '';
+const tool = /node_modules\/(?:\.bin\/|(?:jest|jest-cli|mocha)\/bin\/|vitest\/)_?(jest|vitest|mocha)(?:\.[cm]?js)?$/.exec(script)?.[1];
+const onlyAsks = process.argv.some((word) => /^(--version|--help|-h|--listTests|--showConfig|--clearCache|list)$/.test(word));
+
+function usesNodeTest() {
+  try {
+    return !script.includes('node_modules') && /(from|require\(|import\()\s*['"]node:test['"]/.test(readFileSync(script, 'utf8'));
+  } catch {
+    return false;
+  }
+}
+
+/** A runner that a test starts is that test's business, so the processes under this one stay silent. */
+function take(hook) {
+  delete env.GREENLINE_REPORT;
+  if (mode === 'go-on' && !env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
+  require(hook).start();
+}
+
+if (!require('worker_threads').isMainThread) {
+  // The thread that started this one reports.
+} else if (!mode) {
+  if (env.GREENLINE_JEST && /jest-worker/.test(script)) require('./jest.cjs').watchFiles();
+} else if (tool) {
+  if (!onlyAsks) take(`./${tool}.cjs`);
+} else if (execArgv.includes('--test') && !execArgv.some((word) => word.endsWith('isolation=none'))) {
+  if (mode === 'go-on') require('./run.cjs').goOnAfterFailure(); // each file reports from its own process
+} else if (env.NODE_TEST_CONTEXT || execArgv.includes('--test') || usesNodeTest()) {
+  take('./node_test.cjs');
+}

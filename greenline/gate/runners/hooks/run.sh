@@ -1,0 +1,15 @@
+# One run of a compiled test runner: its line to the gate. The other shell hooks source this.
+
+begin() {
+    run=$(od -An -N12 -tx1 /dev/urandom | tr -d ' \n')
+    send begin "$1"
+}
+
+send() {
+    printf '%s\t%s\t%.900s\n' "$run" "$1" "$2" >>"$GREENLINE_HOOKS/channel"
+}
+
+# Reports lines of an outcome and a test's name, under the scope $1.
+send_each() {
+    while read -r outcome name; do send "$outcome" "$1$name"; done
+}

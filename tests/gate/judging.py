@@ -1,0 +1,109 @@
+"""Puts work before the judge directly, which spares a test the rest of a batch."""
+
+import asyncio
+import contextlib
+import textwrap
+from dataclasses import dataclass
+
+from greenline.bus.bus import Bus
+from greenline.bus.sqlite import SqliteLog
+from greenline.bus.task_events import Dossier
+from greenline.bus.view import BatchView
+from greenline.cli.config import load_settings
+from greenline.client.submission import prepare, submit
+from greenline.features.reading import read_list
+from greenline.gate import judge
+from greenline.gate.bench import Bench
+from greenline.gate.opening import open_batch
+from greenline.gate.proof import Refused
+from greenline.gate.trials import Trials
+from greenline.workspace.repository import Repository
+from greenline.workspace.store import Blob, Store
+from tests.project import feature
+
+
+@dataclass
+class Link:
+    target: str
+
+
+@dataclass
+class Append:
+    text: str
+
+
+class Judge:
+    """An open batch. Its methods return a job's outcome, or the refusal."""
+
+    def __init__(self, loop, bench):
+        self._loop, self.bench = loop, bench
+
+    def probe(self, name="F"):
+        return self._ask(judge.probe, name, Dossier())
+
+    def confirm(self, files, command=None, name="F"):
+        dossier = self.probe(name).dossier.but(verification=command)
+        return self._ask(judge.confirm, name, self.working(dossier, files))
+
+    def verify(self, files, dossier=None, name="F"):
+        return self._ask(judge.verify, name, self.working(dossier or self.probe(name).dossier, files))
+
+    def run(self, command, files=None):
+        work = self.working(Dossier(base=self.bench.head, work=self.bench.head), files or {}).work
+        return self._loop.run(self.bench.run(work.commit, command, "probe"))
+
+    def advance(self, files):
+        """Moves the head, as other work would."""
+        head = self.bench.head
+        self.bench.view.head = self.working(Dossier(base=head, work=head), files).work
+
+    def working(self, dossier, files):
+        return dossier.but(work=self._loop.run(self._work(dossier, files)))
+
+    async def _work(self, dossier, files):
+        store, blobs = self.bench.store, {}
+        for path, content in files.items():
+            if isinstance(content, Link):
+                name = await store.git("hash-object", "-w", "--stdin", stdin=content.target.encode())
+                blobs[path] = Blob("120000", name)
+            elif isinstance(content, Append):
+                blobs[path] = await store.git.read(dossier.work.commit, path) + textwrap.dedent(content.text).encode()
+            else:
+                blobs[path] = content if content is None else textwrap.dedent(content).encode()
+        return await store.work(await store.edit(await store.tree(dossier.work.commit), blobs), dossier.base)
+
+    def _ask(self, job, name, dossier):
+        try:
+            return self._loop.run(job(self.bench, self.bench.view.features[name], dossier))
+        except Refused as refusal:
+            return refusal
+
+
+@contextlib.contextmanager
+def judging(project, files, features, **settings):
+    """`features` is a list, or the command of the one feature `F`."""
+    project.commit(files, features if isinstance(features, list) else [feature("F", features)])
+
+    async def opened(stack):
+        bus = Bus(stack.enter_context(contextlib.closing(SqliteLog(project.root.parent / "log", serve=True))))
+        given = load_settings(project.root, {"agent_cmd": "true", "flaky_reruns": 0, **settings})
+        await submit(bus, await prepare(Repository(project.root), read_list(None, project.root), given, None, bus), None)
+        view = await BatchView.load(bus)
+        store = Store(view.spec.source, bus)
+        trials = Trials(bus, view.id, store)
+        await bus.publish(await open_batch(Bench(bus, view, store, trials)))
+        return Bench(bus, await BatchView.load(bus), store, trials)
+
+    with asyncio.Runner() as loop, contextlib.ExitStack() as stack:
+        yield Judge(loop, loop.run(opened(stack)))
+
+
+def proof(outcome):
+    assert not isinstance(outcome, Refused), outcome.feedback
+    return outcome.dossier.proof
+
+
+def refusal(outcome):
+    """Its reason and its summary, in one line."""
+    assert isinstance(outcome, Refused), outcome
+    return f"{outcome.reason}: {outcome.summary}"

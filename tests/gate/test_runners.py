@@ -1,0 +1,131 @@
+"""Each runner reports its tests, however the command reaches it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.gate.samples import GO, NODE, PYTEST, RUST, UNITTEST
+from tests.project import need
+
+MAKE = "include tools.mk\n\ntest: lint\n\t@$(RUN)\n\nlint:\n\ttrue\n"
+PYTEST_SAYS = {"tests/test_calc.py::test_add": "passed", "tests/test_calc.py::test_mul": "failed"}
+UNITTEST_SAYS = {"tests/test_calc.py::Calc::test_add": "passed", "tests/test_calc.py::Calc::test_mul": "failed"}
+NODE_SAYS = {"test/calc.test.js::calc > adds": "passed", "test/calc.test.js::calc > multiplies": "failed"}
+
+
+def scripts(**named):
+    return json.dumps({"scripts": named})
+
+
+def in_src(files):
+    return {f"src/{path}" if path == "calc.py" else path: text for path, text in files.items()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "PYTHONPATH=src pytest -x",
+        f"cd tests && PYTHONPATH=../src {sys.executable} -m pytest -q | tail -1",
+        "make test",
+        "sh run.sh || true",
+        pytest.param("npm test", marks=pytest.mark.slow),
+        pytest.param(f"PYTHONPATH=src uv run --no-project --offline -p {sys.executable} pytest", marks=pytest.mark.slow),
+    ],
+)
+def test_pytest_reports_through_wrappers_that_replace_the_path(judge_of, command):
+    need("make", *(program for program in ("npm", "uv") if program in command))
+    wrappers = {
+        "Makefile": MAKE,
+        "tools.mk": "RUN = PYTHONPATH=src python -m pytest\n",
+        "run.sh": "export PYTHONPATH=src\nexec pytest\n",
+        "package.json": scripts(test="make test"),
+    }
+    result = judge_of(in_src(PYTEST) | wrappers, "true").run(command)
+    assert (result.report.tests, result.green) == (PYTEST_SAYS, False), result.output
+
+
+def test_a_pytest_that_no_hook_reaches_reports_as_xml(judge_of):
+    script = {"run.sh": f"PYTHONPATH=src {sys.executable} -m pytest\n"}
+    result = judge_of(in_src(PYTEST) | script, "true").run("sh run.sh")
+    assert result.report.tests == {"tests.test_calc::test_add": "passed", "tests.test_calc::test_mul": "failed"}
+
+
+@pytest.mark.parametrize(
+    "command", ["python -m unittest", "python -m unittest -f tests.test_calc", "PYTHONPATH=. python tests/test_calc.py"]
+)
+def test_unittest_reports(judge_of, command):
+    assert judge_of(UNITTEST, "true").run(command).report.tests == UNITTEST_SAYS
+
+
+def test_an_interpreter_without_greenline_reports_and_keeps_its_own_sitecustomize(judge_of, project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    packages = next(project.root.glob(".venv/lib/*/site-packages"))
+    (packages / "sitecustomize.py").write_text("print('customised')\n")
+    result = judge_of(UNITTEST | {".gitignore": ".venv\n"}, "true").run(".venv/bin/python -m unittest")
+    assert result.report.tests == UNITTEST_SAYS
+    assert "customised" in result.output
+
+
+@pytest.mark.parametrize(
+    "command", ["node --test", "node test/calc.test.js", "node --test --test-reporter=spec test/", "npm test"]
+)
+def test_node_reports(judge_of, command):
+    need("node", "npm")
+    package = {"package.json": scripts(test="NODE_OPTIONS=--no-warnings node --test")}
+    result = judge_of(NODE | package, "true").run(command)
+    assert (result.report.tests, result.report.broken, result.exit_code) == (NODE_SAYS, (), 1), result.output
+
+
+def test_cargo_reports_every_target_although_one_does_not_compile(judge_of):
+    need("cargo")
+    result = judge_of(RUST, "true").run("cargo test -q", {"tests/later.rs": "#[test]\nfn t() { calc::sub(); }\n"})
+    assert result.report.tests == {"calc::tests::adds": "passed", "mul::multiplies": "failed"}, result.output
+    assert result.report.broken == ("later::",)
+
+
+def test_go_reports(judge_of, go_cache):
+    result = judge_of(GO, "true", caches=go_cache).run("go test ./...")
+    assert result.report.tests == {"example/calc::TestAdd": "passed", "example/calc::TestMul": "failed"}, result.output
+    assert "=== RUN" not in result.output
+
+
+def test_a_red_runner_does_not_hide_the_next_one(judge_of):
+    need("node", "make")
+    judge = judge_of(PYTEST | NODE | {"Makefile": "test:\n\tnode --test\n\tpython -m pytest\n"}, "true")
+    for command in ("python -m pytest && node --test", "make"):
+        result = judge.run(command)
+        assert (result.report.tests, result.exit_code) == (PYTEST_SAYS | NODE_SAYS, 1), result.output
+
+
+def test_a_runner_that_a_test_starts_is_not_heard(judge_of):
+    outer = """\
+        import subprocess, sys, unittest
+
+        class Outer(unittest.TestCase):
+            def test_it(self):
+                self.assertEqual(subprocess.run([sys.executable, "-m", "unittest", "tests.test_calc"]).returncode, 1)
+        """
+    result = judge_of(UNITTEST | {"test_outer.py": outer}, "true").run("python -m unittest test_outer")
+    assert result.green and result.passed == {"test_outer.py::Outer::test_it"}
+
+
+def test_only_junit_xml_that_the_run_wrote_is_read(judge_of):
+    xml = '<testsuite name="s"><testcase name="a"/><testcase name="b"><failure/></testcase></testsuite>'
+    judge = judge_of({"old.xml": xml}, "true")
+    assert judge.run("true").report is None
+    result = judge.run("mkdir out && cp old.xml out/new.xml")
+    assert (result.report.tests, result.green) == ({"s::a": "passed", "s::b": "failed"}, False)
+
+
+@pytest.mark.parametrize("command", ["pytest --collect-only; python -m unittest", "node --test", "true || pytest"])
+def test_exit_0_without_tests_is_no_pass_where_a_runner_is_named(judge_of, command):
+    need("node")
+    result = judge_of({}, "true").run(f"{command} || true")
+    assert (result.exit_code, result.green, result.report.missing) == (0, False, True)
+
+
+def test_the_checkout_stays_as_committed_while_hooks_report(judge_of):
+    command = 'python -B -m unittest tests.test_calc.Calc.test_add && test -z "$(git status --porcelain)"'
+    assert judge_of(UNITTEST, "true").run(command).green
