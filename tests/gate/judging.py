@@ -87,7 +87,9 @@ def judging(project, files, features, **settings):
     async def opened(stack):
         bus = Bus(stack.enter_context(contextlib.closing(SqliteLog(project.root.parent / "log", serve=True))))
         given = load_settings(project.root, {"agent_cmd": "true", "flaky_reruns": 0, **settings})
-        await submit(bus, await prepare(Repository(project.root), read_list(None, project.root), given, None, bus), None)
+        await submit(
+            bus, await prepare(Repository(project.root), read_list(None, project.root), given, None, bus), None
+        )
         view = await BatchView.load(bus)
         store = Store(view.spec.source, bus)
         trials = Trials(bus, view.id, store)

@@ -31,7 +31,9 @@ def in_src(files):
         "make test",
         "sh run.sh || true",
         pytest.param("npm test", marks=pytest.mark.slow),
-        pytest.param(f"PYTHONPATH=src uv run --no-project --offline -p {sys.executable} pytest", marks=pytest.mark.slow),
+        pytest.param(
+            f"PYTHONPATH=src uv run --no-project --offline -p {sys.executable} pytest", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_pytest_reports_through_wrappers_that_replace_the_path(judge_of, command):
@@ -93,7 +95,7 @@ def test_go_reports(judge_of, go_cache):
 
 def test_a_red_runner_does_not_hide_the_next_one(judge_of):
     need("node", "make")
-    judge = judge_of(PYTEST | NODE | {"Makefile": "test:\n\tnode --test\n\tpython -m pytest\n"}, "true")
+    judge = judge_of(PYTEST | NODE | {"Makefile": "all:\n\tnode --test\n\tpython -m pytest\n"}, "true")
     for command in ("python -m pytest && node --test", "make"):
         result = judge.run(command)
         assert (result.report.tests, result.exit_code) == (PYTEST_SAYS | NODE_SAYS, 1), result.output
