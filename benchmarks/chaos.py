@@ -8,47 +8,19 @@ import itertools
 import json
 import random
 import subprocess
-import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
 from benchmarks.processes import alive, cut_power, family, kill, titled, until
 from benchmarks.scratch import Scratch, scratch
-from benchmarks.tally import faults, tally_features, tally_replies, tally_script
+from benchmarks.tally import Call, HeldModel, faults, tally_calls, tally_features
 from greenline.bus.task_events import Stepped
-from greenline.testing import Reply, Seen, StandIn
+from greenline.testing import StandIn
 
 ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor", "ray::LogHost")
 EVERYTHING, COMMAND = "every process", "the command"
 WIDER = (EVERYTHING, COMMAND, EVERYTHING, "raylet", EVERYTHING, "greenline.actors.driver", EVERYTHING, "gcs_server")
-_THINKING_SECONDS = 2
-_LEEWAY = 4  # calls by which the batch may run ahead of the next kill
-
-Call = tuple[str, int]  # a feature, and the turn of its conversation
-
-
-class Model:
-    """Notes when each call is asked, and holds the batch back so that every kill falls inside it."""
-
-    def __init__(self, calls: int) -> None:
-        self.asked: dict[Call, list[float]] = defaultdict(list)
-        self._calls, self._allowed = calls, 0
-        self._moved = threading.Condition()
-
-    def __call__(self, seen: Seen) -> Reply:
-        with self._moved:
-            self.asked[seen.feature or "", seen.turn].append(time.time())
-            place = list(self.asked).index((seen.feature or "", seen.turn))
-            self._moved.wait_for(lambda: place < self._allowed)
-        time.sleep(random.Random(place).uniform(0, _THINKING_SECONDS))
-        return tally_script(seen)
-
-    def allow(self, mark: int | None) -> None:
-        """Answers calls up to a little past `mark`, but not the last. None answers all."""
-        with self._moved:
-            self._allowed = 2**31 if mark is None else min(mark + _LEEWAY, self._calls - 1)
-            self._moved.notify_all()
 
 
 @dataclass
@@ -103,8 +75,8 @@ class Havoc:
 
 def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | None = None) -> Result:
     chance, result, listed = random.Random(seed), Result(), tally_features(features, seed)
-    result.calls = sum(len(tally_replies(feature["id"])) for feature in listed)
-    model, marks = Model(result.calls), sorted(chance.choices(range(1, result.calls), k=kills))
+    result.calls = tally_calls(listed)
+    model, marks = HeldModel(result.calls), sorted(chance.choices(range(1, result.calls), k=kills))
     plan = [(mark, chance.random(), who) for mark, who in zip(marks, victims(kills, chance, not bus), strict=True)]
     spans = []
     with scratch() as project, StandIn(model) as stand_in:
@@ -136,7 +108,7 @@ def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | Non
     return result
 
 
-def _count_repeats(result: Result, model: Model, project: Scratch, spans: list[tuple[float, float]]) -> None:
+def _count_repeats(result: Result, model: HeldModel, project: Scratch, spans: list[tuple[float, float]]) -> None:
     """A call is in flight from its request until its reply is in the log."""
     turns, logged = Counter[str](), dict[Call, float]()
     for _, when, event in project.entries():

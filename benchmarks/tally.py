@@ -3,7 +3,9 @@
 import random
 import subprocess
 import sys
-from collections import Counter
+import threading
+import time
+from collections import Counter, defaultdict
 from typing import Any
 
 from benchmarks.scratch import BRANCH, Scratch
@@ -11,6 +13,10 @@ from greenline.testing import Reply, Seen, call, say
 
 # Each edit appends, so doing one twice or not at all fails the feature's command.
 _STEPS = (1, 2, 3)
+_THINKING_SECONDS = 2
+_LEEWAY = 4  # calls by which the batch may run ahead of a mark
+
+Call = tuple[str, int]  # a feature, and the turn of its conversation
 
 
 def tally_features(count: int, seed: int) -> list[dict[str, Any]]:
@@ -38,6 +44,37 @@ def tally_replies(feature: str) -> list[Reply]:
 def tally_script(seen: Seen) -> Reply:
     replies = tally_replies(seen.feature or "")
     return replies[min(seen.turn, len(replies) - 1)]
+
+
+def tally_calls(features: list[dict[str, Any]]) -> int:
+    return sum(len(tally_replies(feature["id"])) for feature in features)
+
+
+class HeldModel:
+    """Notes when each call is asked, and holds the batch back so that whatever is done to it falls inside it."""
+
+    def __init__(self, calls: int) -> None:
+        self.asked: dict[Call, list[float]] = defaultdict(list)
+        self._calls, self._allowed = calls, 0
+        self._moved = threading.Condition()
+
+    def __call__(self, seen: Seen) -> Reply:
+        with self._moved:
+            self.asked[seen.feature or "", seen.turn].append(time.time())
+            place = list(self.asked).index((seen.feature or "", seen.turn))
+            self._moved.wait_for(lambda: place < self._allowed)
+        time.sleep(random.Random(place).uniform(0, _THINKING_SECONDS))
+        return tally_script(seen)
+
+    def allow(self, mark: int | None) -> None:
+        """Answers calls up to a little past `mark`, but not the last. None answers all."""
+        with self._moved:
+            self._allowed = 2**31 if mark is None else min(mark + _LEEWAY, self._calls - 1)
+            self._moved.notify_all()
+
+    def step(self) -> None:
+        """Answers one more call, if one is held back."""
+        self.allow(min(self._allowed + 1, len(self.asked)) - _LEEWAY)
 
 
 def faults(project: Scratch, features: list[dict[str, Any]]) -> list[str]:

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from pathlib import Path
 from typing import Protocol
 
 from greenline.bus.batch_events import Notice
@@ -31,10 +30,6 @@ class Watcher(Protocol):
     async def paused(self, view: BatchView, bus: Bus) -> bool:
         """Returns True if it has done something that lets the batch go on."""
         ...
-
-
-def log_path(repository: Repository, branch: str) -> Path:
-    return repository.state_dir(branch) / "log.db"
 
 
 @contextlib.asynccontextmanager
