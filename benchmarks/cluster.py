@@ -158,10 +158,8 @@ def run(features: int, bus: str) -> list[str]:
         upset(cluster, model, replace_head=bus == "redis")
         model.allow(None)
         found = [f"`greenline submit` ended with {submit.returncode}"] if submit.wait() else []
-        tasks, made = cluster.tasks(), sum(map(len, model.asked.values()))
-        say(
-            f"tasks by node: {dict(sorted(tasks.items()))}; {len(model.asked)} calls, {made - len(model.asked)} repeated"
-        )
+        tasks, repeated = cluster.tasks(), sum(len(times) - 1 for times in model.asked.values())
+        say(f"tasks by node: {dict(sorted(tasks.items()))}; {len(model.asked)} calls, {repeated} repeated")
         found += [f"{name} was given work" for name in tasks if not name.startswith("worker")]
         found += ["the key is in the log"] if _KEY in repr(cluster.events()) else []
         return found + faults(project, listed)

@@ -16,6 +16,7 @@ OUTSIDE = "10.77.0.1"
 """This process's address: that of the client, the model and Redis."""
 
 _ENTERED = "GREENLINE_BENCHMARK_NETWORK"
+_UNSHARE = ("unshare", "--net", "--pid", "--kill-child", "--mount-proc")
 _DEPLOY = Path(__file__).parent.parent / "deploy"
 
 # An empty file system hides the benchmark's folder, and then holds all that the node writes.
@@ -33,8 +34,7 @@ ip link set lo up; ip address add {address}/24 dev eth0; ip link set eth0 up
 def enter_own_network() -> None:
     """Starts this program again in namespaces of its own, where all that it starts ends with it."""
     if os.environ.get(_ENTERED) != "1":
-        unshare = ["unshare", *(["--map-root-user"] if os.getuid() else []), "--net", "--pid", "--kill-child"]
-        command = [*unshare, "--mount-proc", sys.executable, *sys.orig_argv[1:]]
+        command = [*_UNSHARE, *(["--map-root-user"] if os.getuid() else []), sys.executable, *sys.orig_argv[1:]]
         os.execvpe("unshare", command, os.environ | {_ENTERED: "1"})
     _ip("link set lo up", "link add hub type bridge", f"address add {OUTSIDE}/24 dev hub", "link set hub up")
 
@@ -59,19 +59,7 @@ class Node:
         }
         with self.output.open("w") as errors:
             self._process = subprocess.Popen(
-                [
-                    "unshare",
-                    "--net",
-                    "--uts",
-                    "--pid",
-                    "--kill-child",
-                    "--mount-proc",
-                    "sh",
-                    "-c",
-                    boot,
-                    "sh",
-                    *command,
-                ],
+                [*_UNSHARE, "--uts", "sh", "-c", boot, "sh", *command],
                 env={**env, **own},
                 stdin=subprocess.PIPE,
                 stdout=errors,
