@@ -17,7 +17,8 @@ _SHORTEST_KEY = 16  # anything shorter may stand in another variable by chance
 
 _FOLDERS = """
     .ssh .gnupg .aws .azure .kube .oci .ray .password-store .pki .terraform.d/credentials.tfrc.json .vault-token
-    .docker/config.json .netrc .git-credentials .pgpass .my.cnf .pypirc .gem/credentials .s3cfg .boto .env
+    .docker/config.json .docker/run .docker/desktop
+    .netrc .git-credentials .pgpass .my.cnf .pypirc .gem/credentials .s3cfg .boto .env
     .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .cache/huggingface/stored_tokens
     .huggingface .config/gcloud .config/gh .config/hub .config/glab-cli .config/git/credentials .config/op
     .config/rclone .config/sops .config/doctl .config/anthropic .config/openai .config/greenline .anthropic

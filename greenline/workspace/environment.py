@@ -32,6 +32,7 @@ gpgsign = false
 gpgsign = false
 [core]
 autocrlf = false
+safecrlf = false
 fsmonitor = false
 hooksPath = .git/hooks
 """

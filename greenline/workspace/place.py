@@ -1,11 +1,11 @@
 """Where the parts of one workspace lie."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from greenline.settings import Settings
+from greenline.workspace.toolchains import resolve, started_by
 
 
 class Place:
@@ -21,12 +21,18 @@ class Place:
         self.blank = folder / "blank"  # an empty file
 
     def locate(self, name: str) -> Path:
-        """A path from the settings, which may start with `~` or be relative to the repository."""
-        return Path(os.path.normpath(self.checkout / os.path.expanduser(name)))
+        return resolve(name, self.checkout)
 
     def caches(self, settings: Settings, inside: bool) -> Iterator[Path]:
         """The named caches inside the repository, or those outside it."""
         return (path for path in map(self.locate, settings.caches) if path.is_relative_to(self.checkout) == inside)
+
+    def anchor(self, command: str) -> str:
+        """`command` with the full paths of the scripts that it runs from beside the checkout."""
+        for word, script in started_by(command, self.checkout).items():
+            if word.startswith("../"):
+                command = re.sub(rf"(?<![\w./]){re.escape(word)}", str(script).replace("\\", r"\\"), command)
+        return command
 
     def relocate(self, text: str) -> str:
         """`text` with the checkout's path turned into the workspace's, for commands that have no sandbox."""

@@ -14,6 +14,7 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "CLASSPAT
 _INCIDENTAL = ("PWD", "OLDPWD", "_", "HOME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR")
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jar", ".mk")
 _PATH_IN_TEXT = re.compile(r"(?<![\w./})-])(?:~|\.\.)?/[\w.@+/-]+")
+_STARTS = re.compile(r"[;&|(]+|(.*/)?(env|exec|run|source|\.|(ba|da|z)?sh|python[\d.]*|node|ruby|perl)")
 _READ_CHARACTERS = 100_000
 
 
@@ -61,13 +62,29 @@ def named_by_variables(environment: Mapping[str, str]) -> set[Path]:
 
 def named_in(text: str, root: Path) -> set[Path]:
     """The paths that a command or script mentions, whether or not they exist."""
-    words = _PATH_IN_TEXT.findall(text)
+    return {resolve(word, root) for word in (*_PATH_IN_TEXT.findall(text), *_words(text))}
+
+
+def resolve(word: str, root: Path) -> Path:
+    """A path from a command or a setting, which may start with `~` or a variable, or be relative to `root`."""
+    return Path(os.path.normpath(root / os.path.expanduser(os.path.expandvars(word))))
+
+
+def _words(text: str) -> list[str]:
+    """As a shell would split them, up to the first thing that is not shell."""
+    lexer = shlex.shlex(text[:10_000].replace("\0", ""), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words: list[str] = []
     with contextlib.suppress(ValueError):
-        lexer = shlex.shlex(text[:10_000], posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        words += [word for word in lexer if len(word) < 1000 and "\n" not in word]
-    paths = (os.path.expanduser(os.path.expandvars(word)) for word in words if "\0" not in word)
-    return {Path(os.path.normpath(root / path)) for path in paths}
+        words.extend(word for word in lexer if len(word) < 1000 and "\n" not in word)
+    return words
+
+
+def started_by(command: str, root: Path) -> dict[str, Path]:
+    """The scripts that a command runs, and not merely mentions, each under its word in the command."""
+    words = [word for word in _words(command) if not word.startswith("-") and "=" not in word]
+    started = (word for before, word in zip([";", *words], words, strict=False) if _STARTS.fullmatch(before))
+    return {word: resolve(word, root) for word in started if os.path.isfile(resolve(word, root))}
 
 
 def scripts_in(command: str, root: Path) -> set[Path]:

@@ -155,9 +155,8 @@ class Workspace:
         if self._import_roots:
             roots = (str(self.path / root) for root in self._import_roots)
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
-        return Launch(
-            [*_BASH, command if access.program else self._place.relocate(command)], self.path, variables, False
-        )
+        command = self._place.anchor(command if access.program else self._place.relocate(command))
+        return Launch([*_BASH, command], self.path, variables, False)
 
 
 @contextlib.asynccontextmanager

@@ -56,13 +56,16 @@ def is_locked(file):
     return False
 
 
-class MemoryBlobs(dict):
+class MemoryBlobs:
+    def __init__(self):
+        self._bodies = {}
+
     def put(self, body):
-        self[digest := hashlib.sha256(body).hexdigest()] = body
+        self._bodies[digest := hashlib.sha256(body).hexdigest()] = body
         return digest
 
     async def get(self, digest):
-        return self[digest]
+        return self._bodies[digest]
 
 
 class Bench:

@@ -23,7 +23,9 @@ def test_a_snapshot_keeps_modes_links_deletions_and_binary_files(bench, project)
     assert one.changes() == {
         **dict.fromkeys(["gone", "to-folder", "to-file/a", "to-link/a", "to-fifo"]),
         **dict.fromkeys(["bin ary", "-n\n\udcff", "to-folder/a", "to-file", "locked"], FILE),
-        **{"tool": PROGRAM, "link": LINK, "to-link": LINK},
+        "tool": PROGRAM,
+        "link": LINK,
+        "to-link": LINK,
     }
     other.checkout(one.snapshot())
     assert (other.workspace.path / "bin ary").read_bytes() == b"\0\377\r\n"

@@ -1,7 +1,6 @@
 """Checks that workspaces can hold the repository, and that commands can be confined as the settings ask."""
 
 import glob
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,7 +38,7 @@ def _setting_faults(draft: Draft) -> Iterator[str]:
         if port < _LOWEST_PORT:
             yield f"forward_ports names {port}, and a sandbox has no port below {_LOWEST_PORT}. Set network = true."
     for name in settings.caches:
-        if Path(os.path.normpath(root / os.path.expanduser(name))) in (root, Path("/")):
+        if toolchains.resolve(name, root) in (root, Path("/")):
             yield f"caches names {name!r}, which is no cache. Name the folder that your tools write to."
     if not draft.travels and cache_root().is_relative_to(root):
         yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
@@ -75,11 +74,10 @@ async def _bring_agent_scripts(draft: Draft) -> None:
     """A workspace takes the checkout's place, so an untracked script that --agent-cmd runs is copied into it."""
     settings, repository = draft.spec.settings, draft.repository
     lent = [repository.root / name for name in draft.spec.source.lent]
-    for script in sorted(toolchains.scripts_in(settings.agent_cmd or "", repository.root)):
+    for script in toolchains.started_by(settings.agent_cmd or "", repository.root).values():
         if not script.is_relative_to(repository.root) or any(map(script.is_relative_to, lent)):
             continue
         name = str(script.relative_to(repository.root))
-        started = any(word.endswith(name) for word in (settings.agent_cmd or "").replace('"', " ").split()[:3])
-        if started and await repository.git.read(draft.spec.source.head.commit, name) is None:
+        if await repository.git.read(draft.spec.source.head.commit, name) is None:
             settings = settings.but(copy_files=(*settings.copy_files, glob.escape(name)))
     draft.spec = draft.spec.but(settings=settings)
