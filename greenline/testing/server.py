@@ -35,6 +35,7 @@ class StandIn:
         key: str | None = None,
         context_tokens: int | None = None,
         clock: Callable[[], float] = time.monotonic,
+        host: str = "127.0.0.1",
     ) -> None:
         self.script, self.max_parallel, self.key, self.context_tokens = script, max_parallel, key, context_tokens
         self.requests: list[Seen] = []  # those that reached the script
@@ -45,7 +46,7 @@ class StandIn:
         self.peak = 0  # the most calls at once
         self._running = 0
         self._cache, self._lock = Cache(clock), threading.Lock()
-        self._server = _Server(self._serve)
+        self._host, self._server = host, _Server(host, self._serve)
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -58,7 +59,7 @@ class StandIn:
     def base_url(self, provider: str = "openai") -> str:
         """What `--base-url` must be for this provider's SDK."""
         paths = {"gemini": "", "anthropic": "", "openai": "/v1"}
-        return f"http://127.0.0.1:{self._server.server_port}{paths.get(provider, f'/{provider}/v1')}"
+        return f"http://{self._host}:{self._server.server_port}{paths.get(provider, f'/{provider}/v1')}"
 
     def _serve(self, exchange: Exchange, client: "_Client") -> None:
         if self.key is not None and client.key != self.key:
@@ -162,9 +163,9 @@ def _exchange(path: str, body: Json) -> Exchange | None:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, serve: Callable[[Exchange, "_Client"], None]) -> None:
+    def __init__(self, host: str, serve: Callable[[Exchange, "_Client"], None]) -> None:
         self.serve = serve
-        super().__init__(("127.0.0.1", 0), _Client)
+        super().__init__((host, 0), _Client)
 
 
 class _Client(BaseHTTPRequestHandler):
