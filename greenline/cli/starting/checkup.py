@@ -1,0 +1,177 @@
+"""What `doctor` looks at. It uses the code that `run` does, with a log that is thrown away."""
+
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from greenline.agent.outside_programs import require_program
+from greenline.bus.bus import Bus
+from greenline.bus.places import open_log, place_of, shown
+from greenline.cli.config import CONFIG, load_settings
+from greenline.cli.options import Flags
+from greenline.cli.starting.finding import Finding
+from greenline.cli.starting.model_checkup import check_models
+from greenline.client.submission import prepare
+from greenline.errors import Refusal
+from greenline.features.reading import FeatureList, read_list
+from greenline.gate.proof import named
+from greenline.gate.trials import Trials
+from greenline.plugins import discover
+from greenline.settings import Settings
+from greenline.workspace import sandbox
+from greenline.workspace.code import Source
+from greenline.workspace.process import clip
+from greenline.workspace.readiness import require_ready
+from greenline.workspace.repository import Repository
+from greenline.workspace.store import Store
+
+Findings = AsyncIterator[Finding]
+
+
+class Checkup:
+    """Each step goes on after another's failure, so one run of `doctor` names all that it can."""
+
+    def __init__(self, folder: Path, flags: Flags, list_file: Path | None, live: bool, bus: Bus) -> None:
+        self._root, self._flags, self._list_file, self._live, self._bus = folder, flags, list_file, live, bus
+        self._repository: Repository | None = None
+        self._source: Source | None = None
+        self._listed: FeatureList | None = None
+        self._settings = Settings()
+        self._failed = False
+
+    async def findings(self) -> AsyncIterator[tuple[str, Finding]]:
+        steps: dict[str, Callable[[], Findings]] = {
+            "git": self._git,
+            "settings": self._read_settings,
+            "branch": self._branch,
+            "list": self._list,
+            "sandbox": self._sandbox,
+            "agent": self._agent,
+            "model": lambda: check_models(self._settings, self._live),
+            "cluster": self._cluster,
+            "batch": self._batch,
+            "check": self._check,
+        }
+        for subject, step in steps.items():
+            try:
+                async for finding in step():
+                    self._failed |= finding.verdict == "fail"
+                    yield subject, finding
+            except Refusal as refusal:
+                self._failed = True
+                for fault in refusal.faults:
+                    yield subject, Finding("fail", fault)
+                if subject == "settings":  # all else would be judged by settings that are not the user's
+                    return
+
+    async def _git(self) -> Findings:
+        self._repository = Repository(self._root)
+        self._root = self._repository.root
+        yield Finding("ok", f"{self._root}, with {await self._repository.git('version')}")
+
+    async def _read_settings(self) -> Findings:
+        self._settings = load_settings(self._root, self._flags)
+        yield Finding("ok", CONFIG if (self._root / CONFIG).exists() else f"no {CONFIG}; `greenline init` writes one")
+        for fault in discover(self._settings.plugins, self._root).faults:  # their providers are known from here on
+            yield Finding("warn", f"{fault}. Mend it, or take it out.")
+
+    async def _branch(self) -> Findings:
+        if self._repository:
+            self._source = await self._repository.source(branch := self._settings.branch)
+            start = "exists" if self._source.branch else f"will start from HEAD ({self._source.head.commit[:10]})"
+            yield Finding("ok", f"{branch} {start}")
+
+    async def _list(self) -> Findings:
+        try:
+            self._listed = read_list(self._list_file, self._root)
+        except Refusal as refusal:
+            if self._list_file or not str(refusal).startswith("there is no feature list"):
+                raise
+            yield Finding("warn", str(refusal))  # `run` may be given one
+        else:
+            yield Finding("ok", self._listed.origin)
+
+    async def _sandbox(self) -> Findings:
+        if not (why := sandbox.why_unconfined(self._settings)):
+            yield Finding("ok", "bubblewrap confines commands")
+            return
+        if self._settings.sandbox == "off":
+            cure = "Set it to `auto`."
+        elif sys.platform != "linux":
+            cure = "It needs Linux, so run Greenline in a container or a virtual machine."
+        else:
+            cure = "Install the package bubblewrap, and allow user namespaces."
+        yield Finding("warn", f"{why}, so commands can reach the network and all of your files. {cure}")
+
+    async def _agent(self) -> Findings:
+        settings = self._settings
+        require_program(settings, here=not settings.address)
+        if settings.agent:
+            where = shutil.which(settings.agent) or "expected on the cluster's nodes"
+            yield Finding("ok", f"{settings.agent} is {where}; its login is not tried")
+        elif settings.agent_cmd:
+            yield Finding("ok", f"`{settings.agent_cmd}` is the developer; it is not tried")
+
+    async def _cluster(self) -> Findings:
+        if self._settings.bus:
+            place = place_of(self._settings.bus, Path(), "doctor")
+            async with open_log(place):
+                yield Finding("ok", f"the bus at {shown(place)} answers")
+        if not (address := self._settings.address):
+            yield Finding("ok", f"none is set, so a run starts a private Ray {version('ray')} on loopback")
+            return
+        from greenline.actors.private_ray import join
+
+        join(address)
+        import ray  # only now: `join` sets variables that Ray reads when it is imported
+
+        nodes = sum(node["Alive"] for node in ray.nodes())
+        ray.shutdown()
+        yield Finding("ok", f"Ray at {address} has {nodes} live node{'s' * (nodes != 1)}")
+
+    async def _batch(self) -> Findings:
+        """All else that `run` would refuse or remark on. After a failure it would only say the same again."""
+        if self._repository and self._listed and not self._failed:
+            travels = bool(self._settings.address)
+            submission = await prepare(self._repository, self._listed, self._settings, None, self._bus, travels)
+            said = sandbox.why_unconfined(self._settings)
+            for notice in submission.notices:
+                if not (said and notice.startswith(said)) and not notice.startswith("the plugin"):
+                    yield Finding("warn", notice)
+
+    async def _check(self) -> Findings:
+        if not (source := self._source):
+            return
+        settings = self._settings
+        if settings.setup:
+            yield Finding("wait", "running the set-up and the check in a clean checkout")
+        store = Store(source, self._bus)
+        await store.fetch(source.head)
+        await require_ready(store, settings, source.head.commit)
+        if settings.setup:
+            yield Finding("ok", f"the set-up `{settings.setup}` works in a clean checkout")
+        if not (command := settings.check):
+            yield Finding(
+                "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."
+            )
+            return
+        result = await Trials(self._bus, "doctor", store).run(settings, source.head.commit, command, "check")
+        if result.green:
+            passed = len(result.passed)
+            tests = f"{passed} test{'s' * (passed != 1)}" if result.report else "by its exit code; no runner reports"
+            yield Finding("ok", f"`{command}` passes in a clean checkout ({tests})")
+        elif result.report and result.report.awaits_work:
+            red = named({*result.report.having("failed"), *result.report.broken}) or "tests that do not exist yet"
+            yield Finding(
+                "warn",
+                f"`{command}` is red in {red}. A run tolerates that, but they guard nothing until they pass. "
+                "If they pass in your checkout, mend setup.",
+            )
+        else:
+            raise Refusal(
+                f"`{command}` fails in a clean checkout (exit {result.exit_code}), so nothing could land. "
+                "Mend it, or give it what it needs with setup, copy_files or network. "
+                f"Its output:\n{clip(result.output.strip(), 1500)}"
+            )

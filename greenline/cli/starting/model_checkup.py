@@ -1,0 +1,91 @@
+"""Whether the models that the settings name can be called."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from greenline.cli.starting.finding import Finding
+from greenline.cli.text import count, dollars
+from greenline.errors import Refusal
+from greenline.models.live import try_live
+from greenline.models.model import ModelError
+from greenline.models.prices import worst_cost
+from greenline.models.providers import PROVIDERS, Choice, choose, key_variable, require_key
+from greenline.settings import Settings
+
+_CONNECT_SECONDS = 5
+
+
+async def check_models(settings: Settings, live: bool) -> AsyncIterator[Finding]:
+    """Only `live` calls a model. Without it, no hosted provider is contacted."""
+    named: list[tuple[str, str | None]] = [("", None)] if settings.model or not settings.outside_agent else []
+    for role, own in settings.roles.items():
+        named += [(role, model) for model in (own.model, own.fallback, own.stronger) if model]
+    tried: set[Choice] = set()
+    for role, model in named:
+        try:
+            if (choice := choose(settings, role, model)) not in tried:
+                tried.add(choice)
+                async for finding in _check(choice, settings, live):
+                    yield finding
+        except Refusal as refusal:
+            # The program has a login of its own, and a cluster's nodes may have keys of their own.
+            yield Finding("warn" if settings.outside_agent or settings.address else "fail", str(refusal))
+
+
+async def _check(choice: Choice, settings: Settings, live: bool) -> AsyncIterator[Finding]:
+    require_key(choice)
+    known, variable = PROVIDERS[choice.provider], key_variable(choice.provider)
+    own_server = choice.base_url and (known.local or choice.base_url != known.base_url)
+    if own_server and not live and not getproxies():
+        await _require_listening(choice)
+    yield Finding("ok", f"{choice}, with {f'the key in {variable}' if variable else 'no key'}")
+    if not known.local and worst_cost(choice, 1, 1, settings.prices) is None:
+        yield Finding(
+            "warn",
+            f"{choice} has no known price, so its cost is unknown and --budget is refused. "
+            f'Check its name, or set input and output under [prices."{choice}"].',
+        )
+    if live:
+        yield await _try(choice, settings)
+
+
+async def _require_listening(choice: Choice) -> None:
+    url = urlsplit(choice.base_url or "")
+    port = url.port or (443 if url.scheme == "https" else 80)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(url.hostname, port), _CONNECT_SECONDS)
+    except (OSError, UnicodeError):
+        raise Refusal(
+            f"{choice}: nothing answers at {url.hostname}:{port}. Start the server, or mend base_url."
+        ) from None
+    writer.close()
+
+
+async def _try(choice: Choice, settings: Settings) -> Finding:
+    try:
+        trial = await try_live(choice, settings.prices)
+    except ModelError as error:
+        cures = {
+            "setup": "",
+            "quota": " Add credit, or wait for the quota to renew.",
+            "unreachable": " Check the network, the proxy variables and base_url.",
+            "context": " Serve the model with a larger context.",
+            "rejected": " Try another model.",
+        }
+        return Finding("fail", f"{choice}: {str(error).rstrip('.')}.{cures.get(error.fault, ' Try again later.')}")
+    spent = f"{count(trial.usage.tokens)} tokens, cost {dollars(trial.usage.cost_usd)}"
+    if not trial.used_result:
+        fault = "did not use the tool's result" if trial.called_tool else "did not call the tool"
+        return Finding(
+            "fail", f"{choice} {fault} ({spent}). Use a stronger model, or --flow fast, which needs no tools."
+        )
+    worked = f"{choice} called a tool and used its result"
+    if trial.cached_tokens:
+        return Finding("ok", f"{worked}, and read {count(trial.cached_tokens)} tokens from its cache ({spent})")
+    if trial.cached_tokens is None:
+        cure = "Its server does not report its cache; vLLM needs --enable-prompt-tokens-details for that."
+    else:
+        cure = "It read nothing from its cache, which can happen by chance. Try again before a long batch."
+    return Finding("warn", f"{worked} ({spent}). {cure}")
