@@ -11,8 +11,9 @@ from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.flows.routing import needs_model
+from greenline.gate.commands.inferred import command_for
 from greenline.gate.late_tests import UNTESTED
-from greenline.gate.runners import command_for, is_test_file
+from greenline.gate.tree import Tree, is_test_file
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
 
@@ -61,7 +62,8 @@ def _instructions(after: bool) -> str:
 
 async def _derived(job: Job) -> str | None:
     changes = await job.store.changes(job.base.commit, job.work.commit)
-    return command_for([change.path for change in changes if change.new and is_test_file(change.path)])
+    tests = [change.path for change in changes if change.new and is_test_file(change.path)]
+    return await command_for(await Tree.at(job.store, job.work.commit), tests) or None
 
 
 async def _own(job: Job, after: bool) -> Outcome:

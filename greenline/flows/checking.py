@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from greenline.errors import Refusal, suggestion
 from greenline.flows.flow import PARTS, VERIFIER, Edge, Flow, Node
-from greenline.flows.outcomes import AGENTS, CONDUCTED, JOBS, PROVING, WRITING, job, outcomes
+from greenline.flows.outcomes import AGENTS, CONDUCTED, JOBS, PROVEN, WRITING, job, outcomes
 
 BUILT_IN_ROLES = (*AGENTS, *CONDUCTED, VERIFIER)
 
@@ -78,7 +78,7 @@ def _wrong_shape(flow: Flow) -> Iterator[str]:
 
 
 def _unproven(node: Node, edge: Edge) -> bool:
-    return not ((job(node) in PROVING and edge.outcome == "pass") or (job(node) == "probe" and edge.outcome == "green"))
+    return (job(node) or node.role, edge.outcome) not in PROVEN
 
 
 def _reach(flow: Flow, starts: Iterable[str], follows: Callable[[Node, Edge], bool]) -> set[str]:

@@ -29,7 +29,8 @@ JOBS = {
 ANY_STEP = ("stopped", "crashed", "flaky")
 
 WRITING = ("architect", "designer", "developer", "solver", "tester", "writer")  # roles that change files
-PROVING = ("verify", "verify_tests", "readme")  # jobs after which work may land
+# The outcomes after which work may land. The evaluator passes only work that has been verified.
+PROVEN = {("probe", "green"), *((step, "pass") for step in ("verify", "verify_tests", "readme", "evaluator"))}
 
 
 def job(node: Node) -> str | None:
@@ -39,5 +40,7 @@ def job(node: Node) -> str | None:
 
 def outcomes(node: Node) -> tuple[str, ...] | None:
     """None for a plugin's role, which may end as it likes."""
+    if node.options.get("amend"):
+        return ("pass", "fail", *ANY_STEP)
     known = JOBS.get(job(node) or "") or (AGENTS | CONDUCTED).get(node.role)
     return known and (*known, *ANY_STEP)

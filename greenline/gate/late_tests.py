@@ -5,7 +5,7 @@ from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import Bench
 from greenline.gate.proof import Refused, named
-from greenline.gate.runners import is_test_file
+from greenline.gate.tree import is_test_file
 from greenline.workspace.code import Code
 
 UNTESTED = "untested"  # in the dossier's data: the work as the tester found it

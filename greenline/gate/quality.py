@@ -7,7 +7,7 @@ from typing import Any
 
 from greenline.bus.task_events import Dossier
 from greenline.gate.bench import Bench
-from greenline.gate.runners import is_test_file
+from greenline.gate.tree import is_test_file
 from greenline.workspace.store import Change, Store
 
 _MOST_FILES = 100
