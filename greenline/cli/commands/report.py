@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from greenline.cli.locating import Batch, Place
+from greenline.cli.locating import Batch, Target
 from greenline.cli.options import AsJson, Branch, Repo, Server
 from greenline.cli.text import note
 from greenline.errors import Refusal, suggestion
@@ -46,7 +46,7 @@ def command(
     import asyncio
 
     chosen = _format(form, output, as_json)
-    report = asyncio.run(_load(Place(repo, branch, server, batch)))
+    report = asyncio.run(_load(Target(repo, branch, server, batch)))
     written = _written(report, chosen).encode(errors="replace")
     if push is not None:
         _push(report, repo, push)
@@ -68,10 +68,10 @@ def _format(form: str | None, output: Path | None, as_json: bool) -> str:
     return chosen
 
 
-async def _load(place: Place) -> "Report":
+async def _load(target: Target) -> "Report":
     from greenline.cli.reports.facts import Report
 
-    async with place.desk() as desk:
+    async with target.desk() as desk:
         return await Report.load(desk.bus, desk.view, desk.attended)
 
 
