@@ -11,9 +11,7 @@ from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.flows.routing import needs_model
-from greenline.gate.commands.inferred import command_for
 from greenline.gate.late_tests import UNTESTED
-from greenline.gate.tree import Tree, is_test_file
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
 
@@ -60,43 +58,28 @@ def _instructions(after: bool) -> str:
     return f"{prompt('tester')}\n\n{prompt('tester-after' if after else 'tester-before')}"
 
 
-async def _derived(job: Job) -> str | None:
-    changes = await job.store.changes(job.base.commit, job.work.commit)
-    tests = [change.path for change in changes if change.new and is_test_file(change.path)]
-    return await command_for(await Tree.at(job.store, job.work.commit), tests) or None
+async def _setting(job: Job) -> list[str]:
+    naming = f"Put `{slug(job.feature)}` in the name of your test file, unless the feature's command names the file."
+    return [naming, *await background(job)]
 
 
 async def _own(job: Job, after: bool) -> Outcome:
-    def check(written: Written) -> None:
-        if not ((written.command or "").strip() or job.feature.verification):
-            raise Invalid("the feature has no command, so give the one that runs your test")
-
-    async def assume() -> Written | None:
-        command = job.dossier.verification or (None if job.feature.verification else await _derived(job))
-        return Written(command=command) if command or job.feature.verification else None
-
-    naming = f"Put `{slug(job.feature)}` in the name of your test file, unless the feature's command names the file."
-    task = "\n\n".join([context.brief(job), naming, *await background(job)])
+    """A tester that names no command leaves it to the verifier, which knows the usual runners."""
+    task = "\n\n".join([context.brief(job), *await _setting(job)])
+    silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
-        job, Written, task, instructions=_instructions(after), tools=_TOOLS, check=check, assume=assume
+        job, Written, task, instructions=_instructions(after), tools=_TOOLS, default=silent
     )
+    command = (written.command or "").strip()
+    own = command.split() not in ([], (job.feature.verification or "").split())
     notes = {role: note for role, note in dossier.notes.items() if role != "tester"}
-    dossier = _with_command(job, dossier.but(notes=notes), written.command)
+    dossier = dossier.but(verification=command if own else None, notes=notes)
     return Outcome("pass", noted(job, dossier, written.remark) if written.remark else dossier, written.remark)
 
 
 async def _outside(job: Job, after: bool) -> Outcome:
-    """A program cannot name its command, so the feature's own is tried first, and then the runner's usual one."""
-    tried = bool(job.dossier.feedback)
-    naming = f"Put `{slug(job.feature)}` in the name of your test file."
-    outcome = await run_outside(job, "\n\n".join([_instructions(after), naming, *await background(job)]))
-    command = await _derived(job) if tried or not job.feature.verification else None
-    return outcome._replace(dossier=_with_command(job, outcome.dossier, command))
-
-
-def _with_command(job: Job, dossier: Dossier, command: str | None) -> Dossier:
-    own = (command or "").split() not in ([], (job.feature.verification or "").split())
-    return dossier.but(verification=command.strip() if command and own else None)
+    outcome = await run_outside(job, "\n\n".join([_instructions(after), *await _setting(job)]))
+    return outcome._replace(dossier=outcome.dossier.but(verification=None))
 
 
 async def amend(job: Job, text: str) -> Dossier:

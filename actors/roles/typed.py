@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -19,6 +19,7 @@ from greenline.workspace.process import clip
 
 TRIES = 3
 
+_OPENING = re.compile(r'\{\s*["}]')
 _OPENINGS = 50  # places at which a reply is searched for an object
 
 
@@ -45,12 +46,12 @@ async def consult(
     instructions: str | None = None,
     tools: Sequence[str] = (),
     check: Callable[[R], object] = lambda result: None,
-    assume: Callable[[], Awaitable[R | None]] | None = None,
+    default: R | None = None,
     resumes: bool = True,
 ) -> tuple[R, Dossier]:
     """The result, and the job's dossier with the conversation saved and the feedback dealt with.
 
-    `check` may raise Invalid. `assume` may supply a result when the reply holds no JSON at all.
+    `check` may raise Invalid. A `default` stands for a reply that does not even try to be JSON.
     If the role `resumes`, feedback goes into the conversation of its last visit.
     """
     schema = kind.model_json_schema(schema_generator=_Bare)
@@ -65,7 +66,7 @@ async def consult(
     for _ in range(TRIES):
         try:
             text = await _reply(job, conversation, offered, schema)
-            result = (await assume() if assume and not _objects(text) else None) or parse(kind, text)
+            result = default if default and not _OPENING.search(text) else parse(kind, text)
             check(result)
         except Invalid as invalid:
             why = clip(str(invalid), 1000)
@@ -89,7 +90,7 @@ def parse(kind: type[R], text: str) -> R:
 
 def _objects(text: str) -> list[dict[str, Any]]:
     decoder, found, end = json.JSONDecoder(strict=False), [], 0
-    for opening in list(re.finditer(r'\{\s*["}]', text))[:_OPENINGS]:
+    for opening in list(_OPENING.finditer(text))[:_OPENINGS]:
         if opening.start() >= end:
             try:
                 value, end = decoder.raw_decode(text, opening.start())

@@ -17,7 +17,7 @@ AGENTS = {
 }
 CONDUCTED = {PERSON: ("pass", "fail"), PARTS: ("pass",)}
 JOBS = {
-    "probe": ("red", "needs_test", "green", "fail"),
+    "probe": ("red", "needs_test", "green"),
     "confirm": ("pass", "fail"),
     "verify": ("pass", "fail"),
     "verify_tests": ("pass", "fail", "weak"),

@@ -3,7 +3,7 @@
 from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.gate import judge
-from greenline.gate.bench import Bench
+from greenline.gate.bench import FLAKY, Bench
 from greenline.gate.proof import Refused, named
 from greenline.gate.tree import is_test_file
 from greenline.workspace.code import Code
@@ -21,6 +21,8 @@ async def verify_tests(bench: Bench, feature: Feature, dossier: Dossier) -> Outc
             locked = await _lock(bench, dossier, Code(**fresh))
         return await judge.verify(bench, feature, locked)
     except Refused as refusal:
+        if refusal.reason == FLAKY:
+            raise
         weak = locked.locked or fresh
         name, kept = ("weak", dossier) if weak and refusal.reason in _TESTERS_FAULT else ("fail", locked)
         return Outcome(name, kept.but(feedback=refusal.feedback), refusal.summary, refusal.reason)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from docs.draw_flows import PAGE, drawn
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.flows.checking import check_flow
@@ -144,3 +145,9 @@ def test_a_pattern_matches_the_same_texts_as_pythons(pattern, text):
     rules = Rules()
     rules.add([Pattern(pattern)], 0, None)
     assert bool(rules.match(text)) == bool(re.search(pattern, text, re.I | re.M))
+
+
+def test_the_docs_draw_every_built_in_flow_as_its_file_is_now():
+    page = PAGE.read_text("utf-8")
+    assert drawn(page) == page, "run `python -m docs.draw_flows`"
+    assert page.count("```mermaid") == len(built_in())
