@@ -56,7 +56,8 @@ async def found(bench: Bench, landing: Landing, feature: Feature, dossier: Dossi
         await store.fetch(head)
         tree, conflicts = await store.merge(head.commit, dossier.work.commit)
         if conflicts:
-            raise Refused("conflict", f"other work landed first, and conflicts with the skeleton in {named(conflicts)}")
+            why = f"other work has landed at {named(conflicts)}, so start again from the project as it is now"
+            return Outcome("fail", dossier.but(base=head, work=head, feedback=why), why, "conflict")
         if adopts:
             tree = await store.edit(tree, {_CONFIG: _config(adopts, await store.git.read(head.commit, _CONFIG))})
         if tree != await store.tree(head.commit):

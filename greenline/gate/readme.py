@@ -9,6 +9,7 @@ from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import Bench
 from greenline.gate.proof import Refused, named
+from greenline.gate.protection import require_allowed
 
 README = "README.md"
 
@@ -46,7 +47,9 @@ async def readme(bench: Bench, feature: Feature, dossier: Dossier) -> Outcome:
     if not feature.parts:
         return await judge.verify(bench, feature, dossier)
 
-    if others := {change.path for change in await bench.store.changes(base.commit, work.commit)} - {README}:
+    changes = await bench.store.changes(base.commit, work.commit)
+    await require_allowed(bench.store, base.commit, changes, feature, bench.settings)
+    if others := {change.path for change in changes} - {README}:
         raise Refused("scope", f"only {README} may change here, not {named(others)}")
     whole = await judge.probe(bench, feature.but(verification=feature.verification or bench.settings.check), dossier)
     if whole.name != "green":

@@ -131,6 +131,40 @@ def test_race_lands_the_first_verified_work_and_cancels_the_rest(project):
     assert len([event for event in project.events(TaskCancelled) if event.feature]) == 2
 
 
+def test_a_race_starts_again_after_an_objection_and_its_winner_resolves_a_conflict(project):
+    project.commit(features=[feature("A", flow="race"), makes("B")])
+    raced, landed = threading.Event(), threading.Event()
+
+    def racer(seen):
+        if "conflict" in seen.last:
+            return turn({"shared.txt": "A and B"})[0]
+        if seen.messages[-1][0] == "tool":
+            return say("Done.")
+        if seen.turn == 0:
+            return call("give_up", reason="the test is wrong")
+        landed.wait()
+        return turn({"A.txt": "done", "shared.txt": "A"})[0]
+
+    def other(seen):
+        raced.wait()
+        return turn({"B.txt": "", "shared.txt": "B"})[seen.turn]
+
+    def on(view, event):
+        if isinstance(event, TaskDone) and event.outcome == "objects":
+            raced.set()
+        if view.features["B"].state == "passing":
+            landed.set()
+
+    tests = shell_test("A", "grep -q dnoe A.txt\n") + shell_test("A")
+    try:
+        view = Cast({"tester": tests, "developer A": racer, "developer B": other}).run(project, on=on)
+    finally:
+        raced.set()
+        landed.set()
+    assert (view.exit_code, project.show("shared.txt")) == (0, "A and B")
+    assert {"first objects tester", "land conflict developer"} <= set(edges(project))
+
+
 def test_pipeline_refuses_a_test_that_passes_on_the_code_before(project):
     project.commit({"app.txt": "", "spec.md": "mine"}, [feature("A")])
     icon = {"name": "dot", "purpose": "A dot.", "width": 8, "height": 8}
