@@ -36,7 +36,7 @@ _PROGRAM_LOGINS = {
     "opencode": ".local/share/opencode",
     "copilot": ".copilot .config/github-copilot",
 }
-_SOCKETS = ("gl-*", "ray", "ssh-*", "tmux-*", ".X11-unix")  # in /tmp: Ray's, and those that start programs outside
+_SOCKETS = re.compile(r"gl-ray-.*|ray|ssh-.*|tmux-.*|\.X11-unix")  # in /tmp; each can start a program outside
 
 
 def without_secrets(environment: Mapping[str, str], allowed: Sequence[str]) -> dict[str, str]:
@@ -66,17 +66,16 @@ def secret_places(visible: Mapping[str, str], setup: bool, program: bool) -> Ite
     names = [_FOLDERS, *_PROGRAM_LOGINS.values()]
     names += [] if program else [_SHELL_FILES]
     names += [] if setup else [_REGISTRY_LOGINS]
-    config = os.environ.get("XDG_CONFIG_HOME")
+    home, config = Path.home(), os.environ.get("XDG_CONFIG_HOME")
     for name in " ".join(names).split():
-        yield Path.home() / name
+        if os.path.exists(f"{home}/{name}"):
+            yield home / name
         if config and name.startswith(".config/"):
             yield Path(config, name.removeprefix(".config/"))
     for name, value in os.environ.items():
-        if name not in visible and _SECRET.search(name) and value.startswith("/") and not os.path.isdir(value):
+        if value.startswith("/") and name not in visible and _SECRET.search(name) and not os.path.isdir(value):
             yield Path(value)
-    for name in os.listdir("/tmp"):
-        if any(fnmatchcase(name, glob) for glob in _SOCKETS):
-            yield Path("/tmp", name)
+    yield from (Path("/tmp", name) for name in os.listdir("/tmp") if _SOCKETS.fullmatch(name))
 
 
 def logins_of(text: str) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from greenline.settings import Settings
 from greenline.workspace import sandbox
 from greenline.workspace.credentials import without_secrets
+from greenline.workspace.folders import real
 from greenline.workspace.git import REPOSITORY_VARIABLES
 from greenline.workspace.place import Place
 from greenline.workspace.sandbox import Access
@@ -61,11 +62,11 @@ def confined(variables: Mapping[str, str], place: Place, settings: Settings, acc
 
 
 def _home_is_writable(place: Place, settings: Settings) -> bool:
-    home = Path(os.path.realpath(Path.home()))
+    home = real(Path.home())
     return sandbox.can_keep_layer(home, place.folder.parent) if settings.setup else sandbox.can_layer(home)
 
 
-def unconfined(variables: Mapping[str, str], place: Place) -> dict[str, str]:
+def unconfined(variables: Mapping[str, str], place: Place, tmp: Path) -> dict[str, str]:
     """Turns paths into the checkout towards the workspace, and adds its own temporary folder and git settings."""
     moved = {name: value if name == "HOME" else place.relocate(value) for name, value in variables.items()}
     config = place.scratch / "gitconfig"
@@ -75,4 +76,4 @@ def unconfined(variables: Mapping[str, str], place: Place) -> dict[str, str]:
         files = [own] if own else [xdg / "git/config", Path.home() / ".gitconfig"]
         includes = "".join(f"[include]\npath = {json.dumps(str(file), ensure_ascii=False)}\n" for file in files)
         config.write_text(includes + GIT_OVERRIDES)
-    return moved | {"TMPDIR": str(place.tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(place.tree)}
+    return moved | {"TMPDIR": str(tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(place.tree)}

@@ -29,6 +29,11 @@ def renew(folder: Path) -> None:
     folder.mkdir(parents=True)
 
 
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, it gets over a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
@@ -63,7 +68,7 @@ def mirror(source: Path, target: Path, trusted_until: int, relink: Callable[[str
     A file that was touched after `trusted_until` (nanoseconds) differs, whatever its size and date say.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    stack = [(Path(os.path.realpath(source)), target)]
+    stack = [(real(source), target)]
     while stack:
         original, copy = stack.pop()
         try:

@@ -7,6 +7,7 @@ sandbox can do that. All else is a copy, which each checkout mends.
 import contextlib
 import glob
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from pathlib import Path
 from greenline.settings import Settings
 from greenline.workspace import sandbox, toolchains
 from greenline.workspace.code import Source
-from greenline.workspace.folders import is_folder, mirror, reachable, remove, renew
+from greenline.workspace.folders import is_folder, mirror, reachable, remove, renew, walk
 from greenline.workspace.place import Place
 from greenline.workspace.store import Blob
 from greenline.workspace.toolchains import is_dependency_folder
@@ -35,6 +36,7 @@ _MANIFEST = re.compile(
 # A set-up that builds such a folder from nothing needs no copy of the checkout's.
 _BUILDS_NODE_MODULES = re.compile(r"\bnpm ci\b|\bpnpm (i|install)\b")
 _BUILDS_VIRTUALENV = re.compile(r"-m (venv|virtualenv)\b|\buv (venv|sync)\b")
+_FEW_ENTRIES = 100
 _LONGEST_SCRIPT = 1_000_000
 _NEVER_COPIED = ((), ("/",), ("..",), (".git",))
 
@@ -78,7 +80,7 @@ class Supplies:
     def _originals(self) -> dict[str, Path]:
         checkout = self._place.checkout
         lent = self._source.submodules if self.prepared_for else (*self._source.submodules, *self._lent())
-        made = {name: self._place.made / name for name in self._made}
+        made = {name: self._place.made / name for name in self._made if not name.endswith("/")}
         return made | {name: checkout / name for name in (*lent, *self._copied) if os.path.exists(checkout / name)}
 
     @property
@@ -107,6 +109,9 @@ class Supplies:
         copies = {name: original for name, original in self._originals().items() if name not in layered}
         for name in layered:
             renew(self._place.tree / name)
+        for name in self._made:
+            if name.endswith("/") and self._has_room(name):
+                (self._place.tree / name).mkdir(parents=True, exist_ok=True)
         trusted_until = self._stamp.stat().st_mtime_ns if self._stamp.exists() else 0
         relink = str if self._confined else self._place.relocate
         for name, original in copies.items():
@@ -114,6 +119,7 @@ class Supplies:
             if not reachable(self._place.tree, name):
                 continue
             if original.is_symlink() and original.is_relative_to(self._place.made):
+                target.parent.mkdir(parents=True, exist_ok=True)
                 remove(target)
                 target.symlink_to(original.readlink())
                 continue
@@ -145,13 +151,24 @@ class Supplies:
     @property
     def given(self) -> list[str]:
         """The names that a set-up cannot have made."""
-        return [name for name in self.names if name not in self._lent()]
+        lent = self._lent()
+        return [name for name in self.names if name not in lent]
 
     def keep(self, key: str, made: Iterable[str]) -> None:
         """Sets aside what a set-up made in the tree."""
-        self._made = [name for name in made if Path(name).name != "__pycache__"]
-        for name in self._made:
+        given = self.given
+        self._made = [name for top in made for name in self._itemized(top) if name not in given]
+        for name in filter(lambda name: not name.endswith("/"), self._made):
             (self._place.made / name).parent.mkdir(parents=True, exist_ok=True)
             (self._place.tree / name).rename(self._place.made / name)
         self.prepared_for = key
         self._record.write_text(json.dumps([key, self._made]))
+
+    def _itemized(self, name: str) -> list[str]:
+        """A small folder as its entries, so that an agent's new files in it still count. A folder ends in a slash."""
+        tree, top = self._place.tree, self._place.tree / name
+        entries = list(itertools.islice(walk(top), _FEW_ENTRIES)) if is_folder(top) else []
+        if not is_folder(top) or is_dependency_folder(top) or len(entries) == _FEW_ENTRIES:
+            return [] if top.name == "__pycache__" else [name]
+        kept = (Path(entry) for entry in entries if not {".git", "__pycache__"} & set(Path(entry).parts))
+        return [f"{path.relative_to(tree)}{'/' * is_folder(path)}" for path in (top, *kept)]

@@ -7,14 +7,16 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from pathlib import Path
+
+from greenline.workspace.folders import real
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "CLASSPATH", "PERL5LIB", "GEM_PATH")
 _INCIDENTAL = ("PWD", "OLDPWD", "_", "HOME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR")
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jar", ".mk")
 _PATH_IN_TEXT = re.compile(r"(?<![\w./})-])(?:~|\.\.)?/[\w.@+/-]+")
 _STARTS = re.compile(r"[;&|(]+|(.*/)?(env|exec|run|source|\.|(ba|da|z)?sh|python[\d.]*|node|ruby|perl)")
+_DISTRIBUTIONS = tuple(map(Path, ("/bin", "/sbin", "/usr/bin", "/usr/sbin")))  # many links, and none that leaves /usr
 _READ_CHARACTERS = 100_000
 
 
@@ -25,21 +27,20 @@ def toolchains(environment: Mapping[str, str], virtualenvs: Iterable[Path]) -> s
     for entry in {*entries, *(virtualenv / "bin" for virtualenv in virtualenvs)}:
         with contextlib.suppress(OSError):
             if entry.is_absolute():
-                found |= _reached_from(entry, entry.stat().st_mtime_ns)
+                found |= _reached_from(entry)
     return found
 
 
-@lru_cache(256)
-def _reached_from(folder: Path, _modified: int) -> frozenset[Path]:
+def _reached_from(folder: Path) -> set[Path]:
     found = {folder, installation(folder)}
-    if folder.is_dir() and not folder.resolve().is_relative_to("/usr/bin"):
+    if folder.is_dir() and real(folder) not in _DISTRIBUTIONS:
         for link in filter(Path.is_symlink, folder.iterdir()):
-            for target in (os.path.normpath(folder / link.readlink()), os.path.realpath(link)):
-                home = installation(Path(target).parent)
-                found.add(Path(target) if home == Path(target).parent else home)
+            for target in (Path(os.path.normpath(folder / link.readlink())), real(link)):
+                prefix = installation(target.parent)
+                found.add(target if prefix == target.parent else prefix)
     for listing in installation(folder).glob("lib/python*/site-packages/*.pth"):  # editable installs
         found.update(Path(line) for line in _text(listing).splitlines() if line.startswith("/"))
-    return frozenset(found)
+    return found
 
 
 def installation(folder: Path) -> Path:

@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import itertools
 import os
+import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
@@ -106,6 +107,7 @@ class Workspace:
         if tree := await self._tree.capture(self._supplies.names):
             self._files = await self._veiled.lift(self.store, tree)
             self._setup_due = await self._key_for(tree) != self._setup_key
+            return self._files
         return await self.store.tree(self._files)
 
     async def run(
@@ -126,37 +128,43 @@ class Workspace:
         if self._setup_due and (failure := await self.checkout(await self._capture(), self._head)):
             output = clip(failure.output.strip(), 4000)
             note = f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
-        variables = environment.inherited(self.settings, access)
         own = {"GREENLINE_SLOT": str(self.slot), **env}
-        limits = (timeout or self.settings.command_timeout, self.settings.memory_mb, keep)
-        online = access.network or self.settings.network
-        async with forwarding(self.settings.forward_ports if self._confined and not online else ()) as (first, fds):
-            if self._confined:
-                launch = await asyncio.to_thread(self._in_sandbox, command, first, variables, own, access)
-            else:
-                launch = self._in_the_open(command, variables | own, access)
-            done = await run_process(launch._replace(fds=fds), stdin, *limits)
+        async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as launch:
+            seconds = timeout or self.settings.command_timeout
+            done = await run_process(launch, stdin, seconds, self.settings.memory_mb, keep)
         return done.but(output=note + done.output) if note else done
 
-    def _in_sandbox(
-        self, command: str, first: str, variables: dict[str, str], own: dict[str, str], access: Access
-    ) -> Launch:
-        layered = {} if access.setup else self._supplies.layered()
-        mounts = Layout(self._place, self.store, self.settings, access, variables, layered).arguments(command)
-        network = ["--share-net"] if access.network or self.settings.network else []
-        # A shell of ours is process 1: bubblewrap then ends only after every other process has.
-        init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
-        options = [*sandbox.ISOLATE, *network, *mounts, *sandbox.DEVICES, "--chdir", self.seen_at]
-        variables = environment.confined(variables, self._place, self.settings, access) | own
-        return Launch([str(sandbox.bubblewrap()), *options, *init, *_BASH, command], Path("/"), variables, True)
+    @contextlib.asynccontextmanager
+    async def _in_sandbox(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[Launch]:
+        place, settings = self._place, self.settings
 
-    def _in_the_open(self, command: str, variables: dict[str, str], access: Access) -> Launch:
-        variables = environment.unconfined(variables, self._place)
-        if self._import_roots:
-            roots = (str(self.path / root) for root in self._import_roots)
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
-        command = self._place.anchor(command if access.program else self._place.relocate(command))
-        return Launch([*_BASH, command], self.path, variables, False)
+        def plan() -> tuple[list[str], dict[str, str]]:
+            variables = environment.inherited(settings, access)
+            layered = {} if access.setup else self._supplies.layered()
+            mounts = Layout(place, self.store, settings, access, variables, layered).arguments(command)
+            return mounts, environment.confined(variables, place, settings, access)
+
+        mounts, variables = await asyncio.to_thread(plan)
+        network = ["--share-net"] if access.network or settings.network else []
+        options = [*sandbox.ISOLATE, *network, *mounts, *sandbox.DEVICES, "--chdir", self.seen_at]
+        async with forwarding(() if network else settings.forward_ports) as (first, fds):
+            # A shell of ours is process 1: bubblewrap then ends only after every other process has.
+            init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
+            argv = [str(sandbox.bubblewrap()), *options, *init, *_BASH, command]
+            yield Launch(argv, Path("/"), variables | own, contained=True, fds=fds)
+
+    @contextlib.asynccontextmanager
+    async def _in_the_open(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[Launch]:
+        tmp = Path(tempfile.mkdtemp(prefix="gl-"))  # the workspace's own path is too long for sockets
+        try:
+            variables = environment.unconfined(environment.inherited(self.settings, access) | own, self._place, tmp)
+            if self._import_roots:
+                roots = (str(self.path / root) for root in self._import_roots)
+                variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
+            command = self._place.anchor(command if access.program else self._place.relocate(command))
+            yield Launch([*_BASH, command], self.path, variables, contained=False)
+        finally:
+            remove(tmp)
 
 
 @contextlib.asynccontextmanager

@@ -197,7 +197,8 @@ def test_a_program_logs_beside_the_repository_where_no_other_command_looks(sandb
     assert (parent / "log").read_text() == "the plan\n"
     assert (parent / "conftest.py").exists()
     assert sibling.git("status", "--porcelain") == ""
-    assert ready.out("ls ..; cat ../sibling/file").split() == ["repo", "sibling", "sibling"]
+    assert ready.out("cat ../sibling/file") == "sibling"
+    assert not {"conftest.py", "log"} & set(ready.out("ls ..").split())
 
 
 def test_a_program_that_names_nothing_beside_the_repository_cannot_write_there(sandboxed, home, bench, not_in_tmp):

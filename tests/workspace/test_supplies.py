@@ -117,7 +117,7 @@ def test_the_set_up_runs_once_and_what_it_made_is_as_new_in_every_checkout(mode,
     project.commit({"requirements.txt": "one\n"})
     ready = bench(**settings)
     ready.out("echo bad | tee made/list node_modules/list made/extra; touch code.py")
-    assert list(ready.changes()) == ["code.py"]
+    assert list(ready.changes()) == ["code.py", "made/extra"]
     ready.close()
     assert bench(**settings).out("cat made/* node_modules/list kept.txt").split() == ["one", "one", "kept"]
     assert runs() == 1
@@ -147,6 +147,13 @@ def test_lock_files_and_the_set_ups_own_script_count_as_manifests(bench, project
     first = ready.out(f"cat made; mkdir -p $(dirname {name}); echo >> {name}")
     ready.checkout(ready.snapshot())
     assert ready.out("cat made") != first
+
+
+def test_an_agents_file_in_a_folder_that_the_set_up_made_is_part_of_its_work(bench, project):
+    project.write({"config/local": ""})
+    ready = bench(setup="mkdir -p out/empty; touch out/made; ln -s made out/link", copy_files=["config/local"])
+    ready.out("test -f out/link && touch out/empty/mine out/mine config/mine")
+    assert set(ready.changes()) == {"out/empty/mine", "out/mine", "config/mine"}
 
 
 def test_a_set_up_adds_to_the_checkouts_dependencies_without_changing_them(mode, shop, bench, project):
