@@ -46,7 +46,7 @@ def _of_command(command: str, what: str) -> Iterator[str]:
             f"{what} ends in `| {piped[1]}`, so in a plain shell it cannot fail. Greenline sets pipefail, "
             "but without the pipe it is safe everywhere."
         )
-    elif re.search(r"\bgo test\b.*\s-run\b", bare):
+    elif re.search(r"\bgo test\b.{0,300}\s-run\b", bare):
         yield "`go test -run` cannot fail when its pattern matches no test. Such a run counts as no proof."
     elif lenient := re.search(r"--pass-?with-?no-?tests|--if-present|--exit-zero", bare, re.IGNORECASE):
         yield f"with {lenient[0]}, {what} cannot fail where there is nothing to run. Leave that flag out."
@@ -79,7 +79,7 @@ def _too_wide(feature: Feature) -> str | None:
         return "it is an epic"
     if feature.estimate and feature.estimate > _MINUTES:
         return f"its estimate is over {_MINUTES // 60} hours"
-    if len(re.findall(r"(?m)^\s*(?:[-*]|\d+[.)]) ", text)) > _POINTS:
+    if len(re.findall(r"(?m)^ *(?:[-*]|\d+[.)]) ", text)) > _POINTS:
         return f"it lists more than {_POINTS} points"
     if len(text.split()) > _WORDS:
         return f"it takes more than {_WORDS} words"

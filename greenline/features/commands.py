@@ -58,6 +58,8 @@ _MASKED = re.compile(
 _SEPARATOR = re.compile(r"&&|\|\|?|;|\n|(?<![<>])&(?!>)|[$<]?\(|\)|(?<!\S)[{}](?!\S)")
 _SHELL_SYNTAX = re.compile(r"&&|\||\$[({\w]|\d?>[&>]?\s*[/&\w]|<")
 _NEVER_SHELL = re.compile(r"""['"`。、，：；（→⇒—]|\s[-=]>\s|<[\w-]+>|[\w/.]\s\(\w|^\s*(?:[-*•]|\d+[.)])\s""")
+# A program with only options and paths. Most commands are, and a long list is read sooner for it.
+_USUAL = re.compile(r"(\w+)(?: (?:--?\w[\w=-]*+|[\w.-]++/[\w./:-]*+(?<=[\w/])))++", re.ASCII)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _PLAIN = re.compile(r"[^\W\d_]+")
 _PUNCTUATED = re.compile(r"[^\W_]{2}[.,!?]$")
@@ -115,6 +117,8 @@ def _script(block: str) -> str:
 
 
 def _is_command(text: str, trust: Trust) -> bool:
+    if (usual := _USUAL.fullmatch(text)) and usual[1] in _PROGRAMS:
+        return True
     bare = unquoted(text)
     steps = [words for part in _SEPARATOR.split(bare) if (words := _from_program(part.split()))]
     if not steps:

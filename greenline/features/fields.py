@@ -89,7 +89,7 @@ _OFTEN_MISSPELT = (
 def folded(name: str) -> str:
     """`Depends On`, `dependsOn` and `depends-on (ids)` are one name."""
     name = normalize("NFKC", name).replace("\ufe0f", "").strip().casefold()
-    return re.sub(r"\(.*\)$|[\W_]", "", name) or name
+    return re.sub(r"\([^()]*\)$|[\W_]", "", name) or name
 
 
 _MEANINGS = {

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 
 from greenline.errors import suggestion
-from greenline.features.fields import says_nothing
+from greenline.features.fields import folded, says_nothing
 from greenline.features.graph import cycle_fault
 from greenline.features.mapping import Draft
 from greenline.features.source import Findings
@@ -17,6 +17,7 @@ from greenline.features.source import Findings
 _SLUG = 40
 _CYCLES_SHOWN = 20
 _NEAR = 300  # in a long list, a suggestion is sought among so many ids on either side
+_MAY_BE_REMARKS = ("requires", "needs", "prerequisites")  # as in "prerequisites: the user is logged in"
 _ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
 _RANGE = re.compile(r"(\S+?)\s*(?:-|–|\.\.|\sto\s|\sthrough\s)\s*(\S+)")
 
@@ -98,6 +99,7 @@ def _loosely(name: str) -> str:
 class _Index:
     def __init__(self, drafts: Mapping[str, Draft], findings: Findings, in_words: bool) -> None:
         self._drafts, self._findings, self._in_words = drafts, findings, in_words
+        self._suggestions = 50  # each costs a search
 
     def needs(self, draft: Draft) -> Iterator[str]:
         for key, text in draft.needs:
@@ -173,11 +175,14 @@ class _Index:
 
     def _missing(self, draft: Draft, key: str, name: str) -> None:
         line = draft.entry.line_of(key)
-        if self._in_words and (" " in name or name.lower() in ("all", "everything")):
-            self._findings.warn(line, f"`{name[:60]}` names no feature, so it sets no order.", draft.label)
-            return
         at = bisect_left(self._sorted, name)
-        others = [other for other in self._sorted[max(0, at - _NEAR) : at + _NEAR] if other != draft.id]
-        near = "" if self._findings.full else suggestion(name[:200], others)
-        cure = near or ". Add it, or remove the link."
-        self._findings.fault(line, f"{draft.label} depends on {name[:200]}, which is not in the list{cure}")
+        others = (other for other in self._sorted[max(0, at - _NEAR) : at + _NEAR] if other != draft.id)
+        loose = self._in_words or folded(key) in _MAY_BE_REMARKS
+        remark = loose and " " in name
+        self._suggestions -= not remark
+        near = "" if remark or self._suggestions < 0 else suggestion(name[:200], others)
+        if remark or (loose and not near and not re.search(r"\d", name)):
+            self._findings.warn(line, f"`{name[:60]}` names no feature, so it sets no order.", draft.label)
+        else:
+            cure = near or ". Add it, or remove the link."
+            self._findings.fault(line, f"{draft.label} depends on {name[:200]}, which is not in the list{cure}")

@@ -23,6 +23,7 @@ from greenline.features.source import Entry, Findings, shown
 _TRUST = {"command": Trust.COMMAND, "verification": Trust.EITHER, "criteria": Trust.PROSE, "steps": Trust.PROSE}
 _HEADINGS = {"criteria": "Acceptance", "steps": "Steps", "subtasks": "Subtasks"}
 _WORDED = ("behavior", "title", "text", "criteria", "steps", "subtasks")
+_GRAVE = ("behavior", "command", "verification", "depends_on", "holdout")  # if misspelt, in any dialect
 _SIMPLE = [name for name in values.READERS if name not in ("id", "behavior", "depends_on")]
 # Other tools use these names for other things: a `scope` may be a team, and a `model` a table.
 _OURS: dict[str, Callable[[Any], object]] = {
@@ -44,6 +45,7 @@ class Draft:
         self.entry, self._findings = entry, findings
         self._keys = by_meaning(tuple(entry))
         self._native = "behavior" in self._keys
+        self._is_issue = "number" in entry and "title" in entry and _is_githubs(entry)
         self._used: set[str] = set()
         self._prose: dict[str, list[str]] = {}
         self.id: str | None = None
@@ -59,10 +61,12 @@ class Draft:
         self.needs = self._links("depends_on")  # each with the key that holds it
         self.waits = self._links("blocked_by")  # ids, or a blocker in words
         self.mentions = self._mentions()  # issues, which the list need not hold
+        if self._is_issue:
+            self.mentions += [name for _, name in self.waits if name.isdigit()]
+            self.waits = [(key, name) for key, name in self.waits if not name.isdigit()]
         self.subtasks = self._subtasks()
         sections = [f"{_HEADINGS[name]}:\n" + "\n".join(items) for name, items in self._prose.items()]
         self.fields["behavior"] = "\n\n".join([*texts, *sections])
-        self._check(described=bool(texts))
 
     @property
     def label(self) -> str:
@@ -92,13 +96,15 @@ class Draft:
             return None
 
     def _first(self, name: str) -> Any:
-        keys = self._keys.get(name, [])
-        if name == "id" and "number" in keys:  # GitHub's own `id` is a code that nobody types
-            self._used.update(keys)
+        if name == "id" and self._is_issue:  # GitHub's own `id` is a code that nobody types
+            self._used.update(("id", "number"))
             return self._read("number", values.name)
         for key, _ in self._take(name):
-            found = self._read(key, values.READERS[name], strict=self._native or name in ("id", "holdout"))
-            return found if found is None or self._native or name not in _OURS or _OURS[name](found) else None
+            meant = self._native and folded(key) == folded(name)
+            found = self._read(key, values.READERS[name], strict=meant or name in ("id", "holdout"))
+            if found is None and not meant:
+                self._used.discard(key)
+            return found if found is None or meant or name not in _OURS or _OURS[name](found) else None
         return None
 
     def _texts(self) -> list[str]:
@@ -212,21 +218,23 @@ class Draft:
                     ids.append(str(subtask["id"]))
         return ids
 
-    def _check(self, described: bool) -> None:
-        line = self.entry.line_of
+    def check(self) -> None:
+        """Names the slips of a person's hand: a field twice, a misspelt field, no behaviour."""
+        line, described = self.entry.line_of, bool(self.title)
         for key in self.entry.repeated:
             if meaning_of(key):
                 self._findings.fault(line(key), f"{self.label} has `{key}` twice. Remove one, or start a new feature.")
         for key in self._keys.get(None, ()):
-            if (meant := misspelling_of(key)) and (meaning := meaning_of(meant)) not in self._keys:
-                describing = meaning in ("behavior", "title", "text")
-                grave = meaning in ("behavior", "command", "verification", "depends_on", "holdout")
-                text = f"`{key}`, which is no field (did you mean {meant}?)"
-                if grave or (not described if describing else self._native):
-                    self._findings.fault(line(key), f"{self.label} has {text}. Correct it, or give it another name.")
-                    described = described or describing
-                else:
-                    self._findings.warn(line(key), f"has {text}.", self.label)
+            meant = misspelling_of(key)
+            meaning = meant and meaning_of(meant)
+            if not meaning or meaning in self._keys or (meaning == "command" and self.fields["verification"]):
+                continue
+            text = f"`{key}`, which is no field (did you mean {meant}?)"
+            if meaning in _GRAVE or (not described if meaning in _WORDED else self._native):
+                self._findings.fault(line(key), f"{self.label} has {text}. Correct it, or give it another name.")
+                described = described or meaning in _WORDED
+            else:
+                self._findings.warn(line(key), f"has {text}.", self.label)
         if not described:
             self._findings.fault(line(), f"{self.label} does not say what to build. Give it a `behavior`.")
 
@@ -274,3 +282,7 @@ def _flattened(value: Any) -> Iterator[str]:
 def _is_meant(label: str, value: str) -> bool:
     """Under "Test" or "Run", a block may as well hold source code."""
     return value.startswith("`") and folded(label).startswith("verif")
+
+
+def _is_githubs(entry: Entry) -> bool:
+    return "node_id" in entry or str(entry.get("id", "I_")).startswith(("I_", "MD"))

@@ -168,6 +168,8 @@ def _features(entries: list[Entry], findings: Findings, in_words: bool) -> tuple
     if len(entries) > MAX_FEATURES:
         findings.refuse(None, f"holds {len(entries):,} features, and the limit is {MAX_FEATURES:,}. Split it.")
     drafts = [Draft(entry, findings) for entry in entries]
+    for draft in drafts:
+        draft.check()
     link(drafts, findings, in_words)
     findings.settle()
     return tuple(draft.feature() for draft in drafts)

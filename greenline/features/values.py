@@ -80,7 +80,7 @@ def _link(link: dict[str, Any]) -> str:
 
 
 def globs(value: Any) -> tuple[str, ...]:
-    items = re.split(r"[,;\n](?![^{]*\})", value) if isinstance(value, str) else _listed(value)
+    items = re.split(r"[,;\n](?![^{}]{0,200}\})", value) if isinstance(value, str) else _listed(value)
     if not all(isinstance(item, str) for item in items):
         raise ValueError('a list of globs, such as ["src/**"]')
     return tuple(glob for item in items if (glob := text(item).strip("`")))

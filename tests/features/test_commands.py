@@ -8,8 +8,7 @@ from greenline.features.commands import Trust, all_of, command_in
 from tests.features.lists import read
 from tests.project import feature
 
-COMMANDS = (
-    r"""
+COMMANDS = r"""
 pytest
 true
 make
@@ -81,8 +80,7 @@ mix test test/a_test.exs
 dotnet test --filter FullyQualifiedName~Loans
 ./gradlew test --tests '*Loan*'
 """.strip().splitlines()
-    + ["python - <<'EOF'\n# it's fine\nassert True\nEOF", "make a\nmake b", "pytest \\\n  -q"]
-)
+COMMANDS += ["python - <<'EOF'\n# it's fine\nassert True\nEOF", "make a\nmake b", "pytest \\\n  -q"]
 
 PROSE = r"""
 Borrow a book, move the clock 30 days on, and read the fee.

@@ -262,3 +262,21 @@ def test_in_a_checklist_a_word_with_a_digit_is_no_id_and_a_link_is_no_box(tmp_pa
     text = "## Web\n1. [ ] S3 uploads work\n2. [ ] Tests\n- [x](y.md)\n## App\n- [ ] Tests\n- [ ] 2.5 s (after login)\n"
     behaviours = [each.behavior for each in read(tmp_path, text, "t.md").features]
     assert behaviours == ["S3 uploads work", "Tests\n\nPart of: Web", "Tests\n\nPart of: App", "2.5 s (after login)"]
+
+
+def test_headings_are_tasks_only_if_they_have_ids_and_hold_the_checkboxes(tmp_path):
+    sections = "## S3 storage\n- [ ] One\n- [ ] Two\n## EC2: later\n## Web\n- [ ] Three\n"
+    assert [each.title for each in read(tmp_path, sections, "t.md").features] == ["One", "Two", "Three"]
+    tasks = "## Task 1: One\n- [x] a\n- [x] b\n## US-2 - Two\n- [ ] c\n## Before merging\n- [ ] Read it\n"
+    listed = read(tmp_path, tasks, "t.md")
+    assert [(f.id, f.title, f.state) for f in listed.features] == [
+        ("1", "One", "passing"),
+        ("US-2", "Two", "not_started"),
+    ]
+    assert "Read it" in listed.warnings[0]
+
+
+def test_a_field_with_a_looser_name_is_no_fault_if_it_means_something_else(tmp_path):
+    entries = [feature("A", number=7, title="One", rank="gold", prerequisites=["a user is logged in"])]
+    [found] = read(tmp_path, entries).features
+    assert (found.id, found.priority, found.depends_on, found.model_extra["rank"]) == ("A", None, (), "gold")

@@ -60,18 +60,25 @@ def parse(text: str, findings: Findings) -> tuple[list[Entry], str]:
     lines = list(_lines(text))
     boxes, headed = _checkboxes(lines, findings), _headed(lines)
     _take_ids(boxes)
-    if headed and not any(box.id and not box.id[0].isdigit() for box in boxes):
+    under_headed = {number for item in headed for number, _ in item.body}
+    outside = [box for box in boxes if box.line not in under_headed]
+    named = any(box.id and not box.id[0].isdigit() for box in boxes)
+    if headed and not named and len(outside) <= max(len(boxes) - len(outside), len(headed) - 1):
+        _leave_out(outside, findings)
         return _leaves(headed), "Spec Kit"
     if not boxes:
         return _tables(lines, findings), "Markdown table"
     tops = [box for box in boxes if box.parent is None]
     if 2 * sum(bool(re.fullmatch(r"T\d{3,}\w?", box.id or "")) for box in tops) > len(tops):
-        for box in tops:
-            if not box.id:
-                findings.warn(box.line, "left out, having no task id like the others.", shown(box.title))
+        _leave_out([box for box in tops if not box.id], findings)
         return _leaves([box for box in boxes if _top(box).id]), "Spec Kit"
     numbered = all(box.id and box.id[0].isdigit() for box in tops)
     return _leaves(boxes), "Kiro" if numbered else "Markdown checklist"
+
+
+def _leave_out(boxes: list[_Item], findings: Findings) -> None:
+    for box in boxes:
+        findings.warn(box.line, "left out, having no task id like the others.", shown(box.title))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str, bool]]:
@@ -118,8 +125,7 @@ def _headed(lines: list[tuple[int, str, bool]]) -> list[_Item]:
     for number, line, fenced in lines:
         heading = None if fenced else _HEADING.fullmatch(line)
         named = heading and _ID.match(heading[3])
-        is_task = named and (named["word"] or (named["prefix"] and named["prefix"] not in _MILESTONES))
-        if heading and (is_task or heading[2] is not None):
+        if heading and ((named and _heads_a_task(named)) or heading[2] is not None):
             current = _Item(number, len(heading[1]), heading[2], heading[3], section)
             if named:
                 current.id, current.title = named["id"], _after_id(heading[3], named)
@@ -137,6 +143,12 @@ def _headed(lines: list[tuple[int, str, bool]]) -> list[_Item]:
         if item.mark is None and (marks == {"done"} or "✅" in item.title):
             item.mark, item.title = "x", item.title.replace("✅", "").strip()
     return items
+
+
+def _heads_a_task(named: re.Match[str]) -> bool:
+    """`T001: Log in` and `Task 1 Log in` do. `S3 storage` and `M1: Beta` head sections."""
+    set_off = named["close"] or named[0].split()[-1] in ("-", "–", "—", ":") or re.search(r"\D0\d", named["id"])
+    return bool(named["word"] or (set_off and named["prefix"] and named["prefix"] not in _MILESTONES))
 
 
 def _take_ids(items: list[_Item]) -> None:
