@@ -184,8 +184,8 @@ def test_an_agent_that_cannot_be_had_is_refused_with_the_cure(settings, cure, mo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["claude", "gemini", "aider"])
-def test_the_real_program_lands_a_feature_after_a_fix_round_against_the_stand_in(name, tmp_path):
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_real_program_lands_a_feature_after_a_fix_round(name, tmp_path):
     need(name, "unshare", "ip")
     # These programs call home, so they get a network with nothing but loopback.
     inside = shlex.join([sys.executable, "-m", "tests.agent.real_program", name, str(tmp_path)])

@@ -127,7 +127,7 @@ class Checkup:
         join(address)
         import ray  # only now: `join` sets variables that Ray reads when it is imported
 
-        nodes = sum(node["Alive"] for node in ray.nodes())
+        nodes = sum(node["Alive"] for node in ray.nodes())  # type: ignore[no-untyped-call]
         ray.shutdown()
         yield Finding("ok", f"Ray at {address} has {nodes} live node{'s' * (nodes != 1)}")
 

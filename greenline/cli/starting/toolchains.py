@@ -107,11 +107,11 @@ class Survey:
         declared = re.match("pnpm|yarn", str(package.get("packageManager")))
         unlocked = f"{declared[0] if declared else 'npm'} install"
         setup = next((install for lock, install in _NODE_INSTALLS.items() if lock in self._files), unlocked)
-        tool, script = setup.split()[0], str(self._table("package.json", "scripts").get("test") or "")
+        tool, scripts = setup.split()[0], self._table("package.json", "scripts")
+        script = str(scripts.get("test") or "")
         needed = any(package.get(name) for name in ("dependencies", "devDependencies", "workspaces"))
-        runner = next(
-            (name for name in ("vitest", "jest", "mocha", "ava", "tape") if re.search(rf"\b{name}\b", script)), ""
-        )
+        testing = " ".join(str(text) for name, text in scripts.items() if name.startswith("test"))
+        runner = found[0] if (found := re.search(r"\b(vitest|jest|mocha|ava|tape)\b", testing)) else ""
         alone = {"": "node --test", "vitest": "npx vitest run"}.get(runner, f"npx {runner}")
         return Toolchain(
             name=f"JavaScript ({tool})",
