@@ -39,6 +39,15 @@ _QUIRKS: tuple[tuple[str, Json], ...] = (
     (r"(?i)stral", {"strict_turns": True}),  # Mistral's models, on any server
     (r"^deepseek:|api\.deepseek\.com", {"schema": False, "needs_reasoning": True}),
 )
+# A name does not tell what is behind a gateway. If a 400 or 422 names a field that was sent, later calls do without.
+_LESSONS: tuple[tuple[str, str, Json], ...] = (
+    ("max_tokens", "max_completion_tokens.{0,2} instead", {"limit": "max_completion_tokens"}),
+    ("stream_options", "stream_options", {"ask_for_usage": False}),
+    ("prompt_cache_key", "prompt_cache_(key|breakpoint)", {"cache_key": False, "cache_marks": False}),
+    ("response_format", "response_format|json_schema", {"schema": False}),
+    ("temperature", "temperature", {"temperature": False}),
+    ("tools", "set reasoning_effort to", {"reasons_with_tools": False}),
+)
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, Stop] = {
     "length": "length",
@@ -82,9 +91,9 @@ class OpenAIChat(Adapter):
         if quirks.cache_key:
             shared = json.dumps([body.get("tools"), request.system])
             body["prompt_cache_key"] = hashlib.sha256(shared.encode()).hexdigest()[:32]
-        return self._events(body), _Reply()
+        return self._events(body, quirks), _Reply()
 
-    async def _events(self, body: Json) -> AsyncGenerator[Json, None]:
+    async def _events(self, body: Json, quirks: _Quirks) -> AsyncGenerator[Json, None]:
         try:
             stream = cast(openai.AsyncStream[Any], await self._client.chat.completions.create(stream=True, **body))
             async with stream:
@@ -104,7 +113,11 @@ class OpenAIChat(Adapter):
                 return
             response = getattr(error, "response", None)
             status, headers = (response.status_code, response.headers) if response else (200, {})
-            raise from_response(self.choice, status, error.body, headers, body[self._quirks.limit]) from None
+            for field, complaint, change in _LESSONS if status in (400, 422) else ():
+                if field in body and re.search(complaint, str(error.body)) and quirks._replace(**change) != quirks:
+                    self._quirks = self._quirks._replace(**change)
+                    raise ModelError("transient", f"the server does not take {field} as it was sent") from None
+            raise from_response(self.choice, status, error.body, headers, body[quirks.limit]) from None
 
 
 def _messages(request: Request, quirks: _Quirks) -> list[Json]:

@@ -234,3 +234,50 @@ def test_only_the_sdk_in_use_is_imported():
         "loaded(); connect(Choice('anthropic', 'any'), 1); loaded()"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "\nanthropic\n"
+
+
+@pytest.mark.parametrize(
+    ("field", "complaint"),
+    [
+        ("max_tokens", "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
+        ("stream_options", "Unrecognized request argument supplied: stream_options"),
+        ("response_format", "response_format of type json_schema is not available"),
+        ("temperature", "'temperature' does not support 0 with this model."),
+    ],
+    ids=range(4),
+)
+def test_a_field_that_a_gateway_refuses_is_left_out_of_the_next_try_and_only_once(complete, field, complaint):
+    request, model = ASK.but(tools=(), result_schema=SCHEMA, temperature=0), f"openai:without-{field}"
+    with StandIn(lambda seen: Reply(complaint, status=400)) as stand_in:
+        first, second = (failure(complete, stand_in, model, request).fault for _ in range(2))
+    assert first == "transient" != second
+    assert [field in seen.body for seen in stand_in.requests] == [True, False]
+
+
+CONTACTS = """
+import asyncio, sys
+from greenline.models.prices import cost
+from greenline.models.providers import Choice, connect
+from tests.models.test_adapters import ASK
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        address = arguments[1] if event == "socket.connect" else arguments
+        print(*address[:2], sep=":")
+        assert address[0] == "127.0.0.1"  # stops anything else before it leaves
+
+async def main():
+    for model, url in zip(sys.argv[1::2], sys.argv[2::2]):
+        choice = Choice(*model.split(":"), url)
+        assert cost(choice, (await connect(choice, 60).complete(ASK, lambda: asyncio.sleep(0))).usage, {})
+
+sys.addaudithook(watch)
+asyncio.run(main())
+"""
+
+
+def test_the_sdks_and_the_prices_contact_the_configured_server_alone():
+    with StandIn(lambda seen: say("Done.")) as stand_in:
+        arguments = [word for model in THREE for word in (model, stand_in.base_url(model.partition(":")[0]))]
+        contacts = subprocess.check_output([sys.executable, "-c", CONTACTS, *arguments], cwd=ROOT, text=True)
+    assert {f"http://{contact}" for contact in contacts.split()} == {stand_in.base_url("gemini")}
