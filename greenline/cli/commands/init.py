@@ -9,6 +9,11 @@ def command(repo: Repo = Path()) -> None:
     """Write a config, a first list and working rules for this project. It overwrites nothing.
 
     It finds the set-up and the check of uv, pip, Poetry, npm, pnpm, yarn, cargo, go and make projects.
+
+    \b
+    Examples:
+      greenline init
+      greenline init --repo ../app
     """
     import asyncio
 
