@@ -106,7 +106,8 @@ def _checkboxes(lines: list[tuple[int, str, bool]], findings: Findings) -> list[
             if len(around) >= MAX_DEPTH:
                 findings.refuse(number, TOO_DEEP)
             if box[3]:
-                items.append(_Item(number, indent, box[2].strip(), box[3], section, parent=(around or [None])[-1]))
+                parent = around[-1] if around else None
+                items.append(_Item(number, indent, box[2].strip(), box[3], section, parent=parent))
                 around.append(items[-1])
         elif not fenced and (heading := _HEADING.fullmatch(line)):
             section, around = heading[3], []

@@ -45,7 +45,7 @@ def _documents(text: str, findings: Findings) -> list[Any]:
     opened, size = [root], 0
     anchors: dict[str | None, _Node] = {}
     for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style else _CONSTANTS.get(event.value.lower(), event.value)
             if event.tag == "!":  # in `verify: ! grep x`, YAML takes the shell's `not` for a tag
