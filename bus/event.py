@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 
 import msgpack
 
-from greenline.errors import Refusal
+from greenline.bus.log import LogFailed
 from greenline.record import Record
 
 FORMAT = 1
 """The version of the log's format. A log or an event of a newer one is refused."""
 
 _KINDS: dict[str, type["Event"]] = {}
-_MODULES = ("batch_events", "task_events", "gate_events", "call_events")
+_MODULES = ("batch_events", "task_events", "gate_events", "call_events", "fleet_events")
 
 
 class Event(Record):
@@ -57,11 +57,12 @@ def decode(kind: str, body: bytes) -> Event:
         require_format(version)
         return _KINDS[kind].model_validate(fields)
     except (KeyError, TypeError, ValueError) as error:
-        raise Refusal(f"the log holds an event that cannot be read ({kind[:60]}): {error}") from None
+        why = "a newer Greenline may have written it" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise LogFailed(f"the log holds an event that cannot be read ({kind[:60]!r}): {why[:300]}") from None
 
 
 def require_format(version: int) -> None:
     if version > FORMAT:
-        raise Refusal(
+        raise LogFailed(
             f"the log has format {version}, and this Greenline reads up to format {FORMAT}. Upgrade Greenline."
         )

@@ -116,9 +116,8 @@ class RedisLog(WaitingLog):
                 raise LogFailed(f"the bus {self._shown} refuses the login: {error}. Mend the URL's password.") from None
             except _LOST as error:
                 if time.monotonic() >= deadline:
-                    raise LogFailed(
-                        f"the bus {self._shown} does not answer: {str(error).rstrip('.') or 'timed out'}. Start it and run again."
-                    ) from None
+                    why = str(error).rstrip(".") or "timed out"
+                    raise LogFailed(f"the bus {self._shown} does not answer: {why}. Start it and run again.") from None
             except exceptions.RedisError as error:
                 if isinstance(error, exceptions.OutOfMemoryError) or "MISCONF" in str(error):
                     raise OSError(errno.ENOSPC, "it is out of memory or disk", f"the bus {self._shown}") from None

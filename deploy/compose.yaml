@@ -2,8 +2,6 @@
 name: greenline
 
 x-node: &node
-  image: greenline
-  pull_policy: build
   build: { context: .., dockerfile: deploy/Dockerfile }
   restart: unless-stopped
   shm_size: 2gb # Ray's object store
