@@ -32,6 +32,19 @@ class Append:
     text: str
 
 
+async def edited(store, commit, files):
+    """The commit's tree with files written, appended to, linked or, for None, deleted."""
+    blobs = {}
+    for path, content in files.items():
+        if isinstance(content, Link):
+            blobs[path] = Blob("120000", await store.git("hash-object", "-w", "--stdin", stdin=content.target.encode()))
+        elif isinstance(content, Append):
+            blobs[path] = await store.git.read(commit, path) + textwrap.dedent(content.text).encode()
+        else:
+            blobs[path] = content if content is None else textwrap.dedent(content).encode()
+    return await store.edit(await store.tree(commit), blobs)
+
+
 class Judge:
     """An open batch. Its methods return a job's outcome, or the refusal."""
 
@@ -61,16 +74,8 @@ class Judge:
         return dossier.but(work=self._loop.run(self._work(dossier, files)))
 
     async def _work(self, dossier, files):
-        store, blobs = self.bench.store, {}
-        for path, content in files.items():
-            if isinstance(content, Link):
-                name = await store.git("hash-object", "-w", "--stdin", stdin=content.target.encode())
-                blobs[path] = Blob("120000", name)
-            elif isinstance(content, Append):
-                blobs[path] = await store.git.read(dossier.work.commit, path) + textwrap.dedent(content.text).encode()
-            else:
-                blobs[path] = content if content is None else textwrap.dedent(content).encode()
-        return await store.work(await store.edit(await store.tree(dossier.work.commit), blobs), dossier.base)
+        store = self.bench.store
+        return await store.work(await edited(store, dossier.work.commit, files), dossier.base)
 
     def _ask(self, job, name, dossier):
         try:
@@ -85,7 +90,7 @@ def judging(project, files, features, **settings):
     project.commit(files, features if isinstance(features, list) else [feature("F", features)])
 
     async def opened(stack):
-        bus = Bus(stack.enter_context(contextlib.closing(SqliteLog(project.root.parent / "log", serve=True))))
+        bus = Bus(stack.enter_context(contextlib.closing(SqliteLog(project.root.parent / "log"))))
         given = load_settings(project.root, {"agent_cmd": "true", "flaky_reruns": 0, **settings})
         await submit(
             bus, await prepare(Repository(project.root), read_list(None, project.root), given, None, bus), None

@@ -18,6 +18,7 @@ _LONGEST = 20_000
 class Makefile:
     def __init__(self) -> None:
         self.variables = {"MAKE": "make", "CURDIR": ".", "PWD": "."}
+        self.made: set[str] = set()  # targets on the way that make skips if a file has their name
         self._needs: dict[str, list[str]] = defaultdict(list)
         self._recipes: dict[str, list[str]] = defaultdict(list)
 
@@ -57,6 +58,7 @@ class Makefile:
             elif rule and target not in seen:
                 seen.add(target)
                 ahead += [(target, True), *((need, False) for need in reversed(self._needs[rule]))]
+        self.made |= seen - set(self._needs.get(".PHONY", ()))
         return lines
 
     def _pattern(self, target: str) -> str:

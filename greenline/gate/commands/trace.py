@@ -48,6 +48,7 @@ class Trace:
     variables: set[str] = field(default_factory=set)  # those that are set on the way
     judges: set[str] = field(default_factory=set)  # also files that would take their place
     probable_judges: set[str] = field(default_factory=set)
+    goals: set[str] = field(default_factory=set)  # paths that, if they existed, would make `make` skip a step
     scripts: set[tuple[str, str]] = field(default_factory=set)  # a package.json, and the name of a script
     absent: set[str] = field(default_factory=set)  # files that lack the check, goal or script that is asked for
 
@@ -215,6 +216,7 @@ class _Tracer:
         rest = _options(words, {"-f", "--file", "--makefile", *_FOLDER_FLAGS})[1]
         rules.variables.update(word.split("=", 1) for word in rest if "=" in word)
         lines = rules.commands([word for word in rest if "=" not in word and not word.isdigit()])
+        self.found.goals |= {_join(folder, target) for target in rules.made if re.fullmatch(r"[\w-]+", target)}
         if lines is None:
             self.found.absent.update(read or paths)
         for at, line in enumerate(lines or [], 1):

@@ -67,7 +67,7 @@ async def _judges(tree: Tree, feature: Feature, others: Iterable[Feature], setti
     whole, own = Trace(), await trace(tree, feature.verification or "")
     for command in filter(None, commands):
         found = await trace(tree, command)
-        whole.runners += found.runners
+        whole.goals |= found.goals
         whole.programs |= found.programs
         whole.scripts |= found.scripts
         whole.judges |= found.judges | found.absent.difference(tree.files)

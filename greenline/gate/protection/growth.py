@@ -13,7 +13,7 @@ from greenline.gate.protection.statements import Statement
 
 _BRACED = re.compile(r"\.([cm]?[jt]sx?(\.snap)?|rs|go|java|kt|cs|swift)$")
 _PYTHON_SPECIAL = re.compile(
-    r"__\w+__|_call\w+|pytest\w*|load_tests|(async)?(set_?up|tear_?down)\w*|run|debug|id|skipTest|subTest|fail\w*"
+    r"__\w+__|_call\w+|pytest\w+|load_tests|(async)?(set_?up|tear_?down)\w*|run|debug|id|skipTest|subTest|fail\w*"
     r"|assert[A-Z]\w*|collect_ignore\w*",
     re.I,
 )

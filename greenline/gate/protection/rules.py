@@ -70,6 +70,9 @@ class Rules:
             return "is loaded ahead of the tests"
         if self._is_executed(change):
             return "is run or read on the way to the verdict"
+        for goal in self._judges.goals.difference(self._old.files, self._old.folders):
+            if f"{path}/".startswith(f"{goal}/"):
+                return f"would make `make` take `{goal}` for done"
         if await self._configures_runner(change):
             return "sets up the test runner" if change.old else "would override the test runner's settings"
         if shadowed := await self._shadowed(change):
