@@ -147,7 +147,7 @@ def run(features: int, bus: str) -> list[str]:
         cluster.start_head("head")
         cluster.start_worker("worker1", 11)
         cluster.start_worker("worker2", 12)
-        until(lambda: all("Ray runtime started" in node.output.read_text() for node in cluster.nodes), "the workers")
+        until(lambda: all(node.check() and titled(node.pid, "raylet") for node in cluster.nodes), "the workers")
         words = ["submit", "--server", _URL, "--repo", str(project.root), "--flow", "direct", "--workers", "4"]
         submit = subprocess.Popen(
             [sys.executable, "-m", "greenline", *words],
