@@ -15,6 +15,7 @@ from greenline.bus.batch_events import (
     Steered,
 )
 from greenline.bus.bus import Bus, Entry
+from greenline.bus.call_events import CallSettled
 from greenline.bus.event import Event
 from greenline.bus.gate_events import Flaky, Landed, Ran
 from greenline.bus.task_events import Noted, Stepped, Task, TaskDone, TaskReady
@@ -23,7 +24,7 @@ from greenline.errors import Refusal
 from greenline.flows.flow import PERSON, VERIFIER
 from greenline.record import Record
 
-Kind = Literal["note", "step", "prompt", "reply", "call", "output", "run", "verdict", "landed"]
+Kind = Literal["note", "step", "prompt", "reply", "call", "output", "usage", "run", "verdict", "landed"]
 
 _COURSE = (
     *(BatchSubmitted, BatchRevised, BatchEnded, FeatureMoved, FeatureRemoved, Notice, Paused, Steered),
@@ -80,7 +81,7 @@ async def batch_that_worked_on(bus: Bus, view: BatchView, feature: str) -> Batch
 
 async def story(bus: Bus, batch: str, feature: str) -> list[Item]:
     """All that was said, run and decided for one feature."""
-    return await tell(bus, feature, [entry async for entry in bus.replay([*_COURSE, Stepped, Ran], batch)])
+    return await tell(bus, feature, [entry async for entry in bus.replay([*_COURSE, Stepped, Ran, CallSettled], batch)])
 
 
 def features_of(event: Event) -> list[str]:
@@ -90,7 +91,7 @@ def features_of(event: Event) -> list[str]:
             return [feature.id for feature in event.passing]
         case FeatureMoved(feature=feature) | TaskReady(task=Task(feature=feature)):
             return [feature.id] if feature else []
-        case TaskDone() | Stepped() | Ran() | Steered() | Noted() | Flaky() | FeatureRemoved():
+        case TaskDone() | Stepped() | Ran() | Steered() | Noted() | Flaky() | FeatureRemoved() | CallSettled():
             return [event.feature] if event.feature else []
     return []
 
@@ -112,6 +113,8 @@ async def tell(bus: Bus, feature: str, entries: list[Entry]) -> list[Item]:
                     )
             case Ran():
                 items.append(await _run(bus, entry.time, event))
+            case CallSettled():
+                items.append(_call(entry.time, event))
     return items
 
 
@@ -194,6 +197,16 @@ def _fields(values: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _call(time: float, call: CallSettled) -> Item:
+    usage = call.usage
+    figures = {"in": usage.input_tokens, "from cache": usage.cached_tokens, "out": usage.output_tokens}
+    parts = [f"{number:,} {name}" for name, number in figures.items() if number]
+    parts += [f"${usage.cost_usd:.4f}"] if usage.cost_usd else []
+    parts += [f"{call.seconds:.1f} s", *filter(None, [call.fault, call.miss and f"cache miss: {call.miss}"])]
+    title = f"{call.provider}:{call.model}: {', '.join(parts)}"
+    return Item(time=time, feature=call.feature, kind="usage", title=title, text=call.error, failed=bool(call.fault))
+
+
 async def _run(bus: Bus, time: float, ran: Ran) -> Item:
     command = f"`{ran.command}`" if ran.command else "a hidden command"
     return Item(
@@ -202,7 +215,7 @@ async def _run(bus: Bus, time: float, ran: Ran) -> Item:
         kind="run",
         title=f"{ran.purpose}: {command} on {ran.commit[:7]}, exit {ran.exit_code}",
         text=await _text(bus, ran.output),
-        failed=ran.exit_code != 0,
+        failed=ran.exit_code != 0 and ran.purpose not in ("probe", "before"),  # those are meant to be red
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from greenline.bus.batch_events import BatchRevised, FeatureMoved
 from greenline.bus.bus import Entry
-from greenline.bus.call_events import CallSettled
 from greenline.bus.gate_events import Landed
 from greenline.bus.task_events import EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
@@ -73,7 +72,7 @@ class Board:
             case TaskDone(feature=str(name)):
                 data = event.dossier.data
                 self.trails[name].figures |= {key: data[key] for key in ("scores", "quality") if data.get(key)}
-        if isinstance(event, EdgeTaken | CallSettled | TaskCancelled) and event.feature:
+        if isinstance(event, EdgeTaken | TaskCancelled) and event.feature:
             self.trails[event.feature].seq = entry.seq
         self._time(entry)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import pytest
 
@@ -135,3 +136,36 @@ def test_a_quick_command_loads_neither_ray_nor_an_sdk(project, name):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
     assert "greenline" in loaded
     assert not loaded & {"ray", "openai", "anthropic", "google", "fastapi", "httpx2", "redis", "genai_prices"}
+
+
+def test_a_stopped_batchs_step_is_read_rejected_and_approved_with_an_edit(project, tmp_path):
+    flow = """
+        start = "reasoner"
+        nodes.reasoner = { role = "reasoner", on.pass = "developer" }
+        nodes.developer = { role = "developer", on.pass = "verify" }
+        nodes.verify = { role = "verifier", do = "verify", on.pass = "land" }
+        nodes.land = { role = "verifier", do = "land" }
+    """
+    project.commit({"flow.toml": flow}, [makes("A")])
+
+    def script(seen):
+        if seen.role == "reasoner":
+            return say(json.dumps({"approach": f"Idea {seen.turn + 1}", "time": "O(1)", "space": "O(1)"}))
+        return say("Done.") if seen.turn else call("write_file", path="A.txt", content="")
+
+    with StandIn(script) as stand_in:
+        run = partial(project.run_with, stand_in, flow="flow.toml", approve="reasoner,merge")
+        assert run().exit_code == 3
+        assert "Idea 1" in project.cli("log", "--waiting").stdout
+        assert "needs a comment" in project.cli("reject", "A").stderr
+        assert project.cli("reject", "A", "Think again").returncode == 0
+        assert project.cli("approve").returncode == 2
+        run()
+        assert "Think again" in stand_in.requests[-1].last
+        (tmp_path / "mine.md").write_text(project.cli("log", "A", "--draft").stdout.replace("Idea", "My own idea"))
+        assert project.cli("approve", "--edit", tmp_path / "mine.md").returncode == 0
+        run()
+        assert "My own idea" in stand_in.requests[-1].messages[0][1]
+        assert "no text to edit" in project.cli("approve", "--edit", tmp_path / "mine.md").stderr
+        assert project.cli("approve", "A").returncode == 0
+        assert run().exit_code == 0

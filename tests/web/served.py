@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import queue
 import threading
 from concurrent.futures import Future
 
@@ -77,10 +78,12 @@ class Held:
     def __init__(self, script, *names):
         self._script = script
         self.arrived = {name: threading.Event() for name in names}
+        self.arrivals = queue.Queue()
         self._gates = {name: threading.Event() for name in names}
 
     def __call__(self, seen):
-        if seen.feature in self._gates:
+        if seen.feature in self._gates and not seen.turn:
+            self.arrivals.put(seen.feature)
             self.arrived[seen.feature].set()
             self._gates[seen.feature].wait()
         return self._script(seen)

@@ -1,6 +1,8 @@
 """Who gets in, and what a submission may ask."""
 
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -9,6 +11,8 @@ from greenline.client.remote import Remote
 from greenline.client.wire import MAX_BLOB_BYTES, MAX_JSON_BYTES
 from tests.project import TOUCH, makes
 from tests.web.served import TOKEN
+
+KEY = "the-key-of-the-service"
 
 
 def test_every_route_but_health_and_metrics_needs_the_token(service):
@@ -107,3 +111,48 @@ def test_a_submission_weakens_the_sandbox_only_if_the_operator_allows_it(service
     assert service.client.batches() == []
     service.stop()
     assert service.start(allow=[name]).client.submit(project.root, agent_cmd=TOUCH, **asked).total == 1
+
+
+def test_a_submission_brings_no_plugin_unless_the_operator_allows_it(service, project):
+    plugin = "from greenline.plugins import Addition\nflow = Addition('flow', 'mine', '')\n"
+    project.commit({"plugin.py": plugin}, [makes("A")])
+    with pytest.raises(Refusal, match="--allow plugins"):
+        service.start().client.submit(project.root, agent_cmd=TOUCH, plugins=["plugin.py"])
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_services_key_reaches_a_submissions_own_program_only_if_allowed(service, project, monkeypatch, allowed):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    service.start(allow=["agent_cmd"] * allowed)
+    project.commit(features=[makes("A")])
+    batch = service.client.submit(project.root, agent_cmd='echo "key ${#OPENAI_API_KEY} ${#GREENLINE_TOKEN}" > A.txt')
+    service.client.wait(batch.id, project.root)
+    assert project.show("A.txt") == f"key {len(KEY) * allowed} 0"
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_services_key_goes_to_a_submissions_own_server_only_if_allowed(service, project, monkeypatch, allowed):
+    heard = []
+
+    class Listening(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(str(self.headers))
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(401)
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    service.start(allow=["base_url"] * allowed)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Listening) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        asked = {"model": "openai:any", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "flow": "direct"}
+        batch = service.client.submit(project.commit(features=[makes("A")]).root, **asked)
+        service.client.wait(batch.id, project.root)
+        server.shutdown()
+    assert heard
+    assert (KEY in "".join(heard)) == allowed
+    assert KEY.encode() not in service.request("GET", "/api/log").content
+
+
+def test_a_model_for_which_the_service_has_no_key_is_refused_at_once(service, project):
+    with pytest.raises(Refusal, match=r"on the service, .*ANTHROPIC_API_KEY"):
+        service.start().client.submit(project.commit(features=[makes("A")]).root, model="anthropic")

@@ -138,3 +138,17 @@ def test_the_real_service_makes_a_token_builds_on_its_own_ray_and_stops_on_a_sig
             _, complaints = server.communicate()
     assert project.landed() == ["A"]
     assert server.returncode == 0, complaints
+
+
+def test_a_batch_that_comes_second_gets_the_next_free_worker_of_the_pool(service, project, model, tmp_path):
+    service.start(workers=2)
+    held, other = model("A", "B", "C", "X"), Project(tmp_path / "other").commit(features=[makes("X")])
+    project.commit(features=[makes("A"), makes("B"), makes("C")])
+    service.client.submit(project.root, **held.settings)
+    first_two = sorted(held.arrivals.get() for _ in range(2))
+    second = service.client.submit(other.root, **held.settings)
+    service.until(second.id, lambda _: any(item.title == "developer" for item in service.client.log(second.id)))
+    held.let_go(first_two[0])
+    assert held.arrivals.get() == "X"
+    assert service.cli(project, "scale", 3, "--pool").returncode == 0
+    assert {*first_two, held.arrivals.get()} == {"A", "B", "C"}

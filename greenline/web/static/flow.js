@@ -4,7 +4,7 @@ import { s } from "./dom.js";
 import { shorten } from "./format.js";
 import { depths } from "./layout.js";
 
-const [HEIGHT, GAP, LETTER, SMALLEST_SCALE] = [28, 24, 7, 0.78];
+const [HEIGHT, GAP, LETTER, SMALLEST_SCALE] = [28, 16, 6.8, 0.85];
 
 export function drawFlow(flow, edgesTaken, running) {
   const edges = Object.entries(flow.nodes).flatMap(([from, node]) => node.edges.map((edge) => ({ from, ...edge })));
@@ -16,7 +16,7 @@ export function drawFlow(flow, edgesTaken, running) {
   const boxes = new Map();
   let right = 2;
   for (const name of names.toSorted((one, other) => late(one) - late(other))) {
-    const width = shorten(name, 18).length * LETTER + 20;
+    const width = shorten(name, 18).length * LETTER + 16;
     boxes.set(name, { at: boxes.size, x: right, width, middle: right + width / 2 });
     right += width + GAP;
   }

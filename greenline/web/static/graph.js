@@ -1,18 +1,19 @@
 // The feature graph. Nodes are laid out once and then changed in place, so the focus stays where it is.
 
-import { redraw, s } from "./dom.js";
+import { fill, redraw, s } from "./dom.js";
 import { shorten, stateLabel, stateOf, stateWord } from "./format.js";
 import { arrange } from "./layout.js";
 import { link } from "./route.js";
 
-const ROOMY = { least: 176, most: 250, height: 62, gap: 14, layerGap: 0.36 };
+const ROOMY = { least: 146, most: 250, height: 62, gap: 14, layerGap: 0.36 };
 const COMPACT = { least: 112, most: 150, height: 40, gap: 8, layerGap: 0.55 };
 const COMPACT_ABOVE = 48;
-const LETTER = 6.7;
+const LETTER = 6.9;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Graph {
   element = s("svg", { class: "graph", role: "group", "aria-label": "Features. Arrow keys move, and Enter opens." });
+  #traced = s("g", { class: "traced" });
   #nodes = new Map();
   #edges = [];
   #size = ROOMY;
@@ -48,7 +49,8 @@ export class Graph {
     }
     this.#edges = [...needs].flatMap(([to, before]) => before.map((from) => ({ from, to, path: this.#edge(from, to) })));
     this.#selected = undefined;
-    return [this.#edges.map((edge) => edge.path), [...this.#nodes.values()].map((node) => node.element)];
+    const nodes = [...this.#nodes.values()].map((node) => node.element);
+    return [this.#edges.map((edge) => edge.path), nodes, fill(this.#traced)];
   }
 
   #node(id, x, y) {
@@ -94,10 +96,9 @@ export class Graph {
 
   /** Brings out one feature's own edges, which is what keeps a large graph readable. */
   #trace(id) {
-    const near = new Set();
-    for (const { from, to, path } of this.#edges) {
-      if (path.classList.toggle("traced", from === id || to === id)) near.add(from).add(to);
-    }
+    const own = this.#edges.filter(({ from, to }) => from === id || to === id);
+    const near = new Set(own.flatMap(({ from, to }) => [from, to]));
+    fill(this.#traced, own.map(({ path }) => s("path", { d: path.getAttribute("d") })));
     for (const [name, { element }] of this.#nodes) element.toggleAttribute("data-near", near.has(name) && name !== id);
   }
 

@@ -33,17 +33,19 @@ function components(needs) {
 function block(ids, needs, depth, columns, layerGap) {
   const layers = [];
   for (const id of ids) (layers[depth.get(id) ?? 0] ??= []).push(id);
-  const width = Math.min(columns, layers.reduce((widest, layer) => Math.max(widest, layer.length), 1));
+  const rowsOf = (layer) => Math.ceil(layer.length / columns);
+  const widthOf = (layer) => Math.ceil(layer.length / rowsOf(layer));
+  const width = layers.reduce((widest, layer) => Math.max(widest, widthOf(layer)), 1);
   const cells = new Map();
   let row = 0;
   for (const layer of layers.filter(Boolean)) {
     const pull = (id) => needs.get(id).reduce((sum, need) => sum + (cells.get(need)?.column ?? 0), 0) / needs.get(id).length || 0;
     const sorted = layer.map((id) => [id, pull(id)]).sort((one, other) => one[1] - other[1]);
-    const rows = Math.ceil(layer.length / width);
-    const margin = (width - Math.ceil(layer.length / rows)) / 2;
+    const [rows, own] = [rowsOf(layer), widthOf(layer)];
     sorted.forEach(([id], at) => {
-      const [down, across] = row ? [at % rows, Math.floor(at / rows)] : [Math.floor(at / (width - 2 * margin)), at % (width - 2 * margin)];
-      cells.set(id, { column: margin + across, row: row + down });
+      // The first layer reads like text. Later ones fill column by column, to stay under what they need.
+      const [down, across] = row ? [at % rows, Math.floor(at / rows)] : [Math.floor(at / own), at % own];
+      cells.set(id, { column: (width - own) / 2 + across, row: row + down });
     });
     row += rows + layerGap;
   }

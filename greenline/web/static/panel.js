@@ -16,7 +16,7 @@ export class Panel {
     head: h("div", { class: "heading" }),
     fault: h("div"),
     about: h("div"),
-    flow: h("div", { class: "scrolls" }),
+    flow: h("div"),
     approval: h("div"),
     tabs: h("nav", { class: "tabs", "aria-label": "Parts of the feature" }),
     body: h("div", { class: "body" }),
@@ -79,7 +79,7 @@ export class Panel {
       h("p", { class: "behavior" }, feature.behavior),
       feature.blocker && h("p", { class: "banner bad" }, feature.blocker),
     ]);
-    redraw(parts.flow, [flow, taken, card.nodes], () => flow && [h("h3", {}, `Flow · ${flow.name}`), drawFlow(flow, taken, card.nodes)]);
+    redraw(parts.flow, [flow, taken, card.nodes], () => flow && this.#flow(flow, taken, card.nodes));
     redraw(parts.approval, approval?.task ?? null, () => approval && this.#approval(approval));
     if (tab === "diff") redraw(parts.body, [tab, this.#diff?.of], () => (this.#diff ? drawDiff(this.#diff.text) : nothing("Loading…")));
     else if (tab === "evidence") redraw(parts.body, [tab, { ...details, history: null }], () => drawEvidence(details));
@@ -104,6 +104,16 @@ export class Panel {
     ];
   }
 
+  /** A long flow is scrolled to where the work is. */
+  #flow(flow, taken, running) {
+    const frame = h("div", { class: "scrolls", tabindex: 0, "data-key": "flow" }, drawFlow(flow, taken, running));
+    queueMicrotask(() => {
+      const step = frame.querySelector(".running") ?? [...frame.querySelectorAll(".visited")].at(-1);
+      if (step) frame.scrollLeft = step.getBoundingClientRect().right - frame.getBoundingClientRect().right + 90;
+    });
+    return [h("h3", {}, `Flow · ${flow.name}`), frame];
+  }
+
   #history(items, tab) {
     const seen = new Map();
     const keys = items.map((item) => {
@@ -118,7 +128,9 @@ export class Panel {
 
   #approval({ task, step, text, editable }) {
     const editor = editable != null && h("textarea", { rows: 12, "aria-label": "Your version", hidden: true }, editable);
-    const shown = h("div", { class: "subject" }, text.startsWith("diff --git ") ? drawDiff(text) : h("pre", { tabindex: 0 }, text));
+    const diffAt = text.search(/^diff --git /m);
+    const words = (diffAt < 0 ? text : text.slice(0, diffAt)).trim();
+    const shown = h("div", { class: "subject", tabindex: 0 }, words && h("pre", {}, words), diffAt >= 0 && drawDiff(text.slice(diffAt)));
     const comment = h("input", { "aria-label": "Comment", placeholder: "What should change? Needed to reject.", required: true });
     const answer = (fields) => order(this.batch, { features: [this.id], task, ...fields });
     const edit = (event) => {

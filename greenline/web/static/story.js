@@ -23,7 +23,8 @@ export function drawDiff(text) {
   if (!text.trim()) return nothing("There is no change yet.");
   return text.split(/^(?=diff --git )/m).map((part) => {
     const lines = part.replace(/\n$/, "").split("\n");
-    const first = lines.findIndex((line) => line.startsWith("@@"));
+    const header = /^(diff --git|index|---|\+\+\+|new file mode 100644)( |$)/;
+    const first = lines.findIndex((line) => !header.test(line));
     const kinds = { "+": "added", "-": "removed", "@": "hunk" };
     const shown = lines.slice(Math.max(first, 0)).map((line) => h("span", { class: kinds[line[0]] }, `${line}\n`));
     const name = lines[0].match(/ "?b\/(.*?)"?$/)?.[1] ?? "change";

@@ -1,7 +1,7 @@
 // The features of a batch, and the batches of the service, as tables.
 
 import { h, nothing, table } from "./dom.js";
-import { baseName, cacheShare, count, date, dollars, duration, percent, pill, stateOf, tokens } from "./format.js";
+import { baseName, cacheShare, count, date, dollars, duration, percent, pill, stateLabel, stateOf, tokens } from "./format.js";
 import { link, linkToBatch } from "./route.js";
 
 export function featureTable(cards, now) {
@@ -11,12 +11,11 @@ export function featureTable(cards, now) {
       ? Array(5).fill("")
       : [attempt || "", duration((ended ?? now) - started), count(tokens(usage)), percent(cacheShare(usage)), dollars(usage.cost_usd)];
   return table(
-    ["Feature", "Behaviour", "State", "Step", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
+    ["Feature", "Behaviour", "State", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
     cards.map((card) => [
       h("a", { href: link({ feature: card.id }), "data-key": card.id }, card.id),
       h("span", { class: "clipped" }, card.title),
-      pill(stateOf(card)),
-      card.nodes.join(", "),
+      pill(stateOf(card), stateLabel(card)),
       ...figures(card),
     ]),
   );
