@@ -12,7 +12,7 @@ from greenline.features.feature import Feature
 from greenline.features.reading import FeatureList
 from greenline.features.schedule import schedule
 from greenline.features.source import some
-from greenline.flows.loading import built_in, load_flows
+from greenline.flows.files import BUILT_IN
 from greenline.flows.routing import AUTO, load_rules, route
 from greenline.settings import Settings
 
@@ -40,10 +40,13 @@ class Plan:
 
     def _check_flows(self, root: Path) -> None:
         settings = self._settings
-        own = {settings.flow, *(chosen.flow for chosen in self._routes.values())}.difference([AUTO], built_in())
+        taken = {settings.flow, *(chosen.flow for chosen in self._routes.values())}
+        own = taken.difference([AUTO], (path.stem for path in BUILT_IN.glob("*.toml")))
         if own and settings.plugins:
             self.warnings.append(f"the flow {some(sorted(own))} is not checked here, since that may run your plugins.")
         elif own or (settings.approve and not settings.plugins):
+            from greenline.flows.loading import load_flows
+
             load_flows(self._features, settings, root)
 
     def json(self) -> dict[str, Any]:

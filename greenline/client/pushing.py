@@ -3,6 +3,7 @@
 import os
 import subprocess
 from pathlib import Path
+from shlex import quote
 
 from greenline.errors import Refusal, suggestion
 from greenline.workspace.git import clean_environment
@@ -21,7 +22,7 @@ def push(root: Path, remote: str, branch: str) -> str:
     if "\t[rejected]" in done.stdout:
         raise Refusal(
             f"{branch} on {remote} has commits that yours lacks, and Greenline never forces. Merge them into your "
-            f"own branch and run again, or push under another name: git push {remote} {branch}:NAME"
+            f"own branch and run again, or push under another name: git push {quote(remote)} {quote(branch)}:NAME"
         )
     if done.returncode:
         remotes = _git(root, "remote").stdout.split()

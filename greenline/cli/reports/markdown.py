@@ -50,13 +50,13 @@ class _Writer:
         stop = view.paused or view.ended
         reason = f": {text(stop.reason)}" if stop and stop.reason else ""
         cost = spending(view.usage) if report.total.calls else "no model call was counted"
-        check = view.settings.check
+        check, rate = view.settings.check, view.completion_rate
         yield "\n".join(
             [
                 f"- **Branch:** {code(view.settings.branch)}{head}",
                 f"- **Batch:** {view.id}, {report.phase} after {duration(view.time - view.started)}{reason}",
                 f"- **Check:** {code(check) if check else 'none was set'}",
-                f"- **Completion rate:** {percent(view.completion_rate)} of the features that were started",
+                f"- **Completion rate:** {'nothing was started' if rate is None else percent(rate)} (passing ÷ started)",
                 f"- **Cost:** {cost}",
             ]
         )
