@@ -9,13 +9,23 @@ from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from greenline.bus.view import BatchView
+from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.gate.proof import Refused
 from greenline.gate.trials import Trials
+from greenline.settings import Settings
 from greenline.workspace import sandbox
 from greenline.workspace.workspace import Workspace
 
 ATTACHMENT = "holdout"
+
+
+def require_hideable(settings: Settings) -> None:
+    if why := sandbox.why_unconfined(settings):
+        raise Refusal(
+            f"`holdout` needs the sandbox to keep its files from agents, and {why}. "
+            "Run with bubblewrap, or take the `holdout` commands out of the list."
+        )
 
 
 def pack(folder: Path, files: Iterable[Path]) -> bytes:

@@ -4,14 +4,13 @@ from greenline.bus.gate_events import Landed
 from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
 from greenline.gate.bench import Bench, together
-from greenline.gate.holdout import passes_holdout
+from greenline.gate.holdout import passes_holdout, require_hideable
 from greenline.gate.landing import passed
 from greenline.gate.proof import Refused, named, proof_of
 from greenline.gate.report import Result
 from greenline.workspace.code import Code
-from greenline.workspace.process import clip
+from greenline.workspace.readiness import require_ready
 from greenline.workspace.store import Store
-from greenline.workspace.workspace import borrow
 
 _RECORD = {LIST_PATH, BACKLOG_PATH}
 _SEARCHED_COMMITS = 200
@@ -24,8 +23,10 @@ async def open_batch(bench: Bench) -> Landed:
     await store.fetch(head, tip)
     if tip and await holds_work(store, head.commit, tip.commit):
         tip = None
+    if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
+        require_hideable(bench.settings)
     base = await _join(store, tip, head, view.settings.branch) if tip else head
-    await _require_setup(bench, base)
+    await require_ready(store, bench.settings, base.commit)
     joined = tip if tip and tip.commit != base.commit else None
     check = await _baseline(bench, base, joined)
 
@@ -68,16 +69,6 @@ async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
     tree = await store.edit(merge.tree, {path: theirs.get(path) for path in merge.conflicts})
     message = f"Merge {head.commit[:10]} into {branch}\n"
     return await store.ship(await store.commit(tree, [tip.commit, head.commit], message), tip, head)
-
-
-async def _require_setup(bench: Bench, base: Code) -> None:
-    if bench.settings.setup:
-        async with borrow(bench.store, bench.settings, "gate") as workspace:
-            if failure := await workspace.checkout(base.commit):
-                raise Refusal(
-                    f"the set-up `{bench.settings.setup}` fails in a clean checkout (exit {failure.code}). "
-                    f"Mend it and run again. Its output:\n{clip(failure.output.strip(), 2000)}"
-                )
 
 
 async def _baseline(bench: Bench, base: Code, joined: Code | None) -> Result | None:

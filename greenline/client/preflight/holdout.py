@@ -5,7 +5,7 @@ from pathlib import Path
 
 from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
-from greenline.gate.holdout import ATTACHMENT, pack
+from greenline.gate.holdout import ATTACHMENT, pack, require_hideable
 from greenline.gate.proof import named
 from greenline.workspace.repository import Repository
 
@@ -31,6 +31,8 @@ async def prepare(draft: Draft) -> None:
     if not users:
         draft.notices.append("no feature has a `holdout` command, so the holdout folder is not used")
         return
+    if not draft.travels:
+        require_hideable(spec.settings)
     files = _files(folder)
     await _require_unknown(repository, folder, files)
     try:

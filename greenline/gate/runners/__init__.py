@@ -10,16 +10,14 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from greenline.gate.commands.trace import Trace, trace
 from greenline.gate.report import Report, Result
 from greenline.gate.runners import channel, junit, printed
-from greenline.gate.tree import Tree, is_test_file
+from greenline.gate.tree import Tree
 from greenline.workspace.workspace import Workspace
-
-__all__ = ["command_for", "is_test_file", "run_reporting"]
 
 _HOOKS = Path(__file__).with_name("hooks")
 _PYTHONS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "pipenv")
@@ -111,8 +109,3 @@ def _was_written(old: os.stat_result, new: os.stat_result | None) -> bool:
     if new is None or new.st_mtime_ns != old.st_mtime_ns:
         return True
     return new.st_ctime_ns != old.st_ctime_ns and new.st_mode == old.st_mode
-
-
-def command_for(test_files: Sequence[str]) -> str | None:
-    files = [path for path in test_files if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path)]
-    return f"python -m pytest -q {shlex.join(files)}" if files else None

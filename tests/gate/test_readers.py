@@ -1,0 +1,64 @@
+"""Whatever a run or a candidate writes, the gate's readers answer, and err towards failure."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from greenline.gate.commands import makefile, programs, shell
+from greenline.gate.protection import growth, statements
+from greenline.gate.report import Report
+from greenline.gate.runners import channel, junit, printed
+
+XML = b'<testsuites><testsuite name="s"><testcase name="a"/><testcase name="b"><error/></testcase></testsuite></testsuites>'
+EVENTS = ("begin", "passed", "failed", "skipped", "broken", "missing", "end", "", "\t")
+SCRAPS = [*"(){}[]'\"`$\\|&;<>#=:/*% \t\n", "$(", "<<E", "make", "env", "-m", "python", "test", "mod ", "#[test]", "a"]
+texts = st.lists(st.sampled_from(SCRAPS), max_size=30).map("".join)
+lines = st.lists(st.tuples(st.sampled_from(["forged", ""]), st.sampled_from(EVENTS), st.sampled_from(["t", "", "\r"])))
+
+
+def heard(events):
+    data = "".join("\t".join(event) + "\n" for event in events).encode()
+    return Report.joined([channel.report_of(run) for run in channel.runs(data)])
+
+
+@given(lines, lines)
+def test_no_other_writer_takes_back_a_failure_or_ends_the_real_run(before, after):
+    assert heard([*before, ("real", "begin", ""), ("real", "failed", "t"), ("real", "end", ""), *after]).is_red("t")
+    assert heard([*before, ("real", "begin", ""), ("real", "passed", "t"), *after]).red
+
+
+@given(st.integers(12, len(XML)))
+def test_xml_that_is_cut_short_is_never_green(length):
+    assert junit.read(XML[:length]).red
+
+
+@given(st.integers(0, len(XML)), st.binary(max_size=8))
+def test_damaged_xml_gives_no_pass_to_a_test_that_it_does_not_name(at, noise):
+    report = junit.read(XML[:at] + noise + XML[at:])
+    assert report is None or len(report.having("passed")) <= 2
+
+
+def test_xml_with_entities_or_uncounted_failures_is_broken():
+    assert junit.read(b'<!DOCTYPE x [<!ENTITY a "b">]><testsuite><testcase name="&a;"/></testsuite>').red
+    assert junit.read(b'<testsuite errors="1"><testcase name="a"/></testsuite>').red
+    assert junit.read(b"<project/>") is None
+
+
+@given(st.text())
+def test_printed_text_alone_passes_no_compiled_test(text):
+    forged = f"{text}\ntest adds ... ok\n--- PASS: TestAdd (0.00s)\n"
+    assert not printed.cargo(forged).tests and not printed.go(forged).tests
+
+
+@given(texts)
+def test_any_text_can_be_read_as_a_command_and_as_a_make_file(text):
+    for words in filter(None, (programs.launched(step.words) for step in shell.steps(text))):
+        assert programs.runner(words) is None
+    rules = makefile.Makefile()
+    rules.read(f"first:\n\tls\n{text}")
+    assert "ls" in rules.commands(["first"])
+
+
+@given(texts, st.sampled_from(["a.test.js", "tests/a.rs"]))
+def test_a_test_file_that_did_not_change_has_no_fault(text, path):
+    assert growth.fault(path, text, text) is None
+    assert statements.with_tests_of(text, text) == text
