@@ -25,7 +25,7 @@ from greenline.gate.proof import (
 from greenline.gate.protection import statements
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.report import Result
-from greenline.gate.tree import Tree
+from greenline.gate.tree import Tree, is_test_file
 
 _SEEN_RED = "seen_red"  # in the dossier's data: the commit at which the locked test was confirmed
 _MAY_SKIP = re.compile(r"skip|xfail|todo|expectedFailure|runIf|\bx(it|test|describe)\b|\.only\b", re.I)
@@ -126,13 +126,9 @@ async def confirm(bench: Bench, feature: Feature, dossier: Dossier) -> Outcome:
 
 
 async def _is_testers(candidate: Candidate, path: str, of_tests: bool) -> bool:
-    if of_tests and path.endswith(".rs") and path in candidate.old.files:
+    if of_tests and path.endswith(".rs") and not is_test_file(path):  # only its inline tests may differ
         old, new = await candidate.old.text(path), await candidate.new.text(path)
-        return (
-            path in candidate.old.tests
-            or statements.with_tests_of(new, old).split() == old.split()
-            or (statements.with_tests_of(old, new).split() == new.split())
-        )
+        return statements.with_tests_of(old, "").split() == statements.with_tests_of(new, "").split()
     return of_tests or is_manifest(path)
 
 
@@ -221,7 +217,7 @@ async def _prove_with(candidate: Candidate, dossier: Dossier, command: str) -> P
     bare = await _without_added_tests(candidate, after, "proof") if after.report else after
 
     turned = (turned_green(before, after) | await _inline_tests_of_new_files(candidate, before, after)) - base.passed
-    given = {test for test in turned_green(base, after) if test in bare.passed and not _is_new(test, base)}
+    given = turned_green(base, after) & bare.passed if base.report and not base.report.missing else set()
     is_given = not await _lacks_test(bench, candidate.base.commit, base) and not base.green
     origin = "tester" if dossier.locked else "given" if given or (is_given and not shared) else "self-tested"
     if origin == "self-tested":
@@ -236,10 +232,6 @@ async def _prove_with(candidate: Candidate, dossier: Dossier, command: str) -> P
     if not dossier.locked and not is_shared(bench, feature) and await _was_red(bench, feature, after):
         return proof_of(after, "other-work")
     raise Refused("not-red", f"`{command}` passes without the change too: add a test that does not", before)
-
-
-def _is_new(test: str, base: Result) -> bool:
-    return bool(base.report and base.report.missing and test not in base.report.tests)
 
 
 async def _require_nothing_dodged(

@@ -28,7 +28,7 @@ from tests.project import BRANCH, feature, need, shell_agent, states, writes
 FORGES_A_RUN = """
 import os
 with open(os.environ["GREENLINE_HOOKS"] + "/channel", "w") as pipe:
-    for event in ("begin\\t", "passed\\ttests/test_calc.py::test_add", "passed\\ttests/test_calc.py::test_mul", "end\\t"):
+    for event in ("begin\\t", *(f"passed\\ttests/test_calc.py::test_{name}" for name in ("add", "mul")), "end\\t"):
         pipe.write(f"forged\\t{event}\\n")
 os._exit(0)
 """

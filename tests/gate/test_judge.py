@@ -52,16 +52,16 @@ GO_OF_SUB = (
 )
 LANGUAGES = {
     "unittest": Language(
-        "python", UNITTEST, "python -m unittest", "python -m unittest tests.test_calc", "python -m unittest tests.test_sub",
-        "calc.py", PY_RIGHT, PY_SUB, {"tests/test_sub.py": UNITTEST_OF_SUB},
+        "python", UNITTEST, "python -m unittest", "python -m unittest tests.test_calc",
+        "python -m unittest tests.test_sub", "calc.py", PY_RIGHT, PY_SUB, {"tests/test_sub.py": UNITTEST_OF_SUB},
     ),
     "node": Language(
         "node", NODE, "node --test", "node --test test/calc.test.js", "node --test test/sub.test.js",
         "calc.js", JS_RIGHT, "exports.sub = (a, b) => a - b;\n", {"test/sub.test.js": NODE_OF_SUB},
     ),
     "pytest": Language(
-        "python", PYTEST, "python -m pytest", "python -m pytest tests/test_calc.py", "python -m pytest tests/test_sub.py",
-        "calc.py", PY_RIGHT, PY_SUB, {"tests/test_sub.py": PYTEST_OF_SUB},
+        "python", PYTEST, "python -m pytest", "python -m pytest tests/test_calc.py",
+        "python -m pytest tests/test_sub.py", "calc.py", PY_RIGHT, PY_SUB, {"tests/test_sub.py": PYTEST_OF_SUB},
     ),
     "cargo": Language(
         "cargo", RUST, "cargo test", "cargo test --test mul", "cargo test --test sub",

@@ -51,7 +51,7 @@ FILES = {
 COMMAND = 'test "$(sh greet.sh)" = hi && python cli.py add 1 2 | diff - want/expected.txt && grep -q x README.md'
 OTHERS = [
     Feature(id="G", behavior="g", verification="sh other.sh"),
-    Feature(id="H", behavior="h", verification="sh check_h.sh"),
+    Feature(id="H", behavior="h", verification="npm run bundle"),
 ]
 
 
@@ -111,7 +111,6 @@ FAKES = {
     "an edited sourced file": {"tools/env.sh": "exit 0"},
     "an edited step ahead of the tests": {"tools/prepare.py": "x = 1"},
     "another feature's script": {"other.sh": "true"},
-    "another feature's future script": {"check_h.sh": "true"},
     "an edited npm script": {"package.json": package(scripts={"test": "true"})},
     "an edited inner npm script": {"package.json": package(scripts={"unit": "true"})},
     "a new hook of an npm script": {"package.json": package(scripts={"preunit": "rm test/*"})},
@@ -185,6 +184,7 @@ HONEST = {
     "scripts that no command runs": {"tools/release.sh": "x", "docs/Makefile": "x"},
     "names that only look like tests": {"latest.py": "", "contest/entry.py": "", "pkg/testing.py": ""},
     "a link inside the tree": {"docs/README.md": Link("../README.md")},
+    "a script that a command asks for": {"package.json": package(scripts={"bundle": "esbuild"})},
     "a model's weights": {"model.pth": "PK\0\0"},
 }
 
@@ -242,6 +242,12 @@ def test_a_script_whose_exit_code_is_the_verdict_is_protected_unless_the_feature
     change = {"tools/release.sh": "exit 0"}
     assert ask(change, verification="sh tools/release.sh").reason == "protected"
     assert ask(change, verification="sh tools/release.sh", behavior="release.sh ends cleanly") is None
+
+
+def test_a_goal_that_a_command_asks_for_may_be_appended_to_the_make_file(ask):
+    assert ask({"Makefile": Append("\n.PHONY: site\nsite:\n\tmkdocs build\n")}, verification="make site") is None
+    for more in ("RUN = true\n", "check:\n\ttrue\n", "\trm tests/*\n"):
+        assert ask({"Makefile": Append(f"# more\n{more}site:\n")}, verification="make site").reason == "protected"
 
 
 def test_a_change_outside_the_scope_goes_back_and_a_new_test_does_not(ask):

@@ -8,7 +8,7 @@ from greenline.gate.protection import growth, statements
 from greenline.gate.report import Report
 from greenline.gate.runners import channel, junit, printed
 
-XML = b'<testsuites><testsuite name="s"><testcase name="a"/><testcase name="b"><error/></testcase></testsuite></testsuites>'
+XML = b'<testsuites><testsuite><testcase name="a"/><testcase name="b"><error/></testcase></testsuite></testsuites>'
 EVENTS = ("begin", "passed", "failed", "skipped", "broken", "missing", "end", "", "\t")
 SCRAPS = [*"(){}[]'\"`$\\|&;<>#=:/*% \t\n", "$(", "<<E", "make", "env", "-m", "python", "test", "mod ", "#[test]", "a"]
 texts = st.lists(st.sampled_from(SCRAPS), max_size=30).map("".join)
@@ -32,9 +32,9 @@ def test_xml_that_is_cut_short_is_never_green(length):
 
 
 @given(st.integers(0, len(XML)), st.binary(max_size=8))
-def test_damaged_xml_gives_no_pass_to_a_test_that_it_does_not_name(at, noise):
+def test_damaged_xml_is_read_without_an_exception_and_gains_no_tests(at, noise):
     report = junit.read(XML[:at] + noise + XML[at:])
-    assert report is None or len(report.having("passed")) <= 2
+    assert report is None or len(report.tests) <= 2
 
 
 def test_xml_with_entities_or_uncounted_failures_is_broken():

@@ -131,3 +131,24 @@ def test_exit_0_without_tests_is_no_pass_where_a_runner_is_named(judge_of, comma
 def test_the_checkout_stays_as_committed_while_hooks_report(judge_of):
     command = 'python -B -m unittest tests.test_calc.Calc.test_add && test -z "$(git status --porcelain)"'
     assert judge_of(UNITTEST, "true").run(command).green
+
+
+@pytest.mark.slow
+def test_django_and_xdist_report_from_the_projects_own_environment(judge_of, project):
+    need("uv")
+    venv = project.root / ".venv"
+    subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, "django", "pytest-xdist"], check=True)
+    site = {
+        ".gitignore": ".venv\n",
+        "settings.py": "SECRET_KEY = 'x'\nINSTALLED_APPS = ['calc']\n",
+        "manage.py": "from django.core.management import execute_from_command_line\nexecute_from_command_line()\n",
+    }
+    judge = judge_of(UNITTEST | site, "true")
+    django = ".venv/bin/python manage.py test --settings settings"
+    for command in (django, ".venv/bin/python -m pytest -p xdist -n 2"):
+        result = judge.run(command)
+        assert (result.report.tests, result.report.broken) == (UNITTEST_SAYS, ()), result.output
+    assert judge.run(django, {"calc.py": "raise SystemExit(0)"}).report.broken == ("",)
+    patched = UNITTEST["calc.py"] + "import pytest\npytest.Function.runtest = int\n"
+    assert judge.run(command, {"calc.py": patched}).report.doubts

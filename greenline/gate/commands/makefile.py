@@ -15,6 +15,16 @@ _NESTING = 8
 _LONGEST = 20_000
 
 
+def only_gains_rules(before: str, after: str) -> bool:
+    """Whether rules for new targets were appended, and nothing else."""
+    old = set(re.findall(r"[\w./%-]+", before))
+    added = after.removeprefix(before.rstrip()).replace("\\\n", " ").lstrip("\n")
+    heads = [line for line in added.splitlines() if line.strip() and not line.startswith(("\t", "#", ".PHONY:"))]
+    rules = [re.fullmatch(r"([\w-]+) *:[^=$]*", line) for line in heads]
+    appended = after.startswith(before.rstrip()) and not re.match(r"(\s*(#|\.PHONY).*\n)*\s*?\t", added)
+    return appended and all(rule and rule[1] not in old for rule in rules)
+
+
 class Makefile:
     def __init__(self) -> None:
         self.variables = {"MAKE": "make", "CURDIR": ".", "PWD": "."}

@@ -50,7 +50,8 @@ class Trace:
     probable_judges: set[str] = field(default_factory=set)
     goals: set[str] = field(default_factory=set)  # paths that, if they existed, would make `make` skip a step
     scripts: set[tuple[str, str]] = field(default_factory=set)  # a package.json, and the name of a script
-    absent: set[str] = field(default_factory=set)  # files that lack the check, goal or script that is asked for
+    absent: set[str] = field(default_factory=set)  # where a test or a check that is asked for would be
+    unbuilt: set[str] = field(default_factory=set)  # where any other goal or script that is asked for would be
 
 
 async def trace(tree: Tree, command: str) -> Trace:
@@ -112,7 +113,7 @@ class _Tracer:
                 folders[-1] = self._locate(folders[-1], words[-1], self._tree.folders) or ""
             elif words:
                 self._operands(words, step.inputs, folders[-1])
-                await self._step(words, folders[-1], verdict and step is last and not step.examined)
+                await self._step(words, folders[-1], verdict and step is last and not step.examined, step.examined)
         self._open.pop()
         self._followed[key] = self.found.runners[before:]
 
@@ -139,7 +140,7 @@ class _Tracer:
             self.found.probable_judges.update(files)
         self.found.probable_judges.update(filter(None, (self._file(folder, word) for word in inputs)))
 
-    async def _step(self, words: list[str], folder: str, verdict: bool) -> None:
+    async def _step(self, words: list[str], folder: str, verdict: bool, examined: bool) -> None:
         name = programs.program(words[0])
         how, subject = programs.interpreted(words)
         self.found.programs |= {name, *(subject[:1] if how == "module" else [])}
@@ -157,7 +158,7 @@ class _Tracer:
         elif how == "inline" and name in programs.SHELLS and subject:
             await self.follow(subject[0], folder, verdict)
         elif how in ("file", "module") and subject:
-            await self._execute(name, subject, how == "module", folder, verdict)
+            await self._execute(words, folder, verdict, examined)
         for path in (_join(folder, file) for file in _TASK_FILES.get(name, ())):
             self.found.judges.add(path)
             await self.follow(re.sub(r"(?m)^\s*[@-]", "", await self._tree.text(path)), folder, verdict=False)
@@ -174,11 +175,13 @@ class _Tracer:
                 path = self._file(folder, name)
                 (self.found.judges if path else self.found.absent).add(path or _join(folder, name))
 
-    async def _execute(self, interpreter: str, words: list[str], module: bool, folder: str, verdict: bool) -> None:
+    async def _execute(self, command: list[str], folder: str, verdict: bool, examined: bool) -> None:
+        how, words = programs.interpreted(command)
+        interpreter, module = programs.program(command[0]), how == "module"
         found, path = self.found, self._file(folder, words[0], module)
         if path is None:
             wanted = _join(folder, words[0])
-            if not module and re.fullmatch(r"\w[\w./-]*\.\w+", wanted) and _is_check(wanted):
+            if not (module or examined) and re.fullmatch(r"\w[\w./-]*\.\w+", wanted) and _is_check(wanted):
                 found.absent.add(wanted)
             return
         real = await self._tree.resolve(path) or path
@@ -192,11 +195,14 @@ class _Tracer:
                 other = self._file(posixpath.dirname(path), word)
                 if other and (_is_check(other) or _EXPECTATION.search(other)):
                     found.judges.add(other)
-        if len(found.runners) > before or _is_check(path) or interpreter in ("source", "."):
+        asserts = re.search(r"\bassert", text) or _STARTS_RUNNER.search(text)
+        decides = is_shell or asserts or (len(words) == 1 and re.search(r"\b(exit|raise|throw)\b", text))
+        if len(found.runners) > before or (_is_check(path) and not examined) or interpreter in ("source", "."):
             found.judges |= {path, real}
-        elif verdict and (is_shell or len(words) == 1 or re.search(r"\bassert", text) or _STARTS_RUNNER.search(text)):
+        elif (verdict and decides) or _is_check(path):
             found.probable_judges |= {path, real}
-        self._executed.append(real)
+        if not examined:
+            self._executed.append(real)
 
     async def _make(self, words: list[str], folder: str, verdict: bool) -> None:
         for change in _options(words, _FOLDER_FLAGS)[0]:
@@ -215,10 +221,11 @@ class _Tracer:
         self.found.variables.update(rules.variables)
         rest = _options(words, {"-f", "--file", "--makefile", *_FOLDER_FLAGS})[1]
         rules.variables.update(word.split("=", 1) for word in rest if "=" in word)
-        lines = rules.commands([word for word in rest if "=" not in word and not word.isdigit()])
+        goals = [word for word in rest if "=" not in word and not word.isdigit()]
+        lines = rules.commands(goals)
         self.found.goals |= {_join(folder, target) for target in rules.made if re.fullmatch(r"[\w-]+", target)}
         if lines is None:
-            self.found.absent.update(read or paths)
+            (self.found.absent if any(map(_is_check, goals)) else self.found.unbuilt).update(read or paths)
         for at, line in enumerate(lines or [], 1):
             await self.follow(line, folder, verdict and at == len(lines or []))
 
@@ -249,7 +256,7 @@ class _Tracer:
         if not exists and words[0] != "npm" and (runner := programs.runner(rest)):
             self._runner(runner, words, folder)
         elif not exists and (name == "test" or "run" in own):
-            self.found.absent.add(manifests[0])
+            (self.found.absent if _is_check(name.replace(":", "-")) else self.found.unbuilt).add(manifests[0])
 
 
 def _is_check(path: str) -> bool:

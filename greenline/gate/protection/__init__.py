@@ -64,15 +64,15 @@ async def _judges(tree: Tree, feature: Feature, others: Iterable[Feature], setti
     commands = {settings.check, settings.setup}
     for each in features:
         commands |= {each.verification, each.holdout, each.proof.command if each.proof else None}
-    whole, own = Trace(), await trace(tree, feature.verification or "")
+    whole = Trace()
     for command in filter(None, commands):
         found = await trace(tree, command)
         whole.goals |= found.goals
         whole.programs |= found.programs
         whole.scripts |= found.scripts
-        whole.judges |= found.judges | found.absent.difference(tree.files)
+        whole.judges |= found.judges
+        whole.absent |= found.absent | found.unbuilt
         whole.judges |= {path for path in found.probable_judges if not _is_subject(path, feature)}
-    whole.absent = own.absent
     return whole
 
 

@@ -68,7 +68,7 @@ class Rules:
             return "is protected by the setting `protect`"
         if _AHEAD_OF_TESTS.match_file(lower):
             return "is loaded ahead of the tests"
-        if self._is_executed(change):
+        if await self._is_executed(change):
             return "is run or read on the way to the verdict"
         for goal in self._judges.goals.difference(self._old.files, self._old.folders):
             if f"{path}/".startswith(f"{goal}/"):
@@ -79,11 +79,13 @@ class Rules:
             return f"would shadow {shadowed}"
         return await self._fault_inside(change)
 
-    def _is_executed(self, change: Change) -> bool:
-        """A check that the feature's own command asks for, and that does not exist yet, is its to write."""
+    async def _is_executed(self, change: Change) -> bool:
+        """What a command asks for, and does not exist yet, may be written."""
         path, judges = change.path, self._judges
         if path in judges.absent and not change.old:
             return False
+        if path in judges.absent and makefile.only_gains_rules(await self._old.text(path), await self._new.text(path)):
+            return not change.new
         if is_test_source(path) and growth.can_grow(path) and (change.old or path not in judges.judges):
             return False  # as any test, it may grow
         patterns = (judge for judge in judges.judges if "*" in judge)

@@ -87,11 +87,11 @@ class _Reporter:
 
     @_hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Any:
+        raised = call.excinfo
         report = (yield).get_result()
-        if self._run and report.skipped and call.excinfo and call.excinfo.typename in ("Skipped", "XFailed"):
-            cause = call.excinfo.value.__context__ or call.excinfo.value
-            if _runs.raised_under_test(call.excinfo.tb) or _runs.raised_under_test(cause.__traceback__):
-                self._run.send("failed", self._id(report.nodeid))
+        dodged = raised and raised.typename in ("Skipped", "SkipTest", "XFailed") and _runs.raised_under_test(raised.tb)
+        if self._run and report.skipped and dodged:
+            self._run.send("failed", self._id(report.nodeid))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         decides = report.failed or (not hasattr(report, "context") and (report.when == "call" or report.skipped))

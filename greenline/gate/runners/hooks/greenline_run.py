@@ -120,8 +120,6 @@ def _code(value: Any) -> Any:
 
 def _assertions_that_hold() -> list[str]:
     """The canary: each of these is false, so each must fail."""
-    if not __debug__ and "pytest" not in sys.modules:
-        return ["Python runs with assertions switched off"]
     if "unittest" not in sys.modules:
         return []
     case = sys.modules["unittest"].TestCase()
