@@ -23,7 +23,12 @@ _DOWNLOAD_CACHES = {
     "npm_config_cache": ".npm",
     "YARN_CACHE_FOLDER": ".cache/yarn",
 }
-_SETUP_CACHES = {"GOMODCACHE": "go/pkg/mod", "GRADLE_USER_HOME": ".gradle", "POETRY_CACHE_DIR": ".cache/pypoetry"}
+_SETUP_CACHES = {
+    "GOMODCACHE": "go/pkg/mod",
+    "GRADLE_USER_HOME": ".gradle",
+    "POETRY_CACHE_DIR": ".cache/pypoetry",
+    "PNPM_HOME": ".local/share/pnpm",
+}
 
 # The user's git settings hold, but for those that need a key or would run their own hooks.
 GIT_OVERRIDES = """\

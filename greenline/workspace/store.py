@@ -16,6 +16,7 @@ from greenline.workspace.git import Git
 
 # Never part of a candidate, whatever the project's own .gitignore says.
 _EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
+_REMEMBERED_LISTINGS = 8
 _FIXED_DATE = {"GIT_AUTHOR_DATE": "@1000000000 +0000", "GIT_COMMITTER_DATE": "@1000000000 +0000"}
 
 
@@ -57,6 +58,7 @@ class Store:
         self._whole = self.git.git_dir / "whole"  # one empty file for each commit that has all its objects
         self._fetching = asyncio.Lock()
         self._trees: dict[str, str] = {}
+        self._listings: dict[str, dict[str, Blob]] = {}
 
     async def fetch(self, *codes: Code | None) -> None:
         """Makes the commits readable here."""
@@ -127,9 +129,15 @@ class Store:
         return await self.ship(await self.commit(tree, [base.commit], "Work in progress\n", dated=False), base)
 
     async def files(self, commit: str) -> dict[str, Blob]:
-        rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
-        entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
-        return {path: Blob(mode, name) for mode, _, name, path in entries}
+        """`commit` is the id of a commit or a tree. The last few answers are remembered."""
+        if (listing := self._listings.pop(commit, None)) is None:
+            rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
+            entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
+            listing = {path: Blob(mode, name) for mode, _, name, path in entries}
+        self._listings[commit] = listing
+        if len(self._listings) > _REMEMBERED_LISTINGS:
+            del self._listings[next(iter(self._listings))]
+        return dict(listing)
 
     async def changes(self, old: str, new: str) -> list[Change]:
         fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")[:-1]

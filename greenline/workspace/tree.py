@@ -19,12 +19,15 @@ from greenline.workspace.folders import remove, walk
 from greenline.workspace.git import Git
 from greenline.workspace.store import Store
 
+_TICK_MILLISECONDS = 10
+
 
 class Tree:
     """In every method, `spared` names the paths that are neither cleaned away nor part of a commit."""
 
     def __init__(self, store: Store, path: Path, index: Path) -> None:
         self._store, self._path, self._index = store, path, index
+        self._seal = index.with_name("seal")
         self._env = {"GIT_WORK_TREE": str(path), "GIT_INDEX_FILE": str(index), **_lfs_settings(store)}
 
     async def _git(self, *args: str, paths: Iterable[str] = ()) -> list[str]:
@@ -33,9 +36,30 @@ class Tree:
 
     async def reset(self, commit: str, spared: Collection[str]) -> None:
         """Leaves the commit's files and nothing else. Only what differs is written."""
+        self._seal.unlink(missing_ok=True)
         await asyncio.to_thread(self._sweep, spared, thorough=True)
         await self.restore(commit)
         await self._git("clean", "-ffdxq", *_excluding(spared))
+
+    async def seal(self, label: str) -> None:
+        """Notes that the files, `.git` too, are now as `label` describes them."""
+        self._seal.write_text(label)
+        written = self._seal.stat().st_mtime_ns
+        for _ in range(_TICK_MILLISECONDS):  # the seal must be younger than every file, by the disk's coarse clock
+            self._seal.touch()
+            if self._seal.stat().st_mtime_ns > written:
+                return
+            await asyncio.sleep(0.001)
+
+    def is_sealed(self, label: str) -> bool:
+        """Whether nothing has been touched since `seal`. No command can set back the time of a change."""
+        try:
+            sealed = self._seal.stat().st_mtime_ns
+            changes = (entry.stat(follow_symlinks=False).st_ctime_ns for entry in walk(self._path))
+            same = self._seal.read_text() == label and self._path.lstat().st_ctime_ns < sealed
+            return same and all(changed < sealed for changed in changes)
+        except OSError:
+            return False
 
     async def restore(self, commit: str) -> None:
         self._index.with_suffix(".lock").unlink(missing_ok=True)

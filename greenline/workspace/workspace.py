@@ -73,21 +73,29 @@ class Workspace:
         return self._supplies.setup_key(await self.store.files(files)) if self.settings.setup else None
 
     async def _reset(self, commit: str, for_setup: bool = False) -> None:
+        """It needs no git if the same commit lies there untouched, as it often does between a train's commands."""
         names = self._supplies.names
+        label = ascii(
+            (commit, self._head, names, self._supplies.prepared_for, self._confined, self.settings.holdout_dir)
+        )
+        await asyncio.to_thread(self._empty_side_folders)
+        if not for_setup and await asyncio.to_thread(self._tree.is_sealed, label):
+            return
         await self._tree.reset(commit, names)
-        if await asyncio.to_thread(self._furnish, for_setup):
+        if copies := await asyncio.to_thread(self._supplies.provide, for_setup):
             await self._tree.restore(commit)  # a tracked file wins over a copy
         if self.settings.holdout_dir:
             await self._tree.write_git_dir((await veil(self.store, self._head)).commit, names, alone=commit)
         else:
             await self._tree.write_git_dir(self._head, names)
+        if not copies and not for_setup:  # the original of a copy may change meanwhile
+            await self._tree.seal(label)
 
-    def _furnish(self, for_setup: bool) -> bool:
+    def _empty_side_folders(self) -> None:
         renew(self.scratch)
         renew(self._place.tmp)
         self._place.build_cache.mkdir(parents=True, exist_ok=True)
         self._place.blank.touch()
-        return self._supplies.provide(for_setup)
 
     async def _set_up(self, commit: str, key: str) -> Exit | None:
         assert self.settings.setup

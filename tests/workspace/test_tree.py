@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -77,6 +78,20 @@ def test_a_checkout_rewrites_only_what_differs_and_gets_over_a_killed_git(bench)
     ready.checkout(ready.base)
     assert (ready.workspace.path / "kept.txt").stat().st_ctime_ns == inode.st_ctime_ns
     assert not (ready.workspace.path / "new").exists()
+
+
+def test_the_same_commit_again_needs_no_git_unless_anything_was_touched(bench, project, on_path, tmp_path):
+    on_path("git", f'echo >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')
+    project.commit({"src/a": "a\n"})
+    ready, look = bench(), "cat src/a .git/HEAD; ls -A . src; test ! -x src/a"
+    before = ready.out(look)
+    (tmp_path / "calls").unlink()
+    ready.checkout()
+    assert not (tmp_path / "calls").exists()
+    for change in ("echo b > src/a; touch -r kept.txt src/a", "rm src/a", "chmod +x src/a", ": > new", ": > .git/HEAD"):
+        ready.out(change)
+        ready.checkout()
+        assert ready.out(look) == before
 
 
 def test_git_inside_shows_the_work_so_far_against_its_base(bench):
