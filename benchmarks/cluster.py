@@ -58,8 +58,9 @@ class Cluster:
     def start_worker(self, name: str, number: int, prepare: str = "") -> Node:
         sizes = ["--num-cpus=1", "--object-store-memory=100000000"]
         command = ["greenline-node", "worker", f"10.77.0.{_HEAD}:6379", *sizes]
-        self.nodes.append(Node(name, number, self._folder, self._env, command, prepare))
-        return self.nodes[-1]
+        self.nodes.append(node := Node(name, number, self._folder, self._env, command, prepare))
+        until(lambda: node.check() and "Ray runtime started" in node.output.read_text(), name)
+        return node
 
     def kill(self, *nodes: Node) -> None:
         for node in nodes:
@@ -147,7 +148,6 @@ def run(features: int, bus: str) -> list[str]:
         cluster.start_head("head")
         cluster.start_worker("worker1", 11)
         cluster.start_worker("worker2", 12)
-        until(lambda: all(node.check() and titled(node.pid, "raylet") for node in cluster.nodes), "the workers")
         words = ["submit", "--server", _URL, "--repo", str(project.root), "--flow", "direct", "--workers", "4"]
         submit = subprocess.Popen(
             [sys.executable, "-m", "greenline", *words],

@@ -53,6 +53,7 @@ class Node:
         boot = _BOOT.format(name=name, address=self.address, prepare=prepare, **quoted)
         own = {
             "HOME": str(folder / "home"),
+            "PYTHONUNBUFFERED": "1",
             "RAY_TMPDIR": str(folder),
             "PATH": f"{folder}/bin:{_DEPLOY}:{env['PATH']}",
             "PYTHONPATH": str(_DEPLOY.parent),
