@@ -22,7 +22,7 @@ def main() -> None:
         from greenline.actors.ray_site import staff_on_ray
 
         place, settings, keys = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_end_with_input, daemon=True).start()
+        threading.Thread(target=_end_with_input, args=(bool(address),), daemon=True).start()
         asyncio.run(staff_on_ray(place, settings, environment | keys))
     except Exception as error:
         cause: BaseException = error
@@ -35,10 +35,15 @@ def main() -> None:
     os._exit(1)
 
 
-def _end_with_input() -> None:
-    """The warden does this too, and more. This is for when it has been killed."""
+def _end_with_input(on_cluster: bool) -> None:
     sys.stdin.buffer.read()
-    os.killpg(0, signal.SIGKILL)
+    try:
+        if on_cluster:  # a request outlives its driver, and would keep nodes up for good
+            from ray.autoscaler.sdk import request_resources
+
+            request_resources(num_cpus=0)
+    finally:
+        os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ class _Driver:
         self._folder, package = tempfile.mkdtemp(prefix=_PREFIX, dir=base), Path(greenline.__file__).parent
         self._said = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         watched, self._lifeline = os.pipe()
-        warden = [sys.executable, "-I", "-S", str(package / "actors" / "warden.py"), str(watched), self._folder]
+        grace = "5" if address else "0"  # in which the driver takes back what it has asked of a cluster
+        warden = [sys.executable, "-I", "-S", str(package / "actors" / "warden.py"), str(watched), grace, self._folder]
         self._process = subprocess.Popen(
             [*warden, sys.executable, "-m", "greenline.actors.driver", self._folder, address or ""],
             stdin=subprocess.PIPE,

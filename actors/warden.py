@@ -1,7 +1,8 @@
 """Runs a command, and leaves nothing of it behind: no process, however deep, and not its temporary folder.
 
-It acts when the command ends, or when the pipe from whoever started it closes, as kill -9 makes it.
-It runs as a script, with the standard library alone: warden.py PIPE FOLDER COMMAND...
+It acts when the command ends, or when the pipe from whoever started it closes, as kill -9 makes it. The
+command then has GRACE seconds to end by itself.
+It runs as a script, with the standard library alone: warden.py PIPE GRACE FOLDER COMMAND...
 """
 
 import contextlib
@@ -13,13 +14,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main() -> None:
-    pipe, folder, *command = sys.argv[1:]
+    pipe, grace, folder, *command = sys.argv[1:]
     fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)  # a folder that nobody locks is a leftover
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans become children of this process
@@ -29,9 +31,14 @@ def main() -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
 
+    def end_after_pipe() -> None:
+        os.read(int(pipe), 1)
+        time.sleep(float(grace))
+        end()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, end)
-    threading.Thread(target=lambda: end(os.read(int(pipe), 1)), daemon=True).start()
+    threading.Thread(target=end_after_pipe, daemon=True).start()
     while os.wait()[0] != child.pid:
         pass
     end()

@@ -66,7 +66,7 @@ class Worker(ABC):
             for lease, held in self._held.items():
                 if held.batch == event.batch and event.topic() in (None, lease.topic):
                     held.running.cancel()
-        if isinstance(event, Paused):
+        if isinstance(event, Paused | BatchRevised):
             self._changed.set()
 
     async def run(self) -> None:

@@ -65,6 +65,7 @@ class Node:
                 stdin=subprocess.PIPE,
                 stdout=errors,
                 stderr=subprocess.STDOUT,
+                start_new_session=True,
             )
         self.pid = self._process.pid
         until(lambda: self.check() and "made" in self.output.read_text(), f"{name}'s namespaces")
