@@ -21,6 +21,8 @@ _OLDEST_GIT = (2, 38)  # the first with merge-tree --write-tree
 
 class Repository:
     def __init__(self, folder: Path) -> None:
+        if not os.path.isdir(folder):
+            raise Refusal(f"there is no folder {folder}. Pass your repository's with --repo.")
         asked = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--git-dir"]
         try:
             found = subprocess.run(["git", "-C", folder, *asked], capture_output=True, env=clean_environment())
@@ -28,6 +30,10 @@ class Repository:
             raise Refusal("git is not on the PATH. Install git 2.38 or later.") from None
         if found.returncode:
             cause = found.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
+            if "work tree" in cause:
+                raise Refusal(f"{folder} is a bare repository, or inside .git. Clone it, and run in the clone.")
+            if "dubious ownership" in cause:
+                raise Refusal(f"git does not trust {folder}, which another user owns. Add it to git's safe.directory.")
             raise Refusal(f"{folder} is not a git checkout ({cause}). Run `git init` there, or pass --repo.")
         self.root, self.git_dir, own = map(Path, os.fsdecode(found.stdout).splitlines())
         self.git = Git(own, isolated=False)
