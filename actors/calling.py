@@ -121,10 +121,10 @@ class Calling:
     async def _ask(self, job: Job, **fields: Any) -> CallGranted | CallDenied:
         call = os.urandom(8).hex()
         where = {"batch": job.view.id, "task": job.task.id, "feature": job.feature.id, "role": job.task.role}
-        answer = self._answers[call] = asyncio.get_running_loop().create_future()
+        self._answers[call] = asyncio.get_running_loop().create_future()
         try:
             await job.publish(CallWanted(call=call, **where, **fields))
-            return await answer
+            return await self._answers[call]
         finally:
             del self._answers[call]
 

@@ -49,7 +49,7 @@ class Terms(Record):
     long_input_price: float = 0  # where it is cached for the longer lifetime
     output_price: float = 0
     cache_minimum: int = 0  # tokens
-    cache_step: int = 0  # tokens that a prompt must add for the one before it to be cached
+    cache_step: int = 0  # if set, only whole prompts are cached, for a later one that is this much longer
     cache_seconds: float | None = None  # none where no lifetime is promised
     long_cache_seconds: float | None = None
 

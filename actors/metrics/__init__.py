@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics, genera
 from greenline.actors.metrics.counters import Counters
 from greenline.actors.metrics.gauges import Gauges
 from greenline.bus.bus import Entry
+from greenline.bus.event import Event
 
 __all__ = ["CONTENT_TYPE", "Metrics"]
 
@@ -13,7 +14,7 @@ __all__ = ["CONTENT_TYPE", "Metrics"]
 class Metrics:
     """Counters run over every batch, so a replay ends on the same values. Gauges show each branch's latest batch."""
 
-    kinds = tuple(dict.fromkeys((*Counters.kinds, *Gauges.kinds)))
+    kinds: tuple[type[Event], ...] = tuple(dict.fromkeys((*Counters.kinds, *Gauges.kinds)))
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they would give the time of the replay

@@ -62,7 +62,7 @@ class Cache:
     def wants_warming(self, terms: Terms, prompt: Outline, now: float) -> bool:
         used = self._prefixes.get((terms.lane, prompt.shared))
         worth = prompt.shared_size / _BYTES_A_TOKEN >= max(terms.cache_minimum, _WORTH_WARMING)
-        return worth and (used is None or used.expired(now))
+        return worth and not terms.cache_step and (used is None or used.expired(now))
 
     def held_until(self, terms: Terms, prompt: Outline, now: float, capped: bool) -> float:
         """Until when it should let the first call with its prefix go ahead alone.
@@ -82,6 +82,8 @@ class Cache:
             return Forecast(earlier.input or 0, _lapse(earlier, earlier.input or minimum, minimum, now))
         if prompt.earlier and (last := self._threads.get((lane, wanted.role, wanted.feature))):
             return Forecast(last.input or 0, _change(last.prompt, prompt))
+        if wanted.terms.cache_step:
+            return Forecast(0, Miss(cause="first_use"))
         if used := self._prefixes.get((lane, prompt.shared)):
             # The prefix's own tokens are a guess. It is a low one, since it only ever explains a miss that happened.
             return Forecast(0, _lapse(used, prompt.shared_size // (_BYTES_A_TOKEN + 1), minimum, now))

@@ -141,7 +141,8 @@ class Pacing:
         if wanted.prompt is None:
             if reached := batch.caps.exhausted(wanted.feature):
                 return _Stuck("cap", *reached)
-            return self._grant(batch, CallGranted(batch=wanted.batch, call=wanted.call), now)
+            self._grant(batch, CallGranted(batch=wanted.batch, call=wanted.call), now)
+            return None
         terms, lane = wanted.terms, self._lanes[wanted.terms.lane]
         closed = batch.closed.get(terms.lane)
         if not terms.priced and batch.caps.limit("dollars"):
@@ -150,7 +151,8 @@ class Pacing:
             return closed
         if wanted.has_fallback and (closed or wanted.failures >= 2 or lane.troubled(now)):
             self._tell(batch, f"{terms} is overloaded or out of quota, so the {wanted.role} uses its fallback model")
-            return self._deny(wanted.task, fall_back=True)
+            self._deny(wanted.task, fall_back=True)
+            return None
         if closed:
             return closed
         if not wanted.has_fallback and lane.failure and lane.down(batch.view.settings.outage_timeout):

@@ -120,6 +120,15 @@ def test_a_slow_warming_call_holds_the_others_for_half_a_minute_at_most():
     assert kinds(bench.tell(after=30)) == [CallGranted]
 
 
+def test_nobody_waits_where_only_whole_prompts_are_cached():
+    bench, terms = Bench(), TERMS.but(cache_step=2050)
+    assert bench.ask("A", terms=terms) and bench.ask("B", terms=terms)
+    bench.settle("A")
+    grants = bench.ask("C", terms=terms) + bench.ask("A", request(turns=1), terms=terms)
+    told = [str(explain(Usage(input_tokens=3100), grant, terms)) for grant in grants]
+    assert told == ["first use", "under the minimum"]
+
+
 def test_an_expired_prefix_is_warmed_again():
     bench = warmed()
     assert bench.ask("B", after=400)[0].warms and not bench.ask("C")
