@@ -18,7 +18,8 @@ from greenline.models.prices import cost
 from greenline.models.providers import Choice
 from greenline.testing import Reply, Script, Seen, StandIn, call, say
 
-CLAUDE, GEMINI = Choice("anthropic", "claude-sonnet-5-5"), Choice("gemini", "gemini-3.8-flash")
+CLAUDE = Choice("anthropic", "claude-sonnet-5-5")
+GEMINIS = {"Gemini 3.8": Choice("gemini", "gemini-3.8-flash"), "Gemini 4": Choice("gemini", "gemini-4-neon")}
 RULES_BYTES, RESULT_BYTES = 16_000, 3_000
 FIRST_TOKEN_SECONDS = 1.0  # so that a call which does not wait for the first one really finds the cache cold
 
@@ -135,10 +136,10 @@ def main() -> None:
     shape = Shape(**vars(parser.parse_args()))
     if min(shape) < 1 or shape.calls < 2:
         parser.error("it takes a feature, a worker and two calls at least")
-    rows = [*claude_rows(run(shape, CLAUDE), shape), Row.of("Gemini: Greenline", run(shape, GEMINI), GEMINI)]
-    print(
-        f"Simulated: {shape.features} features of {shape.calls} calls, {shape.workers} workers, {CLAUDE} and {GEMINI}\n"
-    )
+    rows = claude_rows(run(shape, CLAUDE), shape)
+    rows += [Row.of(f"{name}: Greenline", run(shape, model), model) for name, model in GEMINIS.items()]
+    print(f"Simulated: {shape.features} features of {shape.calls} calls, {shape.workers} workers")
+    print(f"Rules and prices of {', '.join(each.name for each in (CLAUDE, *GEMINIS.values()))}\n")
     print("| Layout | Calls | Cold calls | Read from cache | Input cost | With no cache |\n|---|--:|--:|--:|--:|--:|")
     for row in rows:
         print(
