@@ -56,7 +56,7 @@ class _Writer:
                 f"- **Branch:** {code(view.settings.branch)}{head}",
                 f"- **Batch:** {view.id}, {report.phase} after {duration(view.time - view.started)}{reason}",
                 f"- **Check:** {code(check) if check else 'none was set'}",
-                f"- **Completion rate:** {'nothing was started' if rate is None else percent(rate)} (passing ÷ started)",
+                f"- **Completion rate:** {'none started' if rate is None else percent(rate)} (passing ÷ started)",
                 f"- **Cost:** {cost}",
             ]
         )
