@@ -13,7 +13,6 @@ from greenline.bus.bus import Bus
 from greenline.bus.event import Event
 from greenline.bus.places import open_log
 from greenline.bus.view import BatchView
-from greenline.client.local import exclusive
 from greenline.client.whereabouts import find_log
 from greenline.errors import Refusal
 from greenline.workspace.repository import Repository
@@ -49,6 +48,7 @@ async def local_desk(repository: Repository, branch: str, batch: str | None) -> 
 
 
 async def _steer(repository: Repository, bus: Bus, view: BatchView, latest: str, order: "Order") -> "Receipt":
+    from greenline.client.local import exclusive
     from greenline.client.steering import Receipt, steered
 
     if view.id != latest:

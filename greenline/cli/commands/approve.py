@@ -13,7 +13,7 @@ from greenline.errors import Refusal
 
 def command(
     features: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="The features; needless if only one waits.")
+        list[str] | None, typer.Argument(metavar="ID", help="The features; needless if only one waits.")
     ] = None,
     edit: Annotated[
         Path | None,

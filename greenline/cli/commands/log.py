@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    feature: Annotated[str | None, typer.Argument(metavar="[ID]", help="A feature.")] = None,
+    feature: Annotated[str | None, typer.Argument(metavar="ID", help="A feature.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Show the output of the check's latest run.")] = False,
     waiting: Annotated[bool, typer.Option("--waiting", help="Show what waits for your approval.")] = False,
     draft: Annotated[bool, typer.Option("--draft", help="Print only the part of it that you may edit.")] = False,

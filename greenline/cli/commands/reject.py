@@ -12,9 +12,9 @@ from greenline.errors import Refusal
 
 def command(
     feature: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="The feature; needless if only one waits.")
+        str | None, typer.Argument(metavar="ID", help="The feature; needless if only one waits.")
     ] = None,
-    words: Annotated[str | None, typer.Argument(metavar="[COMMENT]", help="The same as --comment.")] = None,
+    words: Annotated[str | None, typer.Argument(metavar="COMMENT", help="The same as --comment.")] = None,
     comment: Annotated[
         str | None, typer.Option("--comment", "-m", metavar="TEXT", help="What the role should change.")
     ] = None,

@@ -11,7 +11,7 @@ from greenline.cli.options import Branch, Repo, Server
 
 def command(
     features: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="The features; all that are blocked if none.")
+        list[str] | None, typer.Argument(metavar="ID", help="The features; all that are blocked if none.")
     ] = None,
     repo: Repo = Path(),
     branch: Branch = None,

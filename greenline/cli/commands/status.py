@@ -1,6 +1,7 @@
 """greenline status"""
 
 import json
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ def command(
     """
     import asyncio
 
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
     lines, result = asyncio.run(_look(Target(repo, branch, server, batch)))
     if as_json:
         print(json.dumps(result, indent=2))

@@ -52,13 +52,17 @@ export function follow(batch, { onEvent, onDrop, onRefused }) {
       const query = new URLSearchParams(batch ? { batch } : {});
       const response = await request(`/events?${query}`, { signal, headers: { "Last-Event-ID": lastId } });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let read; !(read = await reader.read()).done; ) {
+      for (let read; !(read = await reader.read()).done;) {
         clearTimeout(timer);
         [timer, retry] = [wait(), 0];
         const messages = (pending + read.value).split("\n\n");
         pending = messages.pop();
         for (const message of messages) {
-          const field = (name) => message.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
+          const field = (name) =>
+            message
+              .split("\n")
+              .find((line) => line.startsWith(`${name}: `))
+              ?.slice(name.length + 2);
           if (!stopped.signal.aborted) onEvent(field("event"), JSON.parse(field("data")));
           lastId = field("id") ?? lastId;
         }

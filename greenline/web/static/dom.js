@@ -36,8 +36,18 @@ export function redraw(element, data, draw) {
 
 export function table(headings, rows) {
   const cell = (tag, at, content) => h(tag, { class: headings[at].startsWith("#") && "number" }, content);
-  const head = h("tr", {}, headings.map((text, at) => cell("th", at, text.replace("#", ""))));
-  const body = rows.map((row) => h("tr", {}, row.map((content, at) => cell("td", at, content))));
+  const head = h(
+    "tr",
+    {},
+    headings.map((text, at) => cell("th", at, text.replace("#", ""))),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((content, at) => cell("td", at, content)),
+    ),
+  );
   return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 

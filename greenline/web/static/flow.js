@@ -11,7 +11,8 @@ export function drawFlow(flow, edgesTaken, running) {
   const names = Object.keys(flow.nodes);
   const before = (name) => edges.filter((edge) => edge.to === name && edge.limit == null).map((edge) => edge.from);
   const depth = depths(new Map(names.map((name) => [name, before(name)])));
-  const late = (name) => (name !== flow.start && !before(name).length ? names.length : (depth.get(name) ?? names.length));
+  const late = (name) =>
+    name !== flow.start && !before(name).length ? names.length : (depth.get(name) ?? names.length);
 
   const boxes = new Map();
   let right = 2;

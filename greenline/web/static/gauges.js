@@ -38,11 +38,17 @@ export function scoreBars(scores) {
 export function drawGauges(batch) {
   const { usage, completion_rate: rate, scores } = batch;
   const share = cacheShare(usage);
-  const cached = share == null ? "nothing reported" : `${count(usage.cached_tokens)} of ${count(usage.input_tokens)} input`;
+  const cached =
+    share == null ? "nothing reported" : `${count(usage.cached_tokens)} of ${count(usage.input_tokens)} input`;
   return [
     gauge("Completion rate", percent(rate), rate, rate == null ? "nothing has started" : "of those started"),
     gauge("Cache hit rate", percent(share), share, cached),
     spend(batch),
-    h("div", { class: "gauge card" }, h("h3", {}, scores ? "Mean scores" : "Scores · none evaluated"), scoreBars(scores)),
+    h(
+      "div",
+      { class: "gauge card" },
+      h("h3", {}, scores ? "Mean scores" : "Scores · none evaluated"),
+      scoreBars(scores),
+    ),
   ];
 }

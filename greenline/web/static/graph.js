@@ -47,7 +47,9 @@ export class Graph {
     for (const [id, { column, row }] of [...cells].sort(([, a], [, b]) => a.row - b.row || a.column - b.column)) {
       this.#nodes.set(id, this.#node(id, column * (width + gap), row * (height + gap)));
     }
-    this.#edges = [...needs].flatMap(([to, before]) => before.map((from) => ({ from, to, path: this.#edge(from, to) })));
+    this.#edges = [...needs].flatMap(([to, before]) =>
+      before.map((from) => ({ from, to, path: this.#edge(from, to) })),
+    );
     this.#selected = undefined;
     const nodes = [...this.#nodes.values()].map((node) => node.element);
     return [this.#edges.map((edge) => edge.path), nodes, fill(this.#traced)];
@@ -82,7 +84,10 @@ export class Graph {
     const { element } = node;
     const [state, letters, roomy] = [stateOf(card), Math.floor((this.#width - 18) / LETTER), this.#size === ROOMY];
     node.state = state;
-    element.setAttribute("class", `node ${state}${matches ? "" : " faded"}${card.id === this.#selected ? " selected" : ""}`);
+    element.setAttribute(
+      "class",
+      `node ${state}${matches ? "" : " faded"}${card.id === this.#selected ? " selected" : ""}`,
+    );
     element.setAttribute("href", link({ feature: card.id }));
     element.setAttribute("aria-label", `${card.id}, ${stateWord(state)}: ${card.title}`);
     redraw(element, [card.title, stateLabel(card)], () => [
@@ -98,7 +103,10 @@ export class Graph {
   #trace(id) {
     const own = this.#edges.filter(({ from, to }) => from === id || to === id);
     const near = new Set(own.flatMap(({ from, to }) => [from, to]));
-    fill(this.#traced, own.map(({ path }) => s("path", { d: path.getAttribute("d") })));
+    fill(
+      this.#traced,
+      own.map(({ path }) => s("path", { d: path.getAttribute("d") })),
+    );
     for (const [name, { element }] of this.#nodes) element.toggleAttribute("data-near", near.has(name) && name !== id);
   }
 

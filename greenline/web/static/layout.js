@@ -8,7 +8,10 @@ export function depths(needs) {
   for (const [id, before] of needs) for (const need of before) after.get(need).push(id);
   const ready = [...left].filter(([, number]) => !number).map(([id]) => id);
   for (const id of ready) {
-    depth.set(id, needs.get(id).reduce((deepest, need) => Math.max(deepest, depth.get(need) + 1), 0));
+    depth.set(
+      id,
+      needs.get(id).reduce((deepest, need) => Math.max(deepest, depth.get(need) + 1), 0),
+    );
     for (const next of after.get(id)) if (left.set(next, left.get(next) - 1).get(next) === 0) ready.push(next);
   }
   return depth;
@@ -39,7 +42,8 @@ function block(ids, needs, depth, columns, layerGap) {
   const cells = new Map();
   let row = 0;
   for (const layer of layers.filter(Boolean)) {
-    const pull = (id) => needs.get(id).reduce((sum, need) => sum + (cells.get(need)?.column ?? 0), 0) / needs.get(id).length || 0;
+    const pull = (id) =>
+      needs.get(id).reduce((sum, need) => sum + (cells.get(need)?.column ?? 0), 0) / needs.get(id).length || 0;
     const sorted = layer.map((id) => [id, pull(id)]).sort((one, other) => one[1] - other[1]);
     const [rows, own] = [rowsOf(layer), widthOf(layer)];
     sorted.forEach(([id], at) => {

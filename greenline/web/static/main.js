@@ -12,7 +12,10 @@ import { batchTable } from "./tables.js";
 const CONNECTIONS = {
   connecting: ["Connecting…"],
   live: ["Live"],
-  dropped: ["Reconnecting…", "The connection is lost. This is the last known state, and the page catches up by itself."],
+  dropped: [
+    "Reconnecting…",
+    "The connection is lost. This is the last known state, and the page catches up by itself.",
+  ],
   closed: ["Stopped", "Greenline has stopped. This is how things stood then; the page goes on if it starts again."],
   refused: ["Not connected"],
 };
@@ -45,7 +48,8 @@ function onRefused(error) {
 
 function draw() {
   // The latest batch is pinned in the address, so that someone else's submission does not take the page away.
-  if (!route().batch && route().view !== "batches" && batches?.length) history.replaceState(null, "", link({ batch: batches[0].id }));
+  if (!route().batch && route().view !== "batches" && batches?.length)
+    history.replaceState(null, "", link({ batch: batches[0].id }));
   const { batch: wanted, view, feature, tab } = route();
   if (!stop || wanted !== followed) {
     stop?.();
@@ -61,11 +65,18 @@ function draw() {
   const shown = refusal ? "message" : listing ? "batches" : batch ? "batch" : "message";
   for (const id of ["message", "batches", "batch"]) byId(id).hidden = id !== shown;
   drawPanel(shown === "batch" && batch.order.includes(feature) ? cards.get(feature) : undefined, tab);
-  document.title = shown === "batch" ? `${batch.passing}/${batch.total} ${baseName(batch.repository)} · Greenline` : "Greenline";
+  document.title =
+    shown === "batch" ? `${batch.passing}/${batch.total} ${baseName(batch.repository)} · Greenline` : "Greenline";
   if (connection === "live") lastHeard = Date.now() / 1000 + clockSkew;
   if (shown === "batches") redraw(byId("batches"), batches, () => batchTable(batches));
   else if (shown === "message") redraw(byId("message"), [refusal?.message, batches?.length], message);
-  else drawOverview(batch, batch.order.map((id) => cards.get(id)), [...spans.values()], batch.ended ?? lastHeard);
+  else
+    drawOverview(
+      batch,
+      batch.order.map((id) => cards.get(id)),
+      [...spans.values()],
+      batch.ended ?? lastHeard,
+    );
 }
 
 function drawPanel(card, tab) {
@@ -88,7 +99,12 @@ function message() {
     const form = h("form", { action: "/", class: "buttons" }, token, h("button", { class: "primary" }, "Sign in"));
     return [h("h1", {}, "Sign in again"), h("p", {}, "The service has another token now."), form];
   }
-  if (refusal) return [h("h1", {}, "This cannot be shown"), h("p", {}, refusal.message), h("a", { href: "#view=batches" }, "See all batches")];
+  if (refusal)
+    return [
+      h("h1", {}, "This cannot be shown"),
+      h("p", {}, refusal.message),
+      h("a", { href: "#view=batches" }, "See all batches"),
+    ];
   if (batches?.length !== 0) return h("p", {}, "Loading…");
   return [
     h("h1", {}, "No batch yet"),

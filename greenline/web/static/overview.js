@@ -15,7 +15,9 @@ const graph = new Graph();
 export function drawOverview(batch, cards, spans, now) {
   drawHeading(batch, cards, now);
   const waiting = cards.filter((card) => card.waiting).map((card) => card.id);
-  redraw(byId("banners"), [batch.phase, batch.reason, batch.notices, waiting, waiting.length && link({})], () => banners(batch, waiting));
+  redraw(byId("banners"), [batch.phase, batch.reason, batch.notices, waiting, waiting.length && link({})], () =>
+    banners(batch, waiting),
+  );
   redraw(byId("gauges"), batch, () => drawGauges(batch));
 
   const { feature: selected, state, view: asked } = route();
@@ -26,10 +28,13 @@ export function drawOverview(batch, cards, spans, now) {
     ),
   );
   const counts = STATES.map((name) => [name, cards.filter((card) => stateOf(card) === name).length]);
-  redraw(byId("legend"), [counts, state], () => counts.map(([name, number]) => (number > 0 || name === state) && chip(name, number, state)));
+  redraw(byId("legend"), [counts, state], () =>
+    counts.map(([name, number]) => (number > 0 || name === state) && chip(name, number, state)),
+  );
 
   const words = byId("find").value.trim().toLowerCase();
-  const matches = (card) => (!state || stateOf(card) === state) && `${card.id} ${card.title}`.toLowerCase().includes(words);
+  const matches = (card) =>
+    (!state || stateOf(card) === state) && `${card.id} ${card.title}`.toLowerCase().includes(words);
   const [element, found] = [byId("view"), cards.filter(matches)];
   const width = Math.max(200, element.clientWidth - 2 * parseFloat(getComputedStyle(element).paddingLeft));
   if (!cards.length) redraw(element, null, () => nothing("This batch has no features."));
@@ -48,7 +53,12 @@ function drawHeading(batch, cards, now) {
   const facts = [`${batch.passing} of ${batch.total} passing`, date(batch.started), duration(now - batch.started)];
   redraw(byId("summary"), [batch.id, batch.phase, batch.head, facts], () => [
     h("div", { class: "title" }, h("h1", { title: batch.repository }, baseName(batch.repository)), phasePill(batch)),
-    h("p", { class: "muted" }, h("code", {}, batch.branch, batch.head && ` @ ${batch.head.slice(0, 7)}`), ` · ${facts.join(" · ")}`),
+    h(
+      "p",
+      { class: "muted" },
+      h("code", {}, batch.branch, batch.head && ` @ ${batch.head.slice(0, 7)}`),
+      ` · ${facts.join(" · ")}`,
+    ),
   ]);
   const workers = byId("workers");
   if (workers.dataset.of !== `${batch.id} ${batch.workers}`) workers.value = batch.workers;
@@ -58,19 +68,40 @@ function drawHeading(batch, cards, now) {
 }
 
 function banners({ phase, reason, notices }, waiting) {
-  const links = waiting.slice(0, NAMED_APPROVALS).map((id) => h("a", { href: link({ feature: id }), "data-key": id }, id));
+  const links = waiting
+    .slice(0, NAMED_APPROVALS)
+    .map((id) => h("a", { href: link({ feature: id }), "data-key": id }, id));
   const more = waiting.length > NAMED_APPROVALS && `and ${waiting.length - NAMED_APPROVALS} more`;
   const summary = `${notices.length} note${notices.length > 1 ? "s" : ""} on this batch`;
   return [
     waiting.length > 0 && h("p", { class: "banner warn" }, h("b", {}, "Waiting for your approval"), links, more),
     reason &&
       !(waiting.length && reason.includes("approval")) &&
-      h("p", { class: `banner ${phase === "paused" ? "warn" : "bad"}` }, h("b", {}, phase === "paused" ? "Paused" : "Stopped"), reason),
-    notices.length > 0 && h("details", { class: "notes" }, h("summary", {}, summary), h("ul", {}, notices.map((text) => h("li", {}, text)))),
+      h(
+        "p",
+        { class: `banner ${phase === "paused" ? "warn" : "bad"}` },
+        h("b", {}, phase === "paused" ? "Paused" : "Stopped"),
+        reason,
+      ),
+    notices.length > 0 &&
+      h(
+        "details",
+        { class: "notes" },
+        h("summary", {}, summary),
+        h(
+          "ul",
+          {},
+          notices.map((text) => h("li", {}, text)),
+        ),
+      ),
   ];
 }
 
 function chip(state, number, chosen) {
   const onclick = () => go({ state: state === chosen ? null : state });
-  return h("button", { class: `pill ${state}`, "data-key": state, "aria-pressed": String(state === chosen), onclick }, `${number} ${stateWord(state)}`);
+  return h(
+    "button",
+    { class: `pill ${state}`, "data-key": state, "aria-pressed": String(state === chosen), onclick },
+    `${number} ${stateWord(state)}`,
+  );
 }

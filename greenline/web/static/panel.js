@@ -56,7 +56,10 @@ export class Panel {
         this.#loadedFor = undefined;
         this.#load();
       };
-      fill(this.#parts.fault, h("p", { class: "banner bad", role: "alert" }, error.message, h("button", { onclick: again }, "Try again")));
+      fill(
+        this.#parts.fault,
+        h("p", { class: "banner bad", role: "alert" }, error.message, h("button", { onclick: again }, "Try again")),
+      );
     }
     this.#draw();
     setTimeout(() => {
@@ -81,9 +84,14 @@ export class Panel {
     ]);
     redraw(parts.flow, [flow, taken, card.nodes], () => flow && this.#flow(flow, taken, card.nodes));
     redraw(parts.approval, approval?.task ?? null, () => approval && this.#approval(approval));
-    if (tab === "diff") redraw(parts.body, [tab, this.#diff?.of], () => (this.#diff ? drawDiff(this.#diff.text) : nothing("Loading…")));
+    if (tab === "diff")
+      redraw(parts.body, [tab, this.#diff?.of], () => (this.#diff ? drawDiff(this.#diff.text) : nothing("Loading…")));
     else if (tab === "evidence") redraw(parts.body, [tab, { ...details, history: null }], () => drawEvidence(details));
-    else this.#history(details.history.filter((item) => tab === "conversation" || isVerdict(item)), tab);
+    else
+      this.#history(
+        details.history.filter((item) => tab === "conversation" || isVerdict(item)),
+        tab,
+      );
   }
 
   #head(card, open) {
@@ -99,7 +107,11 @@ export class Panel {
         { class: "controls" },
         (card.state === "blocked" || wasCancelled) && act("retry", "Retry"),
         open && !wasCancelled && ["active", "not_started"].includes(card.state) && act("cancel", "Cancel feature"),
-        h("a", { class: "button", href: link({ feature: null, tab: null }), "data-key": "close", "aria-label": "Close" }, "✕"),
+        h(
+          "a",
+          { class: "button", href: link({ feature: null, tab: null }), "data-key": "close", "aria-label": "Close" },
+          "✕",
+        ),
       ),
     ];
   }
@@ -127,17 +139,28 @@ export class Panel {
   }
 
   #approval({ task, step, text, editable }) {
-    const editor = editable != null && h("textarea", { rows: 12, "aria-label": "Your version", hidden: true }, editable);
+    const editor =
+      editable != null && h("textarea", { rows: 12, "aria-label": "Your version", hidden: true }, editable);
     const diffAt = text.search(/^diff --git /m);
     const words = (diffAt < 0 ? text : text.slice(0, diffAt)).trim();
-    const shown = h("div", { class: "subject", tabindex: 0 }, words && h("pre", {}, words), diffAt >= 0 && drawDiff(text.slice(diffAt)));
-    const comment = h("input", { "aria-label": "Comment", placeholder: "What should change? Needed to reject.", required: true });
+    const shown = h(
+      "div",
+      { class: "subject", tabindex: 0 },
+      words && h("pre", {}, words),
+      diffAt >= 0 && drawDiff(text.slice(diffAt)),
+    );
+    const comment = h("input", {
+      "aria-label": "Comment",
+      placeholder: "What should change? Needed to reject.",
+      required: true,
+    });
     const answer = (fields) => order(this.batch, { features: [this.id], task, ...fields });
     const edit = (event) => {
       [shown.hidden, editor.hidden, event.target.hidden] = [true, false, true];
       editor.focus();
     };
-    const approve = () => answer({ action: "approve", edit: editor && editor.value !== editor.defaultValue ? editor.value : null });
+    const approve = () =>
+      answer({ action: "approve", edit: editor && editor.value !== editor.defaultValue ? editor.value : null });
     const reject = (event) => {
       event.preventDefault();
       answer({ action: "reject", comment: comment.value });

@@ -28,7 +28,12 @@ export function drawDiff(text) {
     const kinds = { "+": "added", "-": "removed", "@": "hunk" };
     const shown = lines.slice(Math.max(first, 0)).map((line) => h("span", { class: kinds[line[0]] }, `${line}\n`));
     const name = lines[0].match(/ "?b\/(.*?)"?$/)?.[1] ?? "change";
-    return h("details", { class: "diff", open: true }, h("summary", {}, name), h("pre", { tabindex: 0 }, h("code", {}, shown)));
+    return h(
+      "details",
+      { class: "diff", open: true },
+      h("summary", {}, name),
+      h("pre", { tabindex: 0 }, h("code", {}, shown)),
+    );
   });
 }
 
@@ -39,14 +44,23 @@ export function drawEvidence({ feature, commit, scores, quality }) {
     Command: code(feature.verification) || "None yet",
     Evidence: code(feature.evidence) || "None: only the verifier writes it, when the feature lands",
     Commit: code(commit),
-    Proof: proof && `${proof.kind === "tests" ? "Tests, from the runner's report" : "The exit code alone"} (${proof.origin})`,
+    Proof:
+      proof &&
+      `${proof.kind === "tests" ? "Tests, from the runner's report" : "The exit code alone"} (${proof.origin})`,
     Tests: proof?.tests.length > 0 && proof.tests.map((name) => h("div", {}, code(name))),
     Needs: feature.depends_on.join(", "),
     Size: quality && `+${quality.added} −${quality.removed} in ${quality.files} file${quality.files === 1 ? "" : "s"}`,
     Complexity: quality?.most_complex && [`${quality.max_complexity} at most, in `, code(quality.most_complex)],
     Linter: quality?.lint && [`${quality.lint.findings} new findings from `, code(quality.lint.command)],
-    Scores: scores && [scoreBars(scores), `${scores.total.toFixed(2)} in all, against a threshold of ${scores.threshold}`],
+    Scores: scores && [
+      scoreBars(scores),
+      `${scores.total.toFixed(2)} in all, against a threshold of ${scores.threshold}`,
+    ],
   };
   const known = Object.entries(facts).filter(([, value]) => value);
-  return h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }

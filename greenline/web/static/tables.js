@@ -1,7 +1,19 @@
 // The features of a batch, and the batches of the service, as tables.
 
 import { h, nothing, table } from "./dom.js";
-import { baseName, cacheShare, count, date, dollars, duration, percent, pill, stateLabel, stateOf, tokens } from "./format.js";
+import {
+  baseName,
+  cacheShare,
+  count,
+  date,
+  dollars,
+  duration,
+  percent,
+  pill,
+  stateLabel,
+  stateOf,
+  tokens,
+} from "./format.js";
 import { link, linkToBatch } from "./route.js";
 
 export function featureTable(cards, now) {
@@ -9,7 +21,13 @@ export function featureTable(cards, now) {
   const figures = ({ attempt, started, ended, usage }) =>
     started == null
       ? Array(5).fill("")
-      : [attempt || "", duration((ended ?? now) - started), count(tokens(usage)), percent(cacheShare(usage)), dollars(usage.cost_usd)];
+      : [
+          attempt || "",
+          duration((ended ?? now) - started),
+          count(tokens(usage)),
+          percent(cacheShare(usage)),
+          dollars(usage.cost_usd),
+        ];
   return table(
     ["Feature", "Behaviour", "State", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
     cards.map((card) => [
@@ -23,7 +41,12 @@ export function featureTable(cards, now) {
 
 /** A finished batch is green only if all of it passes. */
 export function phasePill({ phase, passing, total }) {
-  const colours = { running: "active", paused: "waiting", refused: "blocked", finished: passing === total && "passing" };
+  const colours = {
+    running: "active",
+    paused: "waiting",
+    refused: "blocked",
+    finished: passing === total && "passing",
+  };
   return pill(colours[phase] || "not_started", phase);
 }
 

@@ -7,7 +7,13 @@ import { link } from "./route.js";
 const [LABELS, AXIS, LANE, BAR, LETTER] = [84, 26, 26, 20, 6.6];
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
 const SETBACKS = ["fail", "conflict", "gave_up", "stopped", "crashed"];
-const KEY = { agent: "agent", verifier: "verifier", train: "merge train", person: "waits for you", setback: "sent back" };
+const KEY = {
+  agent: "agent",
+  verifier: "verifier",
+  train: "merge train",
+  person: "waits for you",
+  setback: "sent back",
+};
 
 function kindOf(span) {
   if (span.role === "person") return "person";
@@ -20,7 +26,8 @@ function lanesOf(spans) {
   const lanes = [];
   for (const span of spans) {
     const free = lanes.filter((lane) => (lane.at(-1).end ?? Infinity) <= span.start);
-    const lane = free.find((each) => each.at(-1).feature === span.feature) ?? free.sort((a, b) => a.at(-1).end - b.at(-1).end)[0];
+    const lane =
+      free.find((each) => each.at(-1).feature === span.feature) ?? free.sort((a, b) => a.at(-1).end - b.at(-1).end)[0];
     if (lane) lane.push(span);
     else lanes.push([span]);
   }
@@ -54,10 +61,19 @@ export function drawTimeline({ batch, spans, now, width, matches }) {
     const letters = Math.floor((size - 8) / LETTER);
     return s(
       "a",
-      { class: `span ${kind}${matches(span.feature) ? "" : " faded"}`, "data-key": span.task, href: span.feature && link({ feature: span.feature }) },
+      {
+        class: `span ${kind}${matches(span.feature) ? "" : " faded"}`,
+        "data-key": span.task,
+        href: span.feature && link({ feature: span.feature }),
+      },
       s("title", {}, `${name}: ${span.outcome ?? "running"}, ${duration(end - span.start)}`),
       s("rect", { x: left, y, width: size, height: BAR, rx: 3 }),
-      letters >= 3 && s("text", { x: left + 5, y: y + 14 }, name.length <= letters ? name : shorten(span.feature ?? span.node, letters)),
+      letters >= 3 &&
+        s(
+          "text",
+          { x: left + 5, y: y + 14 },
+          name.length <= letters ? name : shorten(span.feature ?? span.node, letters),
+        ),
     );
   }
 
@@ -67,6 +83,10 @@ export function drawTimeline({ batch, spans, now, width, matches }) {
   });
   return [
     s("svg", { class: "timeline", width, height, role: "group", "aria-label": "Timeline" }, ticks, rows),
-    h("p", { class: "key" }, Object.entries(KEY).map(([kind, words]) => h("span", { class: `span ${kind}` }, words))),
+    h(
+      "p",
+      { class: "key" },
+      Object.entries(KEY).map(([kind, words]) => h("span", { class: `span ${kind}` }, words)),
+    ),
   ];
 }
