@@ -7,7 +7,7 @@ from greenline.agent.job import Job
 from greenline.features.mapping import further_text
 from greenline.workspace.process import clip
 
-_RULES_FILES = ("AGENTS.md", "CLAUDE.md")
+RULES_FILES = ("AGENTS.md", "CLAUDE.md")
 _RULES_CHARACTERS = 64_000
 _MAP_LINES = 300
 
@@ -21,7 +21,7 @@ async def project(job: Job) -> str:
         files = await job.store.files(commit)
         parts = []
         # One of the two is often a link to the other.
-        if name := next((name for name in _RULES_FILES if name in files and files[name].mode != "120000"), None):
+        if name := next((name for name in RULES_FILES if name in files and files[name].mode != "120000"), None):
             rules = (await job.store.git.read(commit, name) or b"").decode("utf-8-sig", errors="replace")
             parts.append(f"# The project's rules ({name})\n{clip(rules.strip(), _RULES_CHARACTERS)}")
         parts.append(f"# The repository when this batch began\n{repository_map(files) or '(empty)'}")

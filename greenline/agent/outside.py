@@ -66,7 +66,7 @@ async def _project(job: Job, program: Program | None) -> str:
     files = await job.store.files(job.base.commit)
     if program.rules_file in files:
         return ""
-    name = next((name for name in ("AGENTS.md", "CLAUDE.md") if name in files), None)
+    name = next((name for name in context.RULES_FILES if name in files), None)
     return f"Read the project's rules in {name}." if name else ""
 
 

@@ -16,7 +16,7 @@ Server = Annotated[
     typer.Option("--server", metavar="URL", envvar="GREENLINE_SERVER", help="A `greenline serve`."),
 ]
 Ui = Annotated[bool, typer.Option("--ui", help="Serve the live page while the batch runs.")]
-ListFile = Annotated[Path | None, typer.Argument(metavar="[LIST]", help="The feature list, if not in a usual place.")]
+ListFile = Annotated[Path | None, typer.Argument(metavar="LIST", help="The feature list, if not in a usual place.")]
 
 Flags = dict[str, Any]
 """Settings as they were typed. `config.load_settings` checks them."""

@@ -35,7 +35,7 @@ async def verify(
     """Returns the batch, and the gate's objection if the work did not land."""
     features = {feature.id: feature for feature in listed.features}
     if name not in features:
-        raise Refusal(f"there is no feature {name} in {listed.path}{suggestion(name, features)}")
+        raise Refusal(f"the list has no feature {name}{suggestion(name, features) or '. `greenline plan` shows them.'}")
     if await _batch_is_open(repository, settings):
         raise Refusal("a batch is still open. Finish it with `greenline run`, or end it with `greenline cancel`.")
     before = _BeforeTheWork(repository.root, await _find_base(repository, settings, features[name], base))

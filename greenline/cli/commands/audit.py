@@ -12,7 +12,7 @@ from greenline.cli.options import AsJson, Flags, Repo, with_flags
 def command(
     flags: Flags,
     ref: Annotated[
-        str | None, typer.Argument(metavar="[REF]", help="The commit to audit, if not the result branch and HEAD.")
+        str | None, typer.Argument(metavar="REF", help="The commit to audit, if not the result branch and HEAD.")
     ] = None,
     repo: Repo = Path(),
     rerun: Annotated[bool, typer.Option("--rerun", help="Also run every passing feature's command again.")] = False,

@@ -12,7 +12,7 @@ from greenline.cli.options import AsJson, Flags, Ui, with_flags
 def command(
     flags: Flags,
     folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A new folder; a temporary one if left out.")
+        Path | None, typer.Argument(metavar="DIR", help="A new folder; a temporary one if left out.")
     ] = None,
     repo: Annotated[Path | None, typer.Option("--repo", metavar="DIR", help="The same as DIR.")] = None,
     new: Annotated[bool, typer.Option("--new", help="Start from one sentence, with the whole team of roles.")] = False,
