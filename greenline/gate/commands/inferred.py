@@ -38,11 +38,10 @@ async def _way(tree: Tree, path: str) -> tuple[str, str]:
         python = "uv run python" if "uv.lock" in tree.files else "python" if shutil.which("python") else "python3"
         only_cases = "TestCase" in text and not re.search(r"pytest|^(async )?def test", text, re.M)
         return f"{python} -m {'unittest' if only_cases else 'pytest -q'}", path
-    if path.endswith("_test.go"):
+    if path.endswith("_test.go") and (names := re.findall(r"^func ((?:Test|Example)\w*)\(", text, re.M)):
         root = _nearest(tree, path, "go.mod")
-        return _inside(root, "go test"), posixpath.join(
-            ".", posixpath.relpath(posixpath.dirname(path) or ".", root or ".")
-        )
+        package = posixpath.relpath(posixpath.dirname(path) or ".", root or ".")
+        return _inside(root, f"go test -run '^({'|'.join(names)})$'"), "." if package == "." else f"./{package}"
     if path.endswith(".rs") and "test]" in text:
         root = _nearest(tree, path, "Cargo.toml")
         target = re.fullmatch(r"tests/([^/]+?)(\.rs|/main\.rs)", posixpath.relpath(path, root or "."))

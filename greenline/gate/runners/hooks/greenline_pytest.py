@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F")
 
 _runs: Any = sys.modules["greenline_run"]
 _FALLBACK = re.compile(r"--continue-on-collection-errors --junitxml=.*?pytest\.xml'? ")
@@ -24,11 +27,11 @@ def pytest_addoption(pluginmanager: Any) -> None:
         pluginmanager.register(_Reporter(run))
 
 
-def _hook(**options: bool) -> Any:
+def _hook(**options: bool) -> Callable[[F], F]:
     """What `pytest.hookimpl` does. This module loads while pytest is still being imported."""
 
-    def mark(function: Any) -> Any:
-        function.pytest_impl = options
+    def mark(function: F) -> F:
+        vars(function)["pytest_impl"] = options
         return function
 
     return mark

@@ -87,7 +87,7 @@ class Watch:
     """Notes the runner's functions before the project's code loads, to see afterwards who replaced any."""
 
     def __init__(self) -> None:
-        self._known = []
+        self._known: list[tuple[Any, str, Any, Any]] = []
         for name, module in list(sys.modules.items()):
             if name.partition(".")[0] in _WATCHED and name != "unittest.mock":
                 members = list(vars(module).values())
