@@ -202,7 +202,7 @@ def _call(time: float, call: CallSettled) -> Item:
     figures = {"in": usage.input_tokens, "from cache": usage.cached_tokens, "out": usage.output_tokens}
     parts = [f"{number:,} {name}" for name, number in figures.items() if number]
     parts += [f"${usage.cost_usd:.4f}"] if usage.cost_usd else []
-    parts += [f"{call.seconds:.1f} s", *filter(None, [call.fault, call.miss and f"cache miss: {call.miss}"])]
+    parts += [f"{call.seconds:.1f} s", *filter(None, [call.fault, f"cache miss: {call.miss}" if call.miss else None])]
     title = f"{call.provider}:{call.model}: {', '.join(parts)}"
     return Item(time=time, feature=call.feature, kind="usage", title=title, text=call.error, failed=bool(call.fault))
 

@@ -79,7 +79,8 @@ class Board:
     def _time(self, entry: Entry) -> None:
         match event := entry.event:
             case TaskReady(task=task):
-                span = Span(task.id, task.feature and task.feature.id, task.node, task.role, task.options.get("do"))
+                feature = task.feature.id if task.feature else None
+                span = Span(task.id, feature, task.node, task.role, task.options.get("do"))
                 span.start, span.seq = entry.time if task.role == PERSON else None, entry.seq
                 self._spans[task.id] = span
             case TaskStarted() if event.task in self._spans:

@@ -20,7 +20,8 @@ from greenline.workspace.repository import Repository
 from tests.project import TOUCH, Recorder, fleet_in_process, makes, need, shell_agent
 from tests.web.served import TOKEN
 
-# Chromium calls home by itself. With no name to resolve and no proxy, it can reach loopback alone.
+# Chromium calls home by itself, so it gets no proxy and no name to resolve. It still probes for a route to
+# one public IPv6 address; only a network namespace (`unshare -n`) keeps that on this machine.
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",

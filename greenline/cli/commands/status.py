@@ -1,7 +1,6 @@
 """greenline status"""
 
 import json
-import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +29,6 @@ def command(
     """
     import asyncio
 
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
     lines, result = asyncio.run(_look(Target(repo, branch, server, batch)))
     if as_json:
         print(json.dumps(result, indent=2))
