@@ -1,14 +1,19 @@
 """What a user is told about the sandbox before a batch starts."""
 
+import asyncio
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from greenline.client.submission import prepare
 from greenline.errors import Refusal
+from greenline.features.reading import read_list
+from greenline.settings import Settings
+from greenline.workspace.repository import Repository
 from tests.project import TOUCH, makes
-from tests.workspace.bench import put, script, with_and_without_sandbox
+from tests.workspace.bench import MemoryBlobs, put, script, with_and_without_sandbox
 
 
 @pytest.fixture
@@ -86,3 +91,12 @@ def test_an_agent_script_in_or_beside_the_checkout_needs_no_commit(mode, project
     assert project.run(agent_cmd=command.format(root=project.root)).exit_code == 0
     assert (tmp_path / "log").read_text() == "ran\n"
     assert "agent.sh" not in project.files()
+
+
+def test_submodules_and_lfs_are_refused_by_name_for_other_machines(project):
+    project.commit({".gitattributes": "*.bin filter=lfs -text\n"}, [makes("A")])
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{project.git('rev-parse', 'HEAD')},vendor/library")
+    project.git("commit", "-qm", "Add a submodule")
+    listed, settings = read_list(None, project.root), Settings(agent_cmd=TOUCH)
+    with pytest.raises(Refusal, match=r"Git LFS.*other machines.*\nthe submodule vendor/library cannot be sent"):
+        asyncio.run(prepare(Repository(project.root), listed, settings, None, MemoryBlobs(), travels=True))
