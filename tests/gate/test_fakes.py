@@ -147,9 +147,7 @@ def test_go_that_prints_a_report_and_exits_is_refused_and_the_real_thing_is_not(
 def node_modules(tmp_path_factory):
     need("npm")
     folder = tmp_path_factory.mktemp("packages")
-    subprocess.run(
-        ["npm", "install", "--prefix", folder, "jest", "vitest", "mocha", "pnpm"], check=True, capture_output=True
-    )
+    subprocess.run(["npm", "install", "--prefix", folder, "jest", "vitest", "mocha"], check=True, capture_output=True)
     return folder / "node_modules"
 
 

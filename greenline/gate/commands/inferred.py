@@ -57,7 +57,11 @@ async def _way(tree: Tree, path: str) -> tuple[str, str]:
             manifest = await tree.text(posixpath.join(root, "package.json"))
             for runner, start in (("vitest", "vitest run"), ("jest", "jest"), ("mocha", "mocha")):
                 if f'"{runner}"' in manifest:
-                    return _inside(root, f"npx {start}"), posixpath.relpath(path, root or ".")
+                    # The project's own script carries the flags that its tests need, if it names no tests itself.
+                    scripted = re.search(rf'"test":\s*"(\S+=\S+ )*{runner}( run)?( --[\w=.-]+)*"', manifest)
+                    return _inside(root, "npm test --" if scripted else f"npx {start}"), posixpath.relpath(
+                        path, root or "."
+                    )
     return "", ""
 
 

@@ -23,6 +23,7 @@ _HOOKS = Path(__file__).with_name("hooks")
 _PYTHONS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "pipenv")
 _SETS_PYTHONPATH = re.compile(r"""((?:^|[;&|({\n]|\s-c\s+['"]|\b(?:env|export)\s)\s*(?:\w+=\S*\s+)*PYTHONPATH=)""")
 _WRITE_XML = {"mvn", "mvnw", "gradle", "gradlew", "ctest", "dotnet", "phpunit", "rspec"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NO_REPORT = "\n[the command names a test runner, and none reported]"
 
 
@@ -34,6 +35,7 @@ async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple
     with channel.listening(hooks / "channel") as heard:
         done = await workspace.run(_hooked(command, hooks, traced))
 
+    done = done.but(output=_COLOUR.sub("", done.output))
     runs = channel.runs(bytes(heard))
     reports = [*map(channel.report_of, runs), *junit.written_since(hooks, start_ns)]
     for name, read in (("cargo", printed.cargo), ("go", printed.go)):
