@@ -22,7 +22,9 @@ async def play(job: Job) -> Outcome:
         role: Role = amend
     elif name in AGENTS:
         role = cast(Role, getattr(import_module(f"{__name__}.{name}"), name))
-    elif (role := plugins.of("role").get(name)) is None:
+    elif name in plugins.of("role"):
+        role = plugins.of("role")[name]
+    else:
         raise Stopped("; ".join([f"there is no role {name} on this node", *plugins.faults]))
     arrived = job.dossier
     outcome = await role(job)

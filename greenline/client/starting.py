@@ -48,8 +48,8 @@ def start(folder: Path, feature: Feature) -> None:
     (folder / LIST_PATH).write_text(json.dumps([entry], indent=2, ensure_ascii=False) + "\n", "utf-8")
     named = all(_git(folder, "config", key).stdout.strip() for key in ("user.name", "user.email"))
     author = () if named else ("-c", "user.name=Greenline", "-c", "user.email=greenline@localhost")
-    steps = [] if (folder / ".git").exists() else [("init", "--quiet", "--initial-branch=main")]
-    steps += [("add", "--all"), ("add", "--force", LIST_PATH)]
+    steps = [] if (folder / ".git").exists() else [["init", "--quiet", "--initial-branch=main"]]
+    steps += [["add", "--all"], ["add", "--force", LIST_PATH]]
     for step in [*steps, (*author, "commit", "--quiet", "--no-verify", "--no-gpg-sign", "-m", _SUBJECT)]:
         if (done := _git(folder, *step)).returncode:
             raise Refusal(f"cannot make a repository in {folder}: {done.stderr.strip()}")

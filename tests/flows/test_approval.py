@@ -5,6 +5,8 @@ import os
 import pty
 import re
 
+import pytest
+
 from greenline.client.approval import describe
 from greenline.client.local import opened
 from greenline.testing import StandIn
@@ -81,6 +83,7 @@ def test_asking_for_a_step_that_never_comes_is_noted(project):
     assert any("has the step plan" in notice for notice in view.notices)
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_each_step_and_takes_an_edit_a_rejection_and_an_approval(project):
     project.commit(features=[feature("A")])
     cast = Cast({"tester": shell_test("A"), "developer": builds("A", "done first\n") + builds("A", "done second\n")})
