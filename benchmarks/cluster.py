@@ -59,7 +59,7 @@ class Cluster:
         sizes = ["--num-cpus=1", "--object-store-memory=100000000"]
         command = ["greenline-node", "worker", f"10.77.0.{_HEAD}:6379", *sizes]
         self.nodes.append(node := Node(name, number, self._folder, self._env, command, prepare))
-        until(lambda: node.check() and "Ray runtime started" in node.output.read_text(), name)
+        until(lambda: all(map(Node.check, self.nodes)) and "Ray runtime started" in node.output.read_text(), name)
         return node
 
     def kill(self, *nodes: Node) -> None:
