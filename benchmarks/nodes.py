@@ -36,7 +36,12 @@ def enter_own_network() -> None:
     if os.environ.get(_ENTERED) != "1":
         command = [*_UNSHARE, *(["--map-root-user"] if os.getuid() else []), sys.executable, *sys.orig_argv[1:]]
         os.execvpe("unshare", command, os.environ | {_ENTERED: "1"})
-    _ip("link set lo up", "link add hub type bridge", f"address add {OUTSIDE}/24 dev hub", "link set hub up")
+    _ip(
+        "link set lo up",
+        "link add hub address 02:00:00:00:00:01 type bridge",
+        f"address add {OUTSIDE}/24 dev hub",
+        "link set hub up",
+    )
 
 
 def _ip(*commands: str) -> None:
