@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from greenline.bus.bus import Bus, Entry
 from greenline.bus.view import BatchView
-from greenline.cli.config import load_settings
 from greenline.client import history
+from greenline.client.config import load_settings
 from greenline.client.courier import bring_back, send
 from greenline.client.remote import Remote
 from greenline.client.steering import Order, find_feature

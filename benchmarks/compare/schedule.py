@@ -1,6 +1,6 @@
 """Whole batches of agents that only sleep, start-up included.
 
-The long runs, one at a time and with few workers, sleep nearly all the while. So they run beside the rest.
+The long runs, with few workers, sleep nearly all the while. So they run beside the rest.
 """
 
 import asyncio
@@ -77,7 +77,7 @@ def compare(repeats: int) -> Iterator[Ratio]:
     yield Ratio("48 features, 8 workers ÷ the lower bound", ours, [graph.bound(8) for graph in graphs], at_most=1.2)
     yield Ratio("The same ÷ LangGraph", ours, [future.result() for future in waves], at_most=1)
     yield Ratio("The same ÷ one at a time", ours, alone[repeats:])
-    for workers, samples in {4: [future.result() for future in four], **by_workers}.items():
-        linear = [seconds / workers for seconds in alone[:repeats]]
-        what = f"64 features: linear speed-up ÷ {workers} workers"
+    for workers, samples in {1: alone[:repeats], 4: [future.result() for future in four], **by_workers}.items():
+        linear = [sum(graph.seconds) / workers for graph in wide]
+        what = f"64 features: all sleep ÷ workers, ÷ the time with `--workers {workers}`"
         yield Ratio(what, linear, samples, at_least=0.85 if workers == 16 else None)

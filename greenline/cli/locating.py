@@ -29,7 +29,7 @@ class Target:
 
     @contextlib.asynccontextmanager
     async def desk(self, steering: bool = False) -> AsyncIterator["Desk"]:
-        from greenline.cli.config import result_branch
+        from greenline.client.config import result_branch
         from greenline.client.desk import local_desk
         from greenline.workspace.repository import Repository
 

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from greenline.cli.commands.init import command as init
-from greenline.cli.config import load_settings
+from greenline.client.config import load_settings
 from greenline.features.feature import LIST_PATH
 from tests.project import TOUCH, makes, states
 

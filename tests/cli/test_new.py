@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from greenline.cli.config import load_settings
+from greenline.client.config import load_settings
 from greenline.client.local import run_batch
 from greenline.client.requests import request_list
 from greenline.client.starting import folder_for

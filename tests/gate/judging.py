@@ -9,7 +9,7 @@ from greenline.bus.bus import Bus
 from greenline.bus.sqlite import SqliteLog
 from greenline.bus.task_events import Dossier
 from greenline.bus.view import BatchView
-from greenline.cli.config import load_settings
+from greenline.client.config import load_settings
 from greenline.client.submission import prepare, submit
 from greenline.features.reading import read_list
 from greenline.gate import judge

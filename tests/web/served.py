@@ -11,7 +11,7 @@ import httpx2
 import msgpack
 
 from greenline import Client
-from greenline.cli.config import load_settings
+from greenline.client.config import load_settings
 from greenline.web.admission import Policy
 from greenline.web.server import Listener
 from greenline.web.service import serve

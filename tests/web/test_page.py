@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from greenline.cli.config import load_settings
+from greenline.client.config import load_settings
 from greenline.client.local import run_batch
 from greenline.features.reading import read_list
 from greenline.testing import call, say

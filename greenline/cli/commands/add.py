@@ -29,7 +29,7 @@ def command(
       greenline add "export the report as CSV and as JSON"
       greenline add "let users reset their password" --approve plan
     """
-    from greenline.cli.config import load_settings
+    from greenline.client.config import load_settings
     from greenline.workspace.repository import Repository
 
     repository = Repository(repo)

@@ -30,10 +30,10 @@ def command(
     import json
     import sys
 
-    from greenline.cli.config import load_settings
     from greenline.cli.running import interruptible
     from greenline.cli.text import one_line
     from greenline.client.auditing import audit
+    from greenline.client.config import load_settings
     from greenline.workspace.repository import Repository
 
     repository = Repository(repo)

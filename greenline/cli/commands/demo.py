@@ -33,9 +33,9 @@ def command(
     import sys
 
     from greenline.cli.commands.new import create
-    from greenline.cli.config import load_settings
     from greenline.cli.running import build
     from greenline.cli.text import note
+    from greenline.client.config import load_settings
     from greenline.demo import new_project, splitbill
     from greenline.demo.folder import choose_folder, lay_out
     from greenline.features.reading import read_list

@@ -17,10 +17,10 @@ def command(repo: Repo = Path()) -> None:
     """
     import asyncio
 
-    from greenline.cli.config import CONFIG
     from greenline.cli.starting import first_files
     from greenline.cli.starting.toolchains import Survey
     from greenline.cli.text import plain
+    from greenline.client.config import CONFIG
     from greenline.features.feature import LIST_PATH
     from greenline.features.reading import USUAL_PLACES
     from greenline.workspace.repository import Repository

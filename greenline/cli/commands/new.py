@@ -36,10 +36,10 @@ def command(
 def create(folder: Path, request: str, flags: Flags, as_json: bool, ui: bool = False) -> NoReturn:
     """Nothing is written until the request, the folder and the settings have been checked."""
     from greenline.cli.commands.add import add
-    from greenline.cli.config import load_settings
     from greenline.cli.running import build
     from greenline.cli.text import note
     from greenline.client import starting
+    from greenline.client.config import load_settings
     from greenline.client.requests import project_feature, require_models
     from greenline.features.feature import LIST_PATH
     from greenline.features.reading import read_list

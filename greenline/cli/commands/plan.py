@@ -31,8 +31,8 @@ def command(
       greenline plan prd.json --mermaid > plan.mmd
       gh issue list --json number,title,body,state | greenline plan -
     """
-    from greenline.cli.config import load_inputs
     from greenline.cli.planning import Plan
+    from greenline.client.config import load_inputs
 
     if as_json and mermaid:
         raise Refusal("--json and --mermaid both print to standard output. Pass one of them.")

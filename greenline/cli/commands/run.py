@@ -23,9 +23,9 @@ def command(
       greenline run --workers 8 --check "make test" --setup "npm ci" --budget 20
       greenline run tasks.md --model anthropic:claude-sonnet-5-5
     """
-    from greenline.cli.config import load_inputs
     from greenline.cli.running import build
     from greenline.cli.text import note
+    from greenline.client.config import load_inputs
     from greenline.workspace.repository import Repository
 
     repository = Repository(repo)

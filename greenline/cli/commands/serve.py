@@ -54,7 +54,7 @@ def command(
       greenline serve --host 0.0.0.0 --allow-host build --address auto --bus redis://redis:6379
     """
     from greenline.actors.fleet import ray_fleet
-    from greenline.cli.config import load_settings
+    from greenline.client.config import load_settings
     from greenline.web.admission import Policy
     from greenline.web.server import Listener
     from greenline.web.service import serve

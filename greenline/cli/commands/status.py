@@ -83,8 +83,8 @@ def _lines(desk: "Desk", target: Target) -> list[str]:
 
 async def _before_any_run(target: Target) -> Shown:
     """The list, with what the branch has on record if it came with a clone."""
-    from greenline.cli.config import result_branch
     from greenline.cli.summary import state_of
+    from greenline.client.config import result_branch
     from greenline.client.reconcile import reconcile
     from greenline.features.reading import read_list
     from greenline.gate.record import read_record

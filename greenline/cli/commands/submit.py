@@ -38,9 +38,9 @@ def command(
       greenline submit --server http://build:8765 --workers 16 --check "make test"
       greenline submit tasks.md --server http://build:8765 --detach
     """
-    from greenline.cli.config import load_settings
     from greenline.cli.running import conclude, interruptible
     from greenline.cli.watching import Terminal
+    from greenline.client.config import load_settings
     from greenline.client.courier import bring_back, send
     from greenline.client.remote import Remote
     from greenline.features.reading import read_list

@@ -34,11 +34,11 @@ def command(
     import json
     import sys
 
-    from greenline.cli.config import load_inputs
     from greenline.cli.running import interruptible
     from greenline.cli.text import one_line, plain
     from greenline.cli.watching import Terminal
     from greenline.client.by_hand import verify
+    from greenline.client.config import load_inputs
     from greenline.workspace.repository import Repository
 
     repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout

@@ -9,10 +9,10 @@ from pathlib import Path
 from greenline.agent.outside_programs import require_program
 from greenline.bus.bus import Bus
 from greenline.bus.places import open_log, place_of, shown
-from greenline.cli.config import CONFIG, load_settings
 from greenline.cli.options import Flags
 from greenline.cli.starting.finding import Finding
 from greenline.cli.starting.model_checkup import check_models
+from greenline.client.config import CONFIG, load_settings
 from greenline.client.submission import prepare
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList, read_list

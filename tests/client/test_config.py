@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from greenline.cli.config import CONFIG, load_inputs, load_settings
+from greenline.client.config import CONFIG, load_inputs, load_settings
 from greenline.errors import Refusal
 from greenline.settings import Settings
 
