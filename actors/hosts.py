@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from greenline.actors.services import Post
 
 
-@ray.remote(max_restarts=-1, max_task_retries=-1, num_cpus=0, max_concurrency=100_000)
+@ray.remote(max_restarts=-1, max_task_retries=-1, num_cpus=0, max_concurrency=100_000)  # type: ignore[call-overload]
 class LogHost:
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -83,7 +83,7 @@ def _host_class(kind: str) -> Any:
 
     name = "".join(filter(str.isalnum, kind.title())) or "Agent"
     made = type(name, (), {"version": version, "serve": serve, "__module__": __name__})
-    return ray.remote(num_cpus=0, concurrency_groups={"pulse": 1})(made)
+    return ray.remote(num_cpus=0, concurrency_groups={"pulse": 1})(made)  # type: ignore[call-overload]
 
 
 class Cluster(Site):

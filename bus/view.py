@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from greenline.bus.batch_events import (
     BatchEnded,
@@ -25,6 +25,8 @@ from greenline.flows.flow import PERSON
 from greenline.models.usage import Usage
 from greenline.settings import Settings
 from greenline.workspace.code import Code
+
+Phase = Literal["running", "paused", "finished", "refused", "cancelled"]
 
 
 @dataclass
@@ -182,6 +184,23 @@ class BatchView:
         """Passing ÷ activated."""
         activated = [f for f in self.features.values() if self.progress[f.id].started is not None]
         return sum(f.state == "passing" for f in activated) / len(activated) if activated else None
+
+    @property
+    def phase(self) -> Phase:
+        return self.ended.outcome if self.ended else "paused" if self.paused else "running"
+
+    def why_not(self, feature: Feature) -> str:
+        """Why a feature is not passing."""
+        if feature.unverified:
+            return "the list says done, and there is no command to show it"
+        if feature.state == "blocked":
+            return feature.blocker or "no reason was given"
+        if any(task.role == PERSON for task in self.progress[feature.id].tasks.values()):
+            return "waits for approval"
+        needs = [self.features[need] for need in feature.depends_on if need in self.features]
+        if unmet := [need.id for need in needs if need.state != "passing" and not need.unverified]:
+            return f"waits for {', '.join(unmet)}"
+        return "in progress" if feature.state == "active" else "not started"
 
     @property
     def exit_code(self) -> int:

@@ -47,10 +47,10 @@ class Target:
                 batch = self.batch or await remote.only_batch(self.branch, steering)
             else:
                 branch = result_branch(repository.root, self.branch)
-                batch = self.batch or await remote.latest(repository, branch)
-                if batch is None and steering:
+                batch = self.batch or await remote.latest(repository, branch) or ""
+                if not batch and steering:
                     raise Refusal(f"{self.server} has no batch for {branch} of {repository.root}. Pass --batch.")
-                if batch is None:
+                if not batch:
                     batch = await remote.only_batch(self.branch, steering)
                     note(f"the service has no batch for {branch} of this repository, so this is its latest")
             yield await remote.desk(batch)

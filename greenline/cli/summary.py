@@ -17,6 +17,10 @@ def state_of(feature: Feature) -> str:
     return "unverified" if feature.unverified else feature.state
 
 
+def phase_of(view: BatchView, attended: bool) -> str:
+    return "interrupted" if view.phase == "running" and not attended else view.phase
+
+
 def row(view: BatchView, feature: Feature, now: float) -> tuple[str, ...]:
     progress = view.progress[feature.id]
     if progress.started is None:
@@ -90,13 +94,7 @@ def _why(view: BatchView, feature: Feature) -> str:
         marks: list[str] = [feature.proof.origin] * (feature.proof.origin not in ("given", "tester"))
         marks += ["exit code only"] * (feature.proof.kind == "exit-code")
         return one_line(feature.evidence or "", 80) + (f"  ({', '.join(marks)})" if marks else "")
-    if feature.unverified:
-        return "the list says done, and there is no command to show it"
-    if feature.state == "blocked":
-        return one_line(feature.blocker or "", 300)
-    needs = [view.features[need] for need in feature.depends_on if need in view.features]
-    unmet = [need.id for need in needs if need.state != "passing" and not need.unverified]
-    return one_line(f"waits for {', '.join(unmet)}") if unmet else ""
+    return one_line(view.why_not(feature), 300)
 
 
 def _next_steps(view: BatchView, context: Context) -> list[tuple[str, str]]:

@@ -65,7 +65,7 @@ class Remote:
 
     async def batches(self, **filters: str | None) -> list[BatchInfo]:
         """Newest first."""
-        return [BatchInfo.model_validate(each) for each in await self.json("GET", "/api/batches", **filters)]
+        return [BatchInfo.model_validate(each) for each in await self.json("GET", "/api/batches", None, **filters)]
 
     async def latest(self, repository: Repository, branch: str) -> str | None:
         found = await self.batches(repository_key=repository.key, branch=branch)
@@ -163,7 +163,7 @@ class _LogOverHttp:
         self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None, wait: float
     ) -> tuple[list[Stored], int]:
         filters = {"after": after, "kind": kinds, "batch": batch, "topic": topic, "wait": wait}
-        response = await self._remote.request("GET", "/api/log", **filters)
+        response = await self._remote.request("GET", "/api/log", None, **filters)
         try:
             page, cursor = msgpack.unpackb(response.content)
             return [Stored(*row) for row in page], cursor

@@ -1,11 +1,11 @@
 """What a service and its clients say to each other."""
 
 import os
-from typing import Literal
 
 from pydantic import Field
 
 from greenline.bus.batch_events import BatchSpec
+from greenline.bus.view import Phase
 from greenline.client.steering import Asked
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
@@ -15,8 +15,6 @@ from greenline.record import Record
 TOKEN_VARIABLE = "GREENLINE_TOKEN"
 MAX_JSON_BYTES = 16 * 2**20
 MAX_BLOB_BYTES = 512 * 2**20
-
-Phase = Literal["running", "paused", "finished", "refused", "cancelled"]
 
 
 def usable_token(given: str | None = None) -> str | None:

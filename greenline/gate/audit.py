@@ -34,7 +34,8 @@ def _claim(feature: Feature) -> tuple[object, ...]:
 
 
 def commands_of(feature: Feature) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, [feature.verification, feature.proof and feature.proof.command])))
+    proven = feature.proof.command if feature.proof else None
+    return tuple(dict.fromkeys(filter(None, [feature.verification, proven])))
 
 
 class History:

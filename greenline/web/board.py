@@ -11,7 +11,7 @@ from greenline.bus.gate_events import Landed
 from greenline.bus.task_events import EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 from greenline.client.history import features_of
-from greenline.client.wire import BatchInfo, BatchStatus, Phase
+from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 
@@ -98,10 +98,6 @@ class Board:
         if (span := self._spans.get(task)) and span.end is None:
             span.end, span.outcome, span.seq = entry.time, outcome, entry.seq
 
-    @property
-    def phase(self) -> Phase:
-        return self.view.ended.outcome if self.view.ended else "paused" if self.view.paused else "running"
-
     def info(self) -> BatchInfo:
         view = self.view
         return BatchInfo(
@@ -109,7 +105,7 @@ class Board:
             repository=view.spec.source.path,
             repository_key=view.spec.source.key,
             branch=view.settings.branch,
-            phase=self.phase,
+            phase=self.view.phase,
             started=view.started,
             passing=sum(feature.state == "passing" for feature in view.features.values()),
             total=len(view.features),

@@ -29,7 +29,7 @@ from greenline.web.intake import Intake, Stale, Work
 from greenline.web.page import STATIC
 
 _STATUS = {Forbidden: 403, Missing: 404, Stale: 409}
-_BYTES = {"content": {"application/octet-stream": {}}}
+_BYTES: dict[str, Any] = {"content": {"application/octet-stream": {}}}
 
 
 class Faults(Record):

@@ -37,7 +37,9 @@ async def serve(
 
 async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
     """Says when a batch changes its phase, and brings back the branches of the service's own repository."""
-    phases = {info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")}
+    phases: dict[str, str] = {
+        info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")
+    }
     keeper = SharedKeeper(home, batches.bus) if home else None
     key = home.key if home else None
     fetched: dict[str, object] = {}

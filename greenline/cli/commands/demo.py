@@ -55,7 +55,7 @@ def command(
             )
         if new:
             note(f"the request: {new_project.REQUEST}")
-            create(folder, new_project.REQUEST, flags, as_json)
+            create(folder, new_project.REQUEST, flags, as_json, ui)
         lay_out(folder, splitbill.FILES)
         repository = Repository(folder)
         listed = read_list(None, repository.root)

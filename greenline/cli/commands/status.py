@@ -52,9 +52,7 @@ def _lines(desk: "Desk", target: Target) -> list[str]:
     from greenline.cli import summary
 
     view = desk.view
-    phase = (
-        view.ended.outcome if view.ended else "paused" if view.paused else "running" if desk.attended else "interrupted"
-    )
+    phase = summary.phase_of(view, desk.attended)
     head = f" at {view.head.commit[:7]}" if view.head else ""
     lines = [
         f"Batch {view.id}: {phase}, on {plain(view.settings.branch)}{head}",

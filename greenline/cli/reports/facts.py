@@ -8,7 +8,7 @@ from greenline.bus.bus import Bus
 from greenline.bus.call_events import CallSettled
 from greenline.bus.task_events import TaskDone
 from greenline.bus.view import BatchView
-from greenline.cli.summary import state_of
+from greenline.cli.summary import phase_of, state_of
 from greenline.client.branch import blocked_ref
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage
@@ -40,8 +40,7 @@ class Report:
 
     @classmethod
     async def load(cls, bus: Bus, view: BatchView, attended: bool) -> Self:
-        going = "paused" if view.paused else "running" if attended else "interrupted"
-        report = cls(view, view.ended.outcome if view.ended else going)
+        report = cls(view, phase_of(view, attended))
         async for entry in bus.replay([CallSettled, TaskDone], view.id):
             if entry.seq > view.seq:  # a running batch has gone on since the view was read
                 break
@@ -71,19 +70,6 @@ class Report:
         """The ref that holds a blocked feature's work."""
         progress = self.view.progress[feature.id]
         return blocked_ref(feature.id) if feature.state == "blocked" and progress.work != progress.base else None
-
-    def why_not(self, feature: Feature) -> str:
-        """Why a feature is not passing."""
-        if feature.unverified:
-            return "the list says done, and there is no command to show it"
-        if feature.state == "blocked":
-            return feature.blocker or "no reason was given"
-        if any(task.feature and task.feature.id == feature.id for task in self.view.approvals):
-            return "waits for approval"
-        needs = [self.view.features[need] for need in feature.depends_on if need in self.view.features]
-        if unmet := [need.id for need in needs if need.state != "passing" and not need.unverified]:
-            return f"waits for {', '.join(unmet)}"
-        return "in progress" if feature.state == "active" else "not started"
 
     def json(self) -> dict[str, Any]:
         """What `run --json` prints, and more."""

@@ -52,10 +52,10 @@ def _case(report: Report, feature: Feature) -> Element:
         "testcase", classname="greenline", name=plain(feature.id), time=f"{report.seconds(feature) or 0:.3f}"
     )
     if feature.state == "blocked":
-        why = report.why_not(feature)
+        why = report.view.why_not(feature)
         SubElement(case, "failure", type="blocked", message=one_line(why)).text = plain(why)
     elif feature.state != "passing":
-        SubElement(case, "skipped", message=one_line(report.why_not(feature)))
+        SubElement(case, "skipped", message=one_line(report.view.why_not(feature)))
     details = {
         "behavior": feature.behavior,
         "command": feature.proof.command if feature.proof else feature.verification,

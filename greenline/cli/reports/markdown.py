@@ -85,12 +85,12 @@ class _Writer:
             "Blocked",
             ("Feature", "Behaviour", "Why", "Its work"),
             [
-                (text(f.id), text(f.title, 120), text(report.why_not(f), 600), code(report.kept_work(f) or ""))
+                (text(f.id), text(f.title, 120), text(report.view.why_not(f), 600), code(report.kept_work(f) or ""))
                 for f in report.having("blocked")
             ],
         )
         for heading, states in (("Not finished", ("active", "not_started")), ("Unverified", ("unverified",))):
-            rows = [(text(f.id), text(f.title, 120), text(report.why_not(f))) for f in report.having(*states)]
+            rows = [(text(f.id), text(f.title, 120), text(report.view.why_not(f))) for f in report.having(*states)]
             yield from self._table(heading, ("Feature", "Behaviour", "Why"), rows)
 
     def _cost(self) -> Iterator[str]:

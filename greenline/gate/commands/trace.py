@@ -147,7 +147,8 @@ class _Tracer:
         self.found.filtered |= any(word.partition("=")[0] in _NAME_FILTERS for word in words)
         if runner := programs.runner(words):
             self._runner(runner, words, folder)
-            self.found.judges.update(filter(None, [how == "file" and subject and self._file(folder, subject[0])]))
+            if how == "file" and subject and (script := self._file(folder, subject[0])):
+                self.found.judges.add(script)
         elif name in ("make", "gmake"):
             await self._make(words[1:], folder, verdict)
         elif name in (*programs.PACKAGE_MANAGERS, "turbo", "lerna", "nx") or words[:2] == ["node", "--run"]:
@@ -220,7 +221,7 @@ class _Tracer:
                 ahead += set(fnmatch.filter(self._tree.files, pattern)) - read
         self.found.variables.update(rules.variables)
         rest = _options(words, {"-f", "--file", "--makefile", *_FOLDER_FLAGS})[1]
-        rules.variables.update(word.split("=", 1) for word in rest if "=" in word)
+        rules.variables.update(word.partition("=")[::2] for word in rest if "=" in word)
         goals = [word for word in rest if "=" not in word and not word.isdigit()]
         lines = rules.commands(goals)
         self.found.goals |= {_join(folder, target) for target in rules.made if re.fullmatch(r"[\w-]+", target)}
