@@ -47,7 +47,7 @@ def test_every_command_and_flag_in_the_manual_exists():
     ]
     assert len(shown) > 50
     for line in shown:
-        name, *words = re.sub(r"\"[^\"]*\"|'[^']*'| #.*", "", line).split()
+        name, *words = re.sub(r"\"[^\"]*\"|'[^']*'| (#|\||&&) .*", "", line).split()
         known = {flag for option in commands[name].params for flag in (*option.opts, *option.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}, line
 
@@ -79,7 +79,8 @@ def test_the_readmes_real_run_works_as_it_is_written(project, tmp_path):
             if program == "export":
                 env |= dict(word.split("=") for word in words)
             elif program == "git":
-                project.git(*words)
+                for step in line.split(" && "):
+                    project.git(*shlex.split(step)[1:])
             else:
                 done = project.cli(*words, env=env)
                 assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"

@@ -14,6 +14,7 @@ from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import error, note
 from greenline.cli.watching import Terminal
+from greenline.features.feature import LIST_PATH
 from greenline.features.reading import FeatureList
 from greenline.settings import Settings
 from greenline.workspace.repository import Repository
@@ -44,7 +45,7 @@ def build(
 
             staffed = with_page(fleet, repository, note)
         view = interruptible(run_batch(repository, listed, settings, staffed, terminal))
-    conclude(view, repository.root, as_json, taken=view.exit_code in (0, 1) and take())
+    conclude(view, repository, as_json, taken=view.exit_code in (0, 1) and take())
 
 
 def interruptible(work: Coroutine[Any, Any, T]) -> T:
@@ -64,13 +65,16 @@ def interruptible(work: Coroutine[Any, Any, T]) -> T:
         raise typer.Exit(130) from None
 
 
-def conclude(view: BatchView, root: Path, as_json: bool, taken: bool = False, server: str | None = None) -> NoReturn:
+def conclude(
+    view: BatchView, repository: Repository, as_json: bool, taken: bool = False, server: str | None = None
+) -> NoReturn:
     refusal = view.paused or view.ended
     if view.exit_code == 2 and refusal:
         error(refusal.reason)
     else:
-        elsewhere = "" if Path.cwd().is_relative_to(root) else str(root)
-        lines = summary.closing(view, summary.Context(elsewhere, server, taken))
+        elsewhere = "" if Path.cwd().is_relative_to(repository.root) else str(repository.root)
+        loose_list = LIST_PATH in asyncio.run(repository.uncommitted())
+        lines = summary.closing(view, summary.Context(elsewhere, server, taken, loose_list))
         print("", *lines, sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(view.summary(), indent=2))

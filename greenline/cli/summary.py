@@ -7,7 +7,7 @@ from typing import NamedTuple
 from greenline.bus.view import BatchView
 from greenline.cli.text import count, dollars, duration, one_line, percent, plain
 from greenline.client.branch import blocked_ref
-from greenline.features.feature import Feature
+from greenline.features.feature import LIST_PATH, Feature
 from greenline.models.usage import Usage
 
 COLUMNS = ("feature", "state", "role", "attempt", "time", "tokens", "cache", "cost")
@@ -67,6 +67,7 @@ class Context(NamedTuple):
     repo: str = ""  # the repository, if it is not here
     server: str | None = None
     taken: bool = False  # the branch is checked out already
+    loose_list: bool = False  # the checkout's list is not committed, and git would refuse to merge over it
 
 
 def closing(view: BatchView, context: Context) -> list[str]:
@@ -98,7 +99,7 @@ def _why(view: BatchView, feature: Feature) -> str:
 
 
 def _next_steps(view: BatchView, context: Context) -> list[tuple[str, str]]:
-    branch, (repo, server, taken) = shlex.quote(view.settings.branch), context
+    branch, (repo, server, taken, loose_list) = shlex.quote(view.settings.branch), context
     git = f"git -C {shlex.quote(repo)}" if repo else "git"
     where = f" --repo {shlex.quote(repo)}" * bool(repo) + (f" --server {shlex.quote(server)}" if server else "")
     if view.settings.branch != type(view.settings).model_fields["branch"].default:
@@ -116,8 +117,8 @@ def _next_steps(view: BatchView, context: Context) -> list[tuple[str, str]]:
     if view.paused or (view.ended and view.exit_code):
         steps.append((f"greenline {'submit' if server else 'run'}{where}", "go on, with the same list and flags"))
     if not taken and any(progress.commit for progress in view.progress.values()):
-        steps += [
-            (f"{git} log --stat ..{branch}", "review what landed"),
-            (f"{git} merge {branch}", "take it"),
-        ]
+        steps.append((f"{git} log --stat ..{branch}", "review what landed"))
+        if loose_list:
+            steps.append((f"{git} stash -u -- :/{LIST_PATH}", "make way for the branch's list, with its results"))
+        steps.append((f"{git} merge {branch}", "take it"))
     return steps

@@ -44,7 +44,7 @@ def test_a_traced_run_stays_on_loopback_and_leaves_no_process(project, tmp_path,
     trace, left = tmp_path / "trace", tmp_path / "left"
     script = f"""ip link set lo up
         strace -D -f --seccomp-bpf -qq -o {trace} -e trace=connect,bind,sendto,sendmsg,sendmmsg -s 0 "$@" || exit
-        for name in /proc/[0-9]*/comm; do cat $name; done > {left}"""
+        for name in /proc/[0-9]*/comm; do cat $name || true; done > {left}"""  # strace ends meanwhile
     prefix = in_namespaces(script, "--net", "--pid", "--fork", "--mount-proc")
     done = project.cli("run", "--agent-cmd", TOUCH, "--json", prefix=prefix, env={"PYTHONSAFEPATH": "1"})
     assert done.returncode == 0, done.stdout + done.stderr

@@ -95,7 +95,7 @@ def test_a_prompt_that_the_server_finds_too_long_goes_on_from_its_steps(develop)
     def script(seen):
         if "Your steps so far" in seen.messages[0][1]:
             return say("Done.") if seen.turn else DONE
-        too_long = Reply("This model's maximum context length is 8192 tokens.", status=400)
+        too_long = Reply("This model's maximum context length is 32768 tokens.", status=400)
         return too_long if seen.turn else call("read_file", path=".")
 
     view, _ = develop(script)

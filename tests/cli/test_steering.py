@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import shlex
 from functools import partial
 
 import pytest
 
 from greenline.bus.task_events import TaskStarted
+from greenline.features.feature import LIST_PATH
 from greenline.testing import StandIn, by_feature, call, say
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
 
@@ -169,3 +171,13 @@ def test_a_stopped_batchs_step_is_read_rejected_and_approved_with_an_edit(projec
         assert "no text to edit" in project.cli("approve", "--edit", tmp_path / "mine.md").stderr
         assert project.cli("approve", "A").returncode == 0
         assert run().exit_code == 0
+
+
+@pytest.mark.parametrize("before", [None, [makes("Old")]], ids=["untracked", "edited"])
+def test_the_advice_takes_the_branch_although_the_list_is_not_committed(project, before):
+    project.commit({"README": ""}, before)
+    project.write({LIST_PATH: json.dumps([makes("A")])})
+    advice = project.cli("run", "--agent-cmd", TOUCH).stdout.partition("Next:\n")[2]
+    for line in advice.splitlines():
+        project.git(*shlex.split(line, comments=True)[1:])
+    assert project.landed("HEAD") == ["A"]

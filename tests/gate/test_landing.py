@@ -15,7 +15,10 @@ def sent_back(project):
 def test_a_clean_merge_that_breaks_goes_back_on_the_merged_tree(project):
     project.commit(
         {"lib.sh": "old() { echo 1; }\n"},
-        [feature("Rename", ". ./lib.sh; new"), feature("Use", ". ./lib.sh; . ./use.sh")],
+        [
+            feature("Rename", ". ./lib.sh; new", behavior="lib.sh and use.sh call it new"),
+            feature("Use", ". ./lib.sh; . ./use.sh", behavior="use.sh calls it"),
+        ],
     )
     rename = "sed -i s/old/new/ lib.sh; if [ -f use.sh ]; then echo new > use.sh; fi"
     view = project.run(agent_cmd=shell_agent(Rename=rename, Use="cut -c1-3 lib.sh > use.sh"), max_fixes=0)

@@ -73,7 +73,7 @@ def command(
     with Terminal(stream) as terminal:
         view = interruptible(work(terminal))
     if not detach:
-        conclude(view, repository.root, as_json, server=server)
+        conclude(view, repository, as_json, server=server)
     again = Target(repo, None, server, None).command(f"submit --batch {view.id}")
     print(f"Follow it and bring the branch back with `{again}`.", file=stream)
     if as_json:
