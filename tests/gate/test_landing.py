@@ -14,16 +14,13 @@ def sent_back(project):
 
 def test_a_clean_merge_that_breaks_goes_back_on_the_merged_tree(project):
     project.commit(
-        {"lib.sh": "old() { echo 1; }\n"},
-        [
-            feature("Rename", ". ./lib.sh; new", behavior="lib.sh and use.sh call it new"),
-            feature("Use", ". ./lib.sh; . ./use.sh", behavior="use.sh calls it"),
-        ],
+        {"lib.sh": "test $1 = old && echo 1\n"},
+        [feature("Rename", "sh lib.sh new | grep 1"), feature("Use", "sh use.sh | grep 1")],
     )
-    rename = "sed -i s/old/new/ lib.sh; if [ -f use.sh ]; then echo new > use.sh; fi"
-    view = project.run(agent_cmd=shell_agent(Rename=rename, Use="cut -c1-3 lib.sh > use.sh"), max_fixes=0)
+    rename, use = "sed -i s/old/new/ *.sh", "echo sh lib.sh $(cut -d' ' -f4 lib.sh) > use.sh"
+    view = project.run(agent_cmd=shell_agent(Rename=rename, Use=use), max_fixes=0)
     assert view.exit_code == 0
-    assert (project.show("use.sh"), project.show("lib.sh")) == ("new", "new() { echo 1; }")
+    assert (project.show("use.sh"), project.show("lib.sh")) == ("sh lib.sh new", "test $1 = new && echo 1")
     assert len(sent_back(project)) == 1
 
 
