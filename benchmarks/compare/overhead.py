@@ -68,7 +68,7 @@ def compare(repeats: int) -> Iterator[Ratio]:
     own, same, fewer = in_turn(repeats, ours, partial(bare, True), partial(bare, False))
     yield Ratio("Our cost for a feature ÷ a bare script of the same steps", own, same, at_most=2)
     yield Ratio("The same ÷ a script that never runs earlier features' commands", own, fewer)
-    for workers in (1, 8):
+    for workers, rounds in ((1, 1), (8, repeats)):  # with one worker, the count never varies
         sides = (partial(runs_for_a_feature, count, workers) for count in (48, 12))
         what = f"Verification runs for a feature with `--workers {workers}`, 48 features ÷ 12"
-        yield Ratio(what, *in_turn(repeats, *sides), "runs")
+        yield Ratio(what, *in_turn(rounds, *sides), "runs")

@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from greenline.workspace.store import Blob, Change, Store
 
 LINK = "120000"
+_REMEMBERED_PATHS = 200_000
 
 _TEST_FOLDER = re.compile(
     r"(^|/)(tests?|__tests__|__mocks__|__snapshots__|__fixtures__|spec|e2e|testdata|test[_-]data|\w+[_-]tests)/", re.I
@@ -22,6 +23,7 @@ _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|c|cc|cpp|swift|php|rb
 _PROSE = re.compile(r"(^|/)(README[^/]*|spec/.*\.(md|rst|ya?ml))$")
 
 
+@lru_cache(maxsize=_REMEMBERED_PATHS)  # every run of a command asks it of every file
 def is_test_file(path: str) -> bool:
     """A test, or a file that only tests use."""
     return bool(_TEST_NAME.search(path) or (_TEST_FOLDER.search(path) and not _PROSE.search(path)))
