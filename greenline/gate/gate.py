@@ -6,6 +6,7 @@ from greenline.bus.log import Lease
 from greenline.bus.task_events import Outcome, Task
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
+from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import FLAKY, Bench
 from greenline.gate.landing import Announce, Landing
@@ -35,6 +36,27 @@ class Gate:
                 except Refusal as refusal:
                     return Outcome("fail", dossier, str(refusal))
             return Outcome("pass", dossier)
+        coming = self._lands_next(task)
+        if coming:
+            self.landing.boarding.expect(feature.id)
+        passed = False
+        try:
+            outcome = await self._for_feature(feature, task, lease)
+            passed = outcome.name == "pass"
+            return outcome
+        finally:
+            if not (coming and passed):
+                self.landing.boarding.forget(feature.id)
+
+    def _lands_next(self, task: Task) -> bool:
+        flow = self.bench.view.spec.flows.get(task.route.flow) if task.route else None
+        if flow is None or task.node not in flow.nodes:  # work by hand has no flow
+            return False
+        following = (flow.nodes[edge.to] for edge in flow.nodes[task.node].edges if edge.outcome == "pass")
+        return any(node.options.get("do") == "land" for node in following)
+
+    async def _for_feature(self, feature: Feature, task: Task, lease: Lease) -> Outcome:
+        job, dossier = task.options["do"], task.dossier
         try:
             if job == "land":
                 return await self.landing.land(feature, dossier, lease)

@@ -1,6 +1,7 @@
 """Drives the merge train with git and trials, and moves the branch."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,7 @@ from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.gate.bench import FLAKY, Bench, together
+from greenline.gate.boarding import Boarding
 from greenline.gate.proof import Refused, named
 from greenline.gate.record import feature_message, record
 from greenline.gate.report import Result
@@ -38,6 +40,7 @@ class Rider:
 class Landing:
     def __init__(self, bench: Bench, announce: Announce) -> None:
         self._bench, self.announce = bench, announce
+        self.boarding = Boarding()
         self._train = Train()
         self._riders: dict[str, Rider] = {}
         self._aboard: dict[str, Rider] = {}  # riders stay here for one train, even if withdrawn
@@ -100,6 +103,7 @@ class Landing:
     async def _ride(self, rider: Rider) -> Rider:
         name = f"{rider.lease.topic}#{id(rider)}"
         self._riders[name] = rider
+        self.boarding.forget(rider.feature.id)
         try:
             self._do(self._train.offer(name))
             await rider.left.wait()
@@ -116,7 +120,7 @@ class Landing:
         for action in actions:
             match action:
                 case Stack():
-                    self._start(self._stack(action.candidates))
+                    self._start(self._stack())
                 case Verify():
                     self._verifying[action.car] = self._start(self._verify(action.car))
                 case Abandon():
@@ -152,8 +156,9 @@ class Landing:
             self._aboard = {}
             self.branch.release()
 
-    async def _stack(self, names: Sequence[str]) -> None:
-        riders = {name: self._riders[name] for name in names if name in self._riders}
+    async def _stack(self) -> None:
+        await self.boarding.wait()
+        riders = {name: self._riders[name] for name in self._train.next_aboard}
         if riders:
             await self.branch.acquire()
         self._aboard, self._verifying = riders, {}
@@ -203,8 +208,10 @@ class Landing:
                     raise
                 raise Refused("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
 
+        start = time.monotonic()
         try:
             await together(holds(f) for f in (*bench.passing, *(rider.feature for rider in last.ahead)))
+            self.boarding.patience = time.monotonic() - start
         except Refused as refusal:
             last.refusal = refusal
         self._do(self._train.regressed(last.refusal is None))

@@ -16,9 +16,7 @@ class Car(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Answer with `stacked`."""
-
-    candidates: tuple[str, ...]
+    """Stack `next_aboard`, which may grow meanwhile. Answer with `stacked`."""
 
 
 class Verify(NamedTuple):
@@ -61,6 +59,10 @@ class Train:
         self._good = 0  # cars known to keep the earlier features
         self._trying = 0
 
+    @property
+    def next_aboard(self) -> list[str]:
+        return self.waiting[:LONGEST]
+
     def offer(self, candidate: str) -> list[Action]:
         self.waiting.append(candidate)
         return self._depart()
@@ -100,7 +102,7 @@ class Train:
         if self._phase != "idle" or not self.waiting:
             return []
         self._phase = "stacking"
-        return [Stack(tuple(self.waiting[:LONGEST]))]
+        return [Stack()]
 
     def _first_withdrawn(self, end: int) -> int | None:
         return next((at for at in range(end) if self._cars[at].candidate not in self.waiting), None)

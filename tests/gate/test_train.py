@@ -26,7 +26,7 @@ class World:
         match job := self.jobs.pop(at):
             case Stack():
                 cars, conflicted, tip = [], [], self.branch
-                for name in job.candidates:
+                for name in self.train.next_aboard:
                     if not self.conflicts((*tip, name)):
                         cars.append(Car(name, tip := (*tip, name)))
                     elif not cars:
@@ -60,7 +60,7 @@ class World:
 
 def test_earlier_features_are_run_once_for_a_whole_train():
     world = World().run("abcdefgh")
-    assert (world.branch, world.regressions) == (tuple("abcdefgh"), 2)  # "a" left alone, and the rest together
+    assert (world.branch, world.regressions) == (tuple("abcdefgh"), 1)
 
 
 def test_those_behind_a_culprit_are_stacked_again_without_it():
