@@ -78,6 +78,9 @@ def compare(repeats: int) -> Iterator[Ratio]:
     yield Ratio("The same ÷ LangGraph", ours, [future.result() for future in waves], at_most=1)
     yield Ratio("The same ÷ one at a time", ours, alone[repeats:])
     for workers, samples in {1: alone[:repeats], 4: [future.result() for future in four], **by_workers}.items():
-        linear = [sum(graph.seconds) / workers for graph in wide]
-        what = f"64 features: all sleep ÷ workers, ÷ the time with `--workers {workers}`"
-        yield Ratio(what, linear, samples, at_least=0.85 if workers == 16 else None)
+        target = 0.85 if workers == 16 else None
+        what = f"64 features, `--workers {workers}`: the sleep ÷ {workers}, ÷ our time"
+        yield Ratio(what, [sum(graph.seconds) / workers for graph in wide], samples, at_least=target)
+        if workers > 1:
+            linear = [seconds / workers for seconds in alone[:repeats]]
+            yield Ratio(f"The same, with our own time at one worker ÷ {workers}", linear, samples, at_least=target)
