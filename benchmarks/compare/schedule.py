@@ -1,6 +1,7 @@
 """Whole batches of agents that only sleep, start-up included.
 
-The long runs, with few workers, sleep nearly all the while. So they run beside the rest.
+The runs with one worker and with four take up to 25 minutes, and mostly sleep. They run beside the rest, and on the
+first graph only, since more of them would take the cores from the others.
 """
 
 import asyncio
@@ -62,25 +63,25 @@ def with_langgraph(graph: Graph, workers: int) -> float:
 def compare(repeats: int) -> Iterator[Ratio]:
     graphs = [Graph.random(seed, 48, 2) for seed in range(repeats)]
     wide = [Graph.random(seed, 64, 0) for seed in range(repeats)]
-    with ThreadPoolExecutor(4 * repeats) as pool:
+    with ThreadPoolExecutor(repeats + 3) as pool:
 
         def beside(run: Callable[[Graph, int], float], graph: Graph, workers: int) -> Future[float]:
+            future = pool.submit(run, graph, workers)
             time.sleep(_APART_SECONDS)
-            return pool.submit(run, graph, workers)
+            return future
 
-        serial = [beside(with_greenline, graph, 1) for graph in (*wide, *graphs)]
-        waves = [beside(with_langgraph, graph, 8) for graph in graphs]
-        four = [beside(with_greenline, graph, 4) for graph in wide]
-        ours = [with_greenline(graph, 8) for graph in graphs]
+        wide_alone, alone = beside(with_greenline, wide[0], 1), beside(with_greenline, graphs[0], 1)
+        waves = [pool.submit(with_langgraph, graph, 8) for graph in graphs]
         by_workers = {workers: [with_greenline(graph, workers) for graph in wide] for workers in (16, 64)}
-    alone = [future.result() for future in serial]
+        four = beside(with_greenline, wide[0], 4)
+        ours = [with_greenline(graph, 8) for graph in graphs]
     yield Ratio("48 features, 8 workers ÷ the lower bound", ours, [graph.bound(8) for graph in graphs], at_most=1.2)
     yield Ratio("The same ÷ LangGraph", ours, [future.result() for future in waves], at_most=1)
-    yield Ratio("The same ÷ one at a time", ours, alone[repeats:])
-    for workers, samples in {1: alone[:repeats], 4: [future.result() for future in four], **by_workers}.items():
+    yield Ratio("The same ÷ one at a time", ours[:1], [alone.result()])
+    for workers, samples in {1: [wide_alone.result()], 4: [four.result()], **by_workers}.items():
         target = 0.85 if workers == 16 else None
         what = f"64 features, `--workers {workers}`: the sleep ÷ {workers}, ÷ our time"
-        yield Ratio(what, [sum(graph.seconds) / workers for graph in wide], samples, at_least=target)
+        yield Ratio(what, [sum(graph.seconds) / workers for graph in wide[: len(samples)]], samples, at_least=target)
         if workers > 1:
-            linear = [seconds / workers for seconds in alone[:repeats]]
-            yield Ratio(f"The same, with our own time at one worker ÷ {workers}", linear, samples, at_least=target)
+            linear = [wide_alone.result() / workers]
+            yield Ratio(f"The same, with our own time at one worker ÷ {workers}", linear, samples[:1], at_least=target)
