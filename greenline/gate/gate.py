@@ -7,6 +7,7 @@ from greenline.bus.task_events import Outcome, Task
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
+from greenline.flows import outcomes
 from greenline.gate import judge
 from greenline.gate.bench import FLAKY, Bench
 from greenline.gate.landing import Announce, Landing
@@ -53,7 +54,7 @@ class Gate:
         if flow is None or task.node not in flow.nodes:  # work by hand has no flow
             return False
         following = (flow.nodes[edge.to] for edge in flow.nodes[task.node].edges if edge.outcome == "pass")
-        return any(node.options.get("do") == "land" for node in following)
+        return any(outcomes.job(node) == "land" for node in following)
 
     async def _for_feature(self, feature: Feature, task: Task, lease: Lease) -> Outcome:
         job, dossier = task.options["do"], task.dossier
