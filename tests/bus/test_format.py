@@ -1,54 +1,23 @@
-"""Logs outlive releases. `format-1.db.xz` holds a batch that was stopped in mid-conversation.
-
-It is never made again. A new format gets a file of its own: python -m tests.bus.test_format FOLDER
-"""
+"""An event's stored form."""
 
 import contextlib
 import lzma
-import os
 import sqlite3
-import sys
-from pathlib import Path
-from unittest import mock
 
 import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.tally import tally_features, tally_script
 from greenline.bus.event import FORMAT, Event, decode, encode
 from greenline.errors import Refusal
-from greenline.testing import StandIn, fail
-from greenline.workspace.repository import Repository
-from tests.project import BRANCH, Project
-
-HERE = Path(__file__).parent
-ONE_AT_A_TIME = {"flow": "direct", "workers": 1}
+from tests.bus.test_stored_logs import LOGS
 
 
 def stored_events():
     with contextlib.closing(sqlite3.connect(":memory:")) as db:
-        db.deserialize(lzma.decompress((HERE / "format-1.db.xz").read_bytes()))
+        db.deserialize(lzma.decompress((LOGS / "1-conversation.db.xz").read_bytes()))
         return db.execute("SELECT kind, body FROM events").fetchall()
-
-
-def with_same_commit(project):
-    """Returns the path of its log."""
-    date = "@1000000000 +0000"
-    with mock.patch.dict(os.environ, GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date):
-        project.commit(features=tally_features(2, seed=0))
-    return Repository(project.root).state_dir(BRANCH) / "log.db"
-
-
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_a_batch_stored_in_each_format_goes_on_in_mid_conversation(project, number):
-    (path := with_same_commit(project)).parent.mkdir(parents=True)
-    path.write_bytes(lzma.decompress((HERE / f"format-{number}.db.xz").read_bytes()))
-    with StandIn(tally_script) as stand_in:
-        assert project.run_with(stand_in, **ONE_AT_A_TIME).exit_code == 0
-    assert [(seen.feature, seen.turn) for seen in stand_in.requests] == [("F001", 2), ("F001", 3)]
-    assert project.landed() == ["F000", "F001"]
 
 
 def test_stored_events_survive_being_written_again():
@@ -93,20 +62,3 @@ def test_a_damaged_event_is_read_or_refused_in_one_line(stored):
         assert isinstance(decode(*stored), Event)
     except Refusal as refusal:
         assert "\n" not in str(refusal) and len(str(refusal)) < 500
-
-
-def store(folder):
-    def script(seen):
-        return fail("quota") if (seen.feature, seen.turn) == ("F001", 2) else tally_script(seen)
-
-    path = with_same_commit(project := Project(folder))
-    with StandIn(script) as stand_in:
-        assert project.run_with(stand_in, **ONE_AT_A_TIME).paused
-    with contextlib.closing(sqlite3.connect(path)) as db:
-        db.executescript("PRAGMA journal_mode = DELETE; VACUUM")
-    with open(HERE / f"format-{FORMAT}.db.xz", "xb") as file:
-        file.write(lzma.compress(path.read_bytes()))
-
-
-if __name__ == "__main__":
-    store(Path(sys.argv[1]))
