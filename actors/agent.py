@@ -7,10 +7,10 @@ from greenline.actors import roles
 from greenline.actors.calling import Calling
 from greenline.actors.worker import Worker
 from greenline.agent.job import Job
-from greenline.bus.batch_events import BatchSubmitted, FeatureMoved
 from greenline.bus.bus import Bus, Entry
+from greenline.bus.events.batch import BatchSubmitted, FeatureMoved
+from greenline.bus.events.task import Outcome, Stepped, Task
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Outcome, Stepped, Task
 from greenline.bus.view import BatchView
 from greenline.models.providers import choose, connect
 from greenline.settings import Settings

@@ -10,10 +10,10 @@ from typing import Any
 
 from greenline.actors.prompt_outline import explain, outline
 from greenline.agent.job import Answer, Commit, Job, Stopped
-from greenline.bus.batch_events import Paused
 from greenline.bus.bus import Entry
-from greenline.bus.call_events import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
-from greenline.bus.event import Event
+from greenline.bus.events import Event
+from greenline.bus.events.batch import Paused
+from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
 from greenline.errors import Refusal
 from greenline.models.caching import cache_rules
 from greenline.models.model import Completion, Model, ModelError, Request

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from greenline.bus.batch_events import Paused
+from greenline.bus.events.batch import Paused
 from greenline.workspace.git import GitError
 
 _NUMBERS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EIO, errno.EFBIG)

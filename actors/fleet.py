@@ -22,7 +22,7 @@ from greenline.errors import Refusal
 
 if TYPE_CHECKING:
     from greenline.bus.bus import Bus
-    from greenline.bus.places import Place
+    from greenline.bus.log import LogLocation
     from greenline.settings import Settings
 
 _PREFIX = "gl-ray-"
@@ -44,10 +44,10 @@ class RayFleet:
         self._driver.stop()
 
     @contextlib.asynccontextmanager
-    async def __call__(self, place: "Place", settings: "Settings") -> AsyncIterator["Bus"]:
+    async def __call__(self, place: "LogLocation", settings: "Settings") -> AsyncIterator["Bus"]:
         """A running fleet, and its bus. A service that fails ends the block with its error."""
         from greenline.bus.bus import Bus
-        from greenline.bus.places import open_log
+        from greenline.bus.log import open_log
         from greenline.models.providers import PROVIDERS
 
         names = {*settings.pass_env, *(key for provider in PROVIDERS.values() for key in provider.keys)}
@@ -61,7 +61,7 @@ class RayFleet:
                 self._driver.stop()
 
     async def _drive(self, order: bytes, bus: "Bus") -> None:
-        from greenline.bus.task_events import TaskDone
+        from greenline.bus.events.task import TaskDone
 
         failures = last_done = 0
         while True:
@@ -77,7 +77,7 @@ class RayFleet:
 
 
 @contextlib.asynccontextmanager
-async def ray_fleet(place: "Place", settings: "Settings") -> AsyncIterator["Bus"]:
+async def ray_fleet(place: "LogLocation", settings: "Settings") -> AsyncIterator["Bus"]:
     """`RayFleet`, for a caller with nothing to prepare."""
     with RayFleet(settings) as fleet:
         async with fleet(place, settings) as bus:

@@ -11,8 +11,7 @@ import ray
 from ray.exceptions import RayTaskError
 
 from greenline.bus.bus import Bus
-from greenline.bus.log import Ask, Claim, Lease, Row, Stored
-from greenline.bus.places import open_log
+from greenline.bus.log import Ask, Claim, Lease, Row, Stored, open_log
 from greenline.bus.sqlite import SqliteLog
 
 if TYPE_CHECKING:

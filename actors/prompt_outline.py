@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from greenline.bus.call_events import CallGranted, Miss, Outline, Terms
+from greenline.bus.events.calls import CallGranted, Miss, Outline, Terms
 from greenline.models.model import Request
 from greenline.models.usage import Usage
 

@@ -15,15 +15,14 @@ from greenline.actors.private_ray import Changes
 from greenline.actors.services import HERE, Post
 from greenline.actors.staffing import Died, Site, staff
 from greenline.bus.bus import Bus
-from greenline.bus.log import LEASE_SECONDS
-from greenline.bus.places import Place
+from greenline.bus.log import LEASE_SECONDS, LogLocation
 from greenline.errors import Refusal
 from greenline.settings import Settings
 
 _LOOK_SECONDS = 2.0  # Ray tells no driver when a node joins
 
 
-async def staff_on_ray(place: Place, settings: Settings, environment: Changes) -> None:
+async def staff_on_ray(place: LogLocation, settings: Settings, environment: Changes) -> None:
     log = RemoteLog(_start(LogHost, HERE, place)) if isinstance(place, Path) else place
     site = Cluster() if settings.address else Site()
 

@@ -9,8 +9,9 @@ from collections.abc import Awaitable, Callable
 from greenline.actors.seating import Seat, seat_agents
 from greenline.actors.services import CONDUCTOR, HERE, Post
 from greenline.actors.tidying import prune_log
-from greenline.actors.views import Views
-from greenline.bus.batch_events import (
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.events import Event
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSubmitted,
@@ -19,12 +20,10 @@ from greenline.bus.batch_events import (
     Notice,
     Steered,
 )
-from greenline.bus.bus import Bus, Entry
-from greenline.bus.event import Event
-from greenline.bus.fleet_events import FLEET, Assigned, Pooled
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady
-from greenline.bus.view import BatchView
+from greenline.bus.events.fleet import FLEET, Assigned, Pooled
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.view import BatchView, Views
 from greenline.errors import Refusal
 from greenline.flows.flow import PARTS, PERSON, VERIFIER
 from greenline.flows.routing import route

@@ -1,8 +1,8 @@
 """Removes old batches from the log."""
 
-from greenline.bus.batch_events import BatchEnded, BatchSubmitted
 from greenline.bus.bus import Bus
-from greenline.bus.fleet_events import Pooled
+from greenline.bus.events.batch import BatchEnded, BatchSubmitted
+from greenline.bus.events.fleet import Pooled
 
 _DAY = 86400
 KEPT_BATCHES = 5

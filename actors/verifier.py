@@ -1,11 +1,11 @@
 """The verifier: the only actor that moves the branch, or says that a feature passes."""
 
 from greenline.actors.worker import Worker
-from greenline.bus.batch_events import BatchEnded, FeatureMoved, FeatureRemoved, Steered
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.gate_events import Landed
+from greenline.bus.events.batch import BatchEnded, FeatureMoved, FeatureRemoved, Steered
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Noted, Outcome, Task
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Noted, Outcome, Task
 from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
 from greenline.gate.gate import Gate

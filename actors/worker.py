@@ -10,17 +10,16 @@ from functools import partial
 from typing import NamedTuple
 
 from greenline.actors.disk import disk_pause, require_room
-from greenline.actors.views import Views
 from greenline.agent.job import LeaseEnded, pause
-from greenline.bus.batch_events import BatchEnded, BatchRevised, Paused
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
-from greenline.bus.dealing import SUSPECT
-from greenline.bus.event import Event
-from greenline.bus.fleet_events import Assigned
-from greenline.bus.gate_events import Landed
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded, BatchRevised, Paused
+from greenline.bus.events.fleet import Assigned
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Outcome, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
-from greenline.bus.task_events import Outcome, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
-from greenline.bus.view import BatchView
+from greenline.bus.queue import SUSPECT
+from greenline.bus.view import BatchView, Views
 from greenline.flows.flow import VERIFIER
 from greenline.workspace.cleaning import clean_cache
 from greenline.workspace.store import Store, cache_root

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from benchmarks.processes import alive, cut_power, family, kill, titled, until
 from benchmarks.scratch import Scratch, scratch
 from benchmarks.tally import Call, HeldModel, faults, tally_calls, tally_features
-from greenline.bus.task_events import Stepped
+from greenline.bus.events.task import Stepped
 from greenline.testing import StandIn
 
 ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor", "ray::LogHost")

@@ -23,9 +23,9 @@ from benchmarks.nodes import OUTSIDE, Node, enter_own_network
 from benchmarks.processes import titled, until
 from benchmarks.scratch import Scratch, scratch
 from benchmarks.tally import HeldModel, faults, tally_calls, tally_features
-from greenline.bus.batch_events import Notice
-from greenline.bus.event import Event
-from greenline.bus.task_events import TaskStarted
+from greenline.bus.events import Event
+from greenline.bus.events.batch import Notice
+from greenline.bus.events.task import TaskStarted
 from greenline.client.remote import Remote
 from greenline.errors import Refusal
 from greenline.testing import StandIn

@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.local_model import served
 from benchmarks.packages import unpack
 from benchmarks.scratch import scratch
-from greenline.bus.task_events import Stepped, TaskDone
+from greenline.bus.events.task import Stepped, TaskDone
 
 _CONFIG = "max_output = 300\ntemperature = 0\nmax_steps = 6\ncommand_timeout = 60\ncall_timeout = 1800\n"
 

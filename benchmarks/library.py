@@ -19,7 +19,7 @@ import pytest
 
 from benchmarks.packages import unpack
 from benchmarks.scratch import BRANCH, scratch
-from greenline.bus.gate_events import Ran
+from greenline.bus.events.gate import Ran
 from greenline.testing import StandIn, by_feature, call
 
 _PYTEST = "PYTHONPATH=src python -m pytest -q"

@@ -10,7 +10,7 @@ import time
 
 from benchmarks.local_model import served
 from benchmarks.scratch import scratch
-from greenline.bus.task_events import Stepped, TaskDone
+from greenline.bus.events.task import Stepped, TaskDone
 
 ROLES = ("refiner", "reasoner", "reviewer", "evaluator", "planner", "designer", "writer", "architect", "tester")
 

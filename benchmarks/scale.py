@@ -14,9 +14,9 @@ import psutil
 
 from benchmarks.processes import family
 from benchmarks.scratch import makes, scratch
-from greenline.bus.batch_events import FeatureMoved
-from greenline.bus.event import Event
-from greenline.bus.gate_events import Landed, Ran
+from greenline.bus.events import Event
+from greenline.bus.events.batch import FeatureMoved
+from greenline.bus.events.gate import Landed, Ran
 from greenline.testing import Reply, Seen, StandIn, call, say
 
 _SAMPLE_SECONDS = 1.0

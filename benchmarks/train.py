@@ -5,8 +5,8 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.scratch import TOUCH, makes, scratch
-from greenline.bus.gate_events import Landed, Ran
-from greenline.bus.task_events import TaskReady
+from greenline.bus.events.gate import Landed, Ran
+from greenline.bus.events.task import TaskReady
 
 
 def measure(count: int, sleep: float, slots: int, bad: Collection[int] = ()) -> tuple[float, str]:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple
 
-from greenline.bus.event import Event, decode, encode
+from greenline.bus.events import Event, decode, encode
 from greenline.bus.log import Lease, Log, Row, Stored
 
 WAIT_SECONDS = 30.0  # how long one call waits; its caller then asks again

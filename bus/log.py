@@ -1,6 +1,9 @@
-"""The contract of a log. It stores bytes, and knows nothing of what events mean."""
+"""The contract of a log, and how to open one. It stores bytes, and knows nothing of what events mean."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from greenline.errors import Refusal
@@ -82,7 +85,7 @@ class Log(Protocol):
         ...
 
     async def claim(self, ask: Ask, wait: float) -> list[Claim]:
-        """Leases free or expired work, in the order that `dealing` gives. It waits up to `wait` seconds for some."""
+        """Leases free or expired work, in the order that `queue.deal` gives. It waits up to `wait` seconds for some."""
         ...
 
     async def withdraw(self, ticket: str) -> None:
@@ -105,3 +108,56 @@ class Log(Protocol):
     async def prune(self, before: float) -> None:
         """Forgets the events, with their work, and the blobs that were last stored before that time."""
         ...
+
+
+FORMAT = 1
+"""The version of the log's format. A log or an event of a newer one is refused."""
+
+
+def require_format(version: int) -> None:
+    if version > FORMAT:
+        raise LogFailed(
+            f"the log has format {version}, and this Greenline reads up to format {FORMAT}. Upgrade Greenline."
+        )
+
+
+LogLocation = Path | str
+"""A SQLite file, or a Redis URL with the log's name after a `#`."""
+
+_SCHEMES = ("redis://", "rediss://", "unix://")
+
+
+def location_of(bus: str | None, file: Path, name: str) -> LogLocation:
+    """The place that the setting `bus` means. `name` serves a URL that gives none."""
+    if not bus:
+        return file
+    if not bus.startswith(_SCHEMES):
+        raise Refusal(f"the bus must be a URL such as redis://HOST:6379, and not {shown(bus)}")
+    url, _, given = bus.partition("#")
+    return f"{url}#{given or name}"
+
+
+def shown(place: LogLocation) -> str:
+    """Without a password, or the log's name."""
+    if isinstance(place, Path):
+        return str(place)
+    return re.sub(r"(^\w+://)?(?:.*@)?([^#?]*).*", r"\1\2", place, count=1)
+
+
+@contextlib.asynccontextmanager
+async def open_log(place: LogLocation) -> AsyncIterator[Log]:
+    if isinstance(place, Path):
+        from greenline.bus.sqlite import SqliteLog
+
+        with contextlib.closing(SqliteLog(place)) as embedded:
+            yield embedded
+        return
+    from greenline.bus.redis import RedisLog
+
+    url, _, name = place.partition("#")
+    log = RedisLog(url, name, shown(place))
+    try:
+        await log.connect()
+        yield log
+    finally:
+        await log.close()

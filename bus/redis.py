@@ -11,10 +11,8 @@ import msgpack
 from redis import exceptions
 from redis.asyncio import Redis
 
-from greenline.bus.dealing import Work
-from greenline.bus.event import FORMAT, require_format
-from greenline.bus.log import Lease, LogFailed, Row, Stored
-from greenline.bus.waiting import PAGE, Change, WaitingLog
+from greenline.bus.log import FORMAT, Lease, LogFailed, Row, Stored, require_format
+from greenline.bus.queue import PAGE, NextWrite, WaitingLog, Work
 
 _KEYS = ("events", "meta", "keys", "topics", "work", "blobs", "ages", "bell")  # as redis.lua takes them
 _PATIENCE_SECONDS = 120.0  # for a server that has gone away, as in a restart or a failover
@@ -69,7 +67,7 @@ class RedisLog(WaitingLog):
         while await self._run("prune", before=before, count=200):
             pass
 
-    async def _watch(self) -> Change:
+    async def _watch(self) -> NextWrite:
         bell = self._keys["bell"]
         rung = await self._call(lambda: self._redis.xrevrange(bell, count=1))
 

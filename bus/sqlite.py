@@ -1,5 +1,6 @@
 """The embedded log: one SQLite file in WAL mode."""
 
+import asyncio
 import contextlib
 import errno
 import os
@@ -8,11 +9,75 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from greenline.bus.bell import Bell
-from greenline.bus.dealing import Work
-from greenline.bus.event import FORMAT, require_format
-from greenline.bus.log import Lease, LogFailed, Row, Stored
-from greenline.bus.waiting import PAGE, Change, WaitingLog
+from greenline.bus.log import FORMAT, Lease, LogFailed, Row, Stored, require_format
+from greenline.bus.queue import PAGE, NextWrite, WaitingLog, Work
+
+_DEAF_SECONDS = 0.2  # how often to look, on a file system that has no FIFOs
+
+
+class Wakeups:
+    """Wakes the processes that wait on one file. Each listens at a FIFO of its own, and a writer signals all."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._name = folder, os.urandom(6).hex()
+        self._rung = asyncio.Event()
+        self._ear: tuple[asyncio.AbstractEventLoop, int] | None = None
+
+    def watch(self) -> NextWrite:
+        if self._ear is None:
+            with contextlib.suppress(OSError):
+                self._listen()
+        rung, hears = self._rung, self._ear is not None
+
+        async def change(seconds: float) -> None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds if hears else min(seconds, _DEAF_SECONDS)):
+                    await rung.wait()
+
+        return change
+
+    def ring(self) -> None:
+        self._wake()
+        with contextlib.suppress(FileNotFoundError):
+            for name in os.listdir(self._folder):
+                if name != self._name and not name.startswith("."):
+                    _ring(self._folder / name)
+
+    def close(self) -> None:
+        if self._ear:
+            (loop, ear), self._ear = self._ear, None
+            loop.remove_reader(ear)
+            os.close(ear)
+            with contextlib.suppress(OSError):
+                (self._folder / self._name).unlink()
+
+    def _listen(self) -> None:
+        self._folder.mkdir(exist_ok=True)
+        draft = self._folder / f".{self._name}"  # under its real name, a FIFO with no reader counts as stale
+        os.mkfifo(draft, 0o600)
+        ear = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+        draft.rename(self._folder / self._name)
+        self._ear = asyncio.get_running_loop(), ear
+        self._ear[0].add_reader(ear, self._answer, ear)
+
+    def _answer(self, ear: int) -> None:
+        os.read(ear, 65536)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._rung.set()
+        self._rung = asyncio.Event()
+
+
+def _ring(fifo: Path) -> None:
+    try:
+        with open(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as rope:
+            rope.write(b".")
+    except OSError as error:
+        if error.errno == errno.ENXIO:  # its listener was killed
+            with contextlib.suppress(OSError):
+                fifo.unlink()
+
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -43,7 +108,7 @@ class SqliteLog(WaitingLog):
     def __init__(self, path: Path) -> None:
         super().__init__()
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._bell = path, Bell(path.with_suffix(".bells"))
+        self._path, self._wakeups = path, Wakeups(path.with_suffix(".bells"))
         with self._explained(), contextlib.ExitStack() as undo:
             self._db = sqlite3.connect(path, isolation_level=None, timeout=60, check_same_thread=False)
             undo.callback(self._db.close)
@@ -57,7 +122,7 @@ class SqliteLog(WaitingLog):
             undo.pop_all()
 
     def close(self) -> None:
-        self._bell.close()
+        self._wakeups.close()
         self._db.close()
 
     async def append(self, rows: Sequence[Row], blobs: Mapping[str, bytes], lease: Lease | None) -> bool:
@@ -72,7 +137,7 @@ class SqliteLog(WaitingLog):
                 if current or not row.fenced:
                     self._insert(row, now)
         if rows:
-            self._bell.ring()
+            self._wakeups.ring()
         return current
 
     def _insert(self, row: Row, now: float) -> None:
@@ -104,7 +169,7 @@ class SqliteLog(WaitingLog):
             )
         if consumer is not None:
             self._dismissed.add(consumer)
-        self._bell.ring()
+        self._wakeups.ring()
 
     async def blob(self, digest: str) -> bytes | None:
         with self._explained():
@@ -121,11 +186,11 @@ class SqliteLog(WaitingLog):
             with self._explained():
                 self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
 
-    async def _watch(self) -> Change:
-        return self._bell.watch()
+    async def _watch(self) -> NextWrite:
+        return self._wakeups.watch()
 
     async def _ring(self) -> None:
-        self._bell.ring()
+        self._wakeups.ring()
 
     async def _page(
         self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None

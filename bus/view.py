@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from greenline.bus.batch_events import (
+from greenline.bus.bus import WAIT_SECONDS, Bus, Entry, Kinds
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSpec,
@@ -16,10 +18,9 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.bus import Bus, Entry
-from greenline.bus.call_events import CallSettled
-from greenline.bus.gate_events import Flaky, Landed
-from greenline.bus.task_events import Noted, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.calls import CallSettled
+from greenline.bus.events.gate import Flaky, Landed
+from greenline.bus.events.task import Noted, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.models.usage import Usage
@@ -224,3 +225,51 @@ class BatchView:
 def _unproven(feature: Feature) -> Feature:
     """A list's `passing` is a claim until the verifier has seen it hold."""
     return feature.moved("not_started") if feature.state in ("passing", "active") else feature
+
+
+class Views:
+    def __init__(self, bus: Bus, kinds: Kinds, seen: Callable[[Entry], None] = lambda entry: None) -> None:
+        """Views are folded from `kinds` alone. `seen` is told of each event, after its view."""
+        self.open: dict[str, BatchView] = {}
+        self._bus, self._seen = bus, seen
+        self._kinds: Kinds = None if kinds is None else [*kinds, BatchSubmitted, BatchEnded]
+        self._cursor = 0
+
+    async def start(self) -> None:
+        """Replays the log from the oldest batch that is still open."""
+        starts: dict[str, int] = {}
+        async for entry in self._bus.replay([BatchSubmitted, BatchEnded]):
+            self._cursor = entry.seq
+            if isinstance(entry.event, BatchSubmitted):
+                starts[entry.event.batch] = entry.seq - 1
+            else:
+                starts.pop(entry.event.batch, None)
+        self._cursor = min(starts.values(), default=self._cursor)
+        await self.catch_up()
+
+    async def catch_up(self) -> None:
+        while await self.advance(0):
+            pass
+
+    async def follow(self) -> None:
+        while True:
+            await self.advance(WAIT_SECONDS)
+
+    async def advance(self, wait: float) -> bool:
+        """Takes in one page, and returns whether it held anything."""
+        page, cursor = await self._bus.read(self._cursor, self._kinds, wait=wait)
+        for entry in page:
+            if entry.seq > self._cursor:  # another call may have been first
+                self._apply(entry)
+        self._cursor = max(self._cursor, cursor)
+        return bool(page)
+
+    def _apply(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, BatchSubmitted):
+            self.open[event.batch] = BatchView(entry)
+        if view := self.open.get(event.batch):
+            view.apply(entry)
+            self._seen(entry)
+            if view.ended:
+                del self.open[event.batch]

@@ -11,7 +11,7 @@ from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.context import brief
 from greenline.agent.job import Job, Stopped
 from greenline.agent.tool import Tool, ToolFailed
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 from greenline.flows.checking import BUILT_IN_ROLES
 from greenline.flows.loading import built_in
 from greenline.flows.routing import AUTO

@@ -16,7 +16,7 @@ import pytest
 from greenline.actors.services import build
 from greenline.actors.staffing import staff
 from greenline.bus.bus import Bus
-from greenline.bus.places import open_log
+from greenline.bus.log import open_log
 from greenline.client.config import load_settings
 from greenline.client.local import opened, run_batch
 from greenline.features.feature import LIST_PATH

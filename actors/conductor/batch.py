@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from greenline.actors.conductor.steps import Steps
-from greenline.bus.batch_events import (
+from greenline.bus.events import Event
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSpec,
@@ -13,9 +14,8 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.event import Event
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import Dossier, EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Dossier, EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.features.graph import PASS, add_features, overlapping

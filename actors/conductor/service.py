@@ -3,10 +3,10 @@
 import logging
 
 from greenline.actors.conductor.batch import INPUTS, Batch
-from greenline.actors.views import Views
-from greenline.bus.batch_events import BatchEnded, BatchSubmitted
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
-from greenline.bus.event import Event
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded, BatchSubmitted
+from greenline.bus.view import Views
 
 logger = logging.getLogger(__name__)
 

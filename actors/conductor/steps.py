@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from greenline.bus.task_events import Dossier, Task
+from greenline.bus.events.task import Dossier, Task
 from greenline.features.feature import Feature
 from greenline.flows.flow import Edge, Flow, Route
 from greenline.native.engine import Engine

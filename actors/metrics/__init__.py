@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics, genera
 from greenline.actors.metrics.counters import Counters
 from greenline.actors.metrics.gauges import Gauges
 from greenline.bus.bus import Entry
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 
 __all__ = ["CONTENT_TYPE", "Metrics"]
 

@@ -4,10 +4,10 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from greenline.bus.call_events import CallSettled, MissCause
-from greenline.bus.event import Event
-from greenline.bus.gate_events import Landed, Ran
-from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events import Event
+from greenline.bus.events.calls import CallSettled, MissCause
+from greenline.bus.events.gate import Landed, Ran
+from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
 from greenline.flows.flow import VERIFIER
 from greenline.models.model import Fault
 

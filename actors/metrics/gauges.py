@@ -8,7 +8,8 @@ from typing import TypeVar, get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from greenline.bus.batch_events import (
+from greenline.bus.bus import Entry
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSubmitted,
@@ -17,10 +18,9 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.bus import Entry
-from greenline.bus.call_events import CallDenied, CallGranted, CallSettled, CallWanted
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.calls import CallDenied, CallGranted, CallSettled, CallWanted
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from greenline.bus.call_events import CallWanted, Miss, Outline, Terms
+from greenline.bus.events.calls import CallWanted, Miss, Outline, Terms
 from greenline.models.usage import Usage
 
 _USUAL_LIFETIME = 300.0  # taken for a provider that promises none

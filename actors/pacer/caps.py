@@ -4,7 +4,7 @@ import json
 import math
 from typing import NamedTuple
 
-from greenline.bus.call_events import CallGranted, CallSettled, CallWanted
+from greenline.bus.events.calls import CallGranted, CallSettled, CallWanted
 from greenline.native.budget import Amount, Decision, Estimate, Ledger, Verdict
 from greenline.settings import Settings
 

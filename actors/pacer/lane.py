@@ -2,7 +2,7 @@
 
 import math
 
-from greenline.bus.call_events import CallSettled
+from greenline.bus.events.calls import CallSettled
 
 _CROWDING = ("throttled", "overloaded")
 RETRIED = (*_CROWDING, "transient", "unreachable")

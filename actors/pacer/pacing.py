@@ -9,7 +9,8 @@ from greenline.actors.pacer.cache import Cache
 from greenline.actors.pacer.caps import Caps, Reached, no_price
 from greenline.actors.pacer.lane import RETRIED, Lane, backoff
 from greenline.actors.pacer.pausing import patience
-from greenline.bus.batch_events import (
+from greenline.bus.events import Event
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSubmitted,
@@ -19,10 +20,9 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.call_events import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Outline
-from greenline.bus.event import Event
-from greenline.bus.gate_events import Landed, Ran
-from greenline.bus.task_events import TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Outline
+from greenline.bus.events.gate import Landed, Ran
+from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 
 INPUTS = (

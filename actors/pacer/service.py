@@ -3,8 +3,8 @@
 import time
 
 from greenline.actors.pacer.pacing import INPUTS, Pacing
-from greenline.actors.views import Views
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
+from greenline.bus.view import Views
 
 
 class Pacer:

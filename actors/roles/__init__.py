@@ -7,7 +7,7 @@ from typing import cast
 
 from greenline.actors.roles.toolbox import plugins_of
 from greenline.agent.job import Job, Stopped
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 from greenline.flows.outcomes import AGENTS
 
 Role = Callable[[Job], Awaitable[Outcome]]

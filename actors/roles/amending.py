@@ -5,7 +5,7 @@ from importlib import import_module
 from greenline.actors.roles.material import noted
 from greenline.actors.roles.typed import Invalid
 from greenline.agent.job import Job
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 from greenline.flows.outcomes import AGENTS
 
 

@@ -8,7 +8,7 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import documents, in_scope, is_new_project, noted, put, request
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.gate.founding import ADOPTS, is_reserved, may_adopt_setup
 from greenline.workspace.process import Exit
 

@@ -9,7 +9,7 @@ from greenline.actors.roles.material import documents, in_scope, is_new_project,
 from greenline.actors.roles.svg import check_svg
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 
 
 class Asset(Result):

@@ -8,7 +8,7 @@ from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job
 from greenline.agent.loop import take_turn
 from greenline.agent.outside import run_outside
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 from greenline.gate.proof import named
 from greenline.workspace.code import Code
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathspec import GitIgnoreSpec
 
 from greenline.agent.job import Job
-from greenline.bus.task_events import Dossier
+from greenline.bus.events.task import Dossier
 from greenline.features.feature import Feature
 from greenline.gate.founding import is_empty
 from greenline.workspace.process import clip

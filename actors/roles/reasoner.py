@@ -7,7 +7,7 @@ from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent import context
 from greenline.agent.conversation import thread_name
 from greenline.agent.job import Job
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 
 
 class Approach(Result):

@@ -6,7 +6,7 @@ from greenline.actors.roles.material import listed, noted
 from greenline.actors.roles.typed import Result, consult
 from greenline.agent import context
 from greenline.agent.job import Job
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 
 
 class Refined(Result):

@@ -12,7 +12,7 @@ from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.agent.tool import ToolFailed
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.task import Outcome
 from greenline.models.model import Message
 
 _SHOWN_CHARACTERS = 60_000

@@ -9,7 +9,7 @@ from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent import context
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.flows.routing import needs_model
 from greenline.gate.late_tests import UNTESTED
 

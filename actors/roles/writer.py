@@ -5,7 +5,7 @@ from pydantic import Field
 from greenline.actors.roles.material import documents, listed, noted, put, shown
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.gate.readme import README, command_blocks
 from greenline.gate.tree import is_test_file
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.compare.ratio import Ratio, in_turn, timed
 from benchmarks.scratch import TOUCH, Scratch, makes, scratch
-from greenline.bus.gate_events import Landed, Ran
+from greenline.bus.events.gate import Landed, Ran
 
 _FEATURES = 20
 _FILES = {f"src/part{at // 50}/file{at}.py": f"VALUE = {at}\n" * 40 for at in range(2000)}

@@ -11,9 +11,9 @@ from functools import partial
 from benchmarks.compare.ratio import Ratio, in_turn, timed
 from benchmarks.scale import script
 from benchmarks.scratch import BRANCH, Scratch, makes, scratch
-from greenline.bus.call_events import CallGranted, CallSettled, CallWanted
-from greenline.bus.event import Event
-from greenline.bus.task_events import Stepped
+from greenline.bus.events import Event
+from greenline.bus.events.calls import CallGranted, CallSettled, CallWanted
+from greenline.bus.events.task import Stepped
 from greenline.client.local import opened
 from greenline.testing import Reply, Seen, StandIn, fail
 from greenline.workspace.repository import Repository

@@ -9,11 +9,11 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar
 
-from greenline.bus.batch_events import BatchRevised, Paused
 from greenline.bus.bus import Bus
-from greenline.bus.event import Event
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchRevised, Paused
+from greenline.bus.events.task import Dossier, Outcome, Stepped, Task
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Dossier, Outcome, Stepped, Task
 from greenline.bus.view import BatchView
 from greenline.models.model import Completion, ModelError, Request
 from greenline.record import Record

@@ -10,9 +10,9 @@ from greenline.agent.conversation import thread_name
 from greenline.agent.job import Job
 from greenline.agent.outside_programs import Launch, Program, chosen_program
 from greenline.agent.outside_reports import UNNAMED, Hindrance, Report, hindrance
-from greenline.bus.batch_events import Paused
-from greenline.bus.call_events import CallSettled
-from greenline.bus.task_events import Outcome
+from greenline.bus.events.batch import Paused
+from greenline.bus.events.calls import CallSettled
+from greenline.bus.events.task import Outcome
 from greenline.models.prices import cost, saving
 from greenline.models.providers import PROVIDERS, Choice, choose
 from greenline.models.usage import Usage

@@ -5,7 +5,7 @@ import asyncio
 from greenline.agent import files
 from greenline.agent.job import Job
 from greenline.agent.tool import Tool, ToolFailed
-from greenline.bus.task_events import Noted
+from greenline.bus.events.task import Noted
 from greenline.settings import Settings
 from greenline.workspace.process import clip
 

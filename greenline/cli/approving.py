@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from greenline.bus.batch_events import Steered
 from greenline.bus.bus import Bus
+from greenline.bus.events.batch import Steered
 from greenline.bus.view import BatchView
 from greenline.cli.text import note, one_line, plain
 from greenline.client.approval import Subject, describe

@@ -4,10 +4,10 @@ import sys
 import time
 from typing import TYPE_CHECKING, Self, TextIO
 
-from greenline.bus.batch_events import FeatureMoved, Notice
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import TaskDone, TaskReady
+from greenline.bus.events.batch import FeatureMoved, Notice
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import duration, note, one_line

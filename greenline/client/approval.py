@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from greenline.bus.bus import Bus
-from greenline.bus.task_events import Task
+from greenline.bus.events.task import Task
 from greenline.bus.view import BatchView
 from greenline.workspace.process import clip
 from greenline.workspace.store import Store

@@ -5,12 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from greenline.bus.batch_events import BatchEnded, FeatureMoved
 from greenline.bus.bus import Bus
-from greenline.bus.event import Event
-from greenline.bus.log import Lease
-from greenline.bus.places import Place, open_log
-from greenline.bus.task_events import Dossier, Outcome, Task
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded, FeatureMoved
+from greenline.bus.events.task import Dossier, Outcome, Task
+from greenline.bus.log import Lease, LogLocation, open_log
 from greenline.bus.view import BatchView
 from greenline.client.local import Watcher, run_batch
 from greenline.client.trying import trying
@@ -102,7 +101,7 @@ class _ByHand:
         self.outcome = Outcome("fail", Dossier())
 
     @contextlib.asynccontextmanager
-    async def __call__(self, place: Place, settings: Settings) -> AsyncIterator[Bus]:
+    async def __call__(self, place: LogLocation, settings: Settings) -> AsyncIterator[Bus]:
         async with open_log(place) as log, asyncio.TaskGroup() as group:
             group.create_task(self._conduct(Bus(log)))
             yield Bus(log)

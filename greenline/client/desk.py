@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from greenline.bus.batch_events import BatchEnded, FeatureMoved
 from greenline.bus.bus import Bus
-from greenline.bus.event import Event
-from greenline.bus.places import open_log
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded, FeatureMoved
+from greenline.bus.log import open_log
 from greenline.bus.view import BatchView
 from greenline.client.whereabouts import find_log
 from greenline.errors import Refusal

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from greenline.bus.batch_events import (
+from greenline.bus.bus import Bus, Entry
+from greenline.bus.events import Event
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSubmitted,
@@ -14,11 +16,9 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.bus import Bus, Entry
-from greenline.bus.call_events import CallSettled
-from greenline.bus.event import Event
-from greenline.bus.gate_events import Flaky, Landed, Ran
-from greenline.bus.task_events import Noted, Stepped, Task, TaskDone, TaskReady
+from greenline.bus.events.calls import CallSettled
+from greenline.bus.events.gate import Flaky, Landed, Ran
+from greenline.bus.events.task import Noted, Stepped, Task, TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.flows.flow import PERSON, VERIFIER

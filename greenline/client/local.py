@@ -6,9 +6,9 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Protocol
 
-from greenline.bus.batch_events import Notice
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.places import Place, open_log, shown
+from greenline.bus.events.batch import Notice
+from greenline.bus.log import LogLocation, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
 from greenline.client.whereabouts import choose_log, find_log
@@ -17,7 +17,7 @@ from greenline.features.reading import FeatureList
 from greenline.settings import Settings
 from greenline.workspace.repository import Repository
 
-Fleet = Callable[[Place, Settings], contextlib.AbstractAsyncContextManager[Bus]]
+Fleet = Callable[[LogLocation, Settings], contextlib.AbstractAsyncContextManager[Bus]]
 
 
 class Watcher(Protocol):

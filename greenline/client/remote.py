@@ -11,9 +11,9 @@ from urllib.parse import quote
 import httpx2
 import msgpack
 
-from greenline.bus.batch_events import Steered
 from greenline.bus.bus import WAIT_SECONDS, Bus
-from greenline.bus.event import decode
+from greenline.bus.events import decode
+from greenline.bus.events.batch import Steered
 from greenline.bus.log import Lease, Log, Row, Stored
 from greenline.bus.view import BatchView
 from greenline.client.desk import Desk, NoBatch

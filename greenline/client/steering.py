@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from greenline.bus.batch_events import Steered
 from greenline.bus.bus import Bus
-from greenline.bus.task_events import Task
+from greenline.bus.events.batch import Steered
+from greenline.bus.events.task import Task
 from greenline.bus.view import BatchView
 from greenline.client.approval import describe
 from greenline.errors import Refusal, suggestion

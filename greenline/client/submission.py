@@ -4,8 +4,8 @@ import os
 import time
 from dataclasses import dataclass
 
-from greenline.bus.batch_events import BatchRevised, BatchSpec, BatchSubmitted, Notice
 from greenline.bus.bus import Bus
+from greenline.bus.events.batch import BatchRevised, BatchSpec, BatchSubmitted, Notice
 from greenline.bus.view import BatchView
 from greenline.client.preflight import preflight
 from greenline.client.preflight.draft import Draft

@@ -4,7 +4,7 @@ import os
 
 from pydantic import Field
 
-from greenline.bus.batch_events import BatchSpec
+from greenline.bus.events.batch import BatchSpec
 from greenline.bus.view import Phase
 from greenline.client.steering import Asked
 from greenline.errors import Refusal

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from greenline.bus.bus import Bus
-from greenline.bus.gate_events import Flaky
+from greenline.bus.events.gate import Flaky
 from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
 from greenline.gate.holdout import require_holdout

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from greenline.bus.gate_events import Landed
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.gate.bench import Bench, together
 from greenline.gate.landing import Landing

@@ -1,9 +1,9 @@
 """The gate of one batch: the jobs that a flow may ask of the verifier."""
 
 from greenline.bus.bus import Bus
-from greenline.bus.gate_events import Landed
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Outcome, Task
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Outcome, Task
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.features.feature import Feature

@@ -2,7 +2,7 @@
 
 import re
 
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.features.feature import Feature, Proof
 from greenline.gate import new_tests
 from greenline.gate.bench import Bench, together

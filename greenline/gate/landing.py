@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from greenline.bus.gate_events import Landed
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.gate.bench import FLAKY, Bench, together

@@ -1,6 +1,6 @@
 """Verifies work whose test was written after its code."""
 
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import FLAKY, Bench

@@ -1,6 +1,6 @@
 """Opens a batch: finds the commit that it stands on, and sees what already holds there."""
 
-from greenline.bus.gate_events import Landed
+from greenline.bus.events.gate import Landed
 from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
 from greenline.gate.bench import Bench, together

@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from greenline.bus.task_events import Dossier
+from greenline.bus.events.task import Dossier
 from greenline.gate.bench import Bench
 from greenline.gate.tree import is_test_file
 from greenline.workspace.store import Change, Store

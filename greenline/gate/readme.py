@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from textwrap import dedent
 
-from greenline.bus.task_events import Dossier, Outcome
+from greenline.bus.events.task import Dossier, Outcome
 from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import Bench

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+from greenline.bus.events.task import Dossier, Outcome, Task
 from greenline.bus.log import Lease
-from greenline.bus.task_events import Dossier, Outcome, Task
 from greenline.features.feature import Feature
 from greenline.gate import founding, judge
 from greenline.gate.bench import Bench

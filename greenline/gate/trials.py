@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 
 from greenline.bus.bus import Bus
-from greenline.bus.gate_events import Ran
+from greenline.bus.events.gate import Ran
 from greenline.gate.report import Result
 from greenline.gate.runners import run_reporting
 from greenline.gate.tree import Tree

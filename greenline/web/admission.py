@@ -8,7 +8,7 @@ from typing import Any
 
 import msgpack
 
-from greenline.bus.batch_events import BatchSpec
+from greenline.bus.events.batch import BatchSpec
 from greenline.client.preflight.models import models_needed
 from greenline.client.submission import Submission
 from greenline.errors import Refusal, suggestion

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 
 from greenline.actors.metrics import Metrics
-from greenline.bus.batch_events import BatchEnded, BatchSubmitted
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
-from greenline.bus.fleet_events import Pooled
+from greenline.bus.events.batch import BatchEnded, BatchSubmitted
+from greenline.bus.events.fleet import Pooled
 from greenline.client.remote import Missing
 from greenline.client.wire import BatchInfo
 from greenline.web.board import Board

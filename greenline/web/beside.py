@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from greenline.bus.bus import Bus
-from greenline.bus.places import Place
+from greenline.bus.log import LogLocation
 from greenline.client.local import Fleet
 from greenline.settings import Settings
 from greenline.web.batches import Batches
@@ -17,7 +17,7 @@ def with_page(fleet: Fleet, repository: Repository, tell: Callable[[str], None])
     """The same fleet, with the page served on a free port of loopback for as long as it works."""
 
     @contextlib.asynccontextmanager
-    async def beside(place: Place, settings: Settings) -> AsyncIterator[Bus]:
+    async def beside(place: LogLocation, settings: Settings) -> AsyncIterator[Bus]:
         listener = Listener("127.0.0.1", 0)
         with listener.socket:
             async with (

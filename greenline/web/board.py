@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from greenline.bus.batch_events import BatchRevised, FeatureMoved
 from greenline.bus.bus import Entry
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.batch import BatchRevised, FeatureMoved
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 from greenline.client.history import features_of
 from greenline.client.wire import BatchInfo, BatchStatus

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import Field
 
 from greenline import __version__
-from greenline.bus.batch_events import BatchSpec
-from greenline.bus.fleet_events import FLEET, Pooled
+from greenline.bus.events.batch import BatchSpec
+from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.view import BatchView
 from greenline.client.requests import request_list
 from greenline.client.steering import Asked, Order, Receipt, steered

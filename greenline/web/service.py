@@ -6,8 +6,8 @@ import fcntl
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from greenline.bus.fleet_events import FLEET, Pooled
-from greenline.bus.places import place_of
+from greenline.bus.events.fleet import FLEET, Pooled
+from greenline.bus.log import location_of
 from greenline.client.courier import SharedKeeper
 from greenline.client.local import Fleet
 from greenline.errors import Refusal
@@ -27,7 +27,7 @@ async def serve(
     """Runs until it is cancelled. The batches that were open when it last stopped go on."""
     own = policy.own
     with _only_user_of(state):
-        async with fleet(place_of(own.bus, state / "log.db", "service"), own) as bus:
+        async with fleet(location_of(own.bus, state / "log.db", "service"), own) as bus:
             await bus.publish(Pooled(batch=FLEET, workers=own.workers if "workers" in own.model_fields_set else None))
             batches = Batches(bus)
             async with serving(listener, Intake(batches, own, home, policy)):

@@ -6,7 +6,7 @@ import contextlib
 from greenline.actors.services import build
 from greenline.actors.staffing import Died, Site, staff
 from greenline.bus.bus import Bus
-from greenline.bus.places import open_log
+from greenline.bus.log import open_log
 from greenline.client.config import load_settings
 from greenline.client.local import run_batch
 from greenline.features.reading import read_list

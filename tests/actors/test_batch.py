@@ -2,9 +2,9 @@
 
 import json
 
-from greenline.bus.batch_events import FeatureMoved
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import TaskDone
+from greenline.bus.events.batch import FeatureMoved
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import TaskDone
 from greenline.features.feature import LIST_PATH
 from greenline.testing import StandIn, by_feature, call, say
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states

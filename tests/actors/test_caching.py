@@ -4,7 +4,7 @@ import json
 import threading
 from dataclasses import replace
 
-from greenline.bus.call_events import CallSettled
+from greenline.bus.events.calls import CallSettled
 from greenline.testing import StandIn, call, fail, say
 from tests.agents import CLAUDE, RULES, features, working
 from tests.project import makes

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from greenline.bus.call_events import CallSettled
+from greenline.bus.events.calls import CallSettled
 from greenline.errors import Refusal
 from greenline.models.providers import PROVIDERS, Provider
 from greenline.testing import Reply, StandIn, fail

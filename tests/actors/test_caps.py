@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from greenline.bus.call_events import CallGranted, CallSettled
+from greenline.bus.events.calls import CallGranted, CallSettled
 from greenline.errors import Refusal
 from greenline.models.prices import cost
 from greenline.models.providers import Choice

@@ -1,7 +1,7 @@
 """The conductor's decisions, with the verifier and the agents played by hand."""
 
 from greenline.actors.conductor.batch import Batch
-from greenline.bus.batch_events import (
+from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSpec,
@@ -11,8 +11,8 @@ from greenline.bus.batch_events import (
     Paused,
     Steered,
 )
-from greenline.bus.gate_events import Landed
-from greenline.bus.task_events import Dossier, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.gate import Landed
+from greenline.bus.events.task import Dossier, TaskCancelled, TaskDone, TaskReady
 from greenline.features.feature import Feature
 from greenline.flows.flow import Edge, Flow, Node
 from greenline.settings import Settings

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from greenline.actors import roles, worker
 from greenline.actors.seating import seat_agents
-from greenline.bus.batch_events import Steered
-from greenline.bus.fleet_events import FLEET, Pooled
-from greenline.bus.task_events import TaskStarted
+from greenline.bus.events.batch import Steered
+from greenline.bus.events.fleet import FLEET, Pooled
+from greenline.bus.events.task import TaskStarted
 from greenline.workspace.git import GitError
 from tests.actors.mortal import Mortal
 from tests.bus.servers import RedisServer

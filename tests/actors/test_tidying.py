@@ -4,10 +4,10 @@ import asyncio
 import time
 
 from greenline.actors.tidying import KEPT_BATCHES, prune_log
-from greenline.bus.batch_events import BatchEnded, BatchSpec, BatchSubmitted
 from greenline.bus.bus import Bus
-from greenline.bus.fleet_events import FLEET, Pooled
-from greenline.bus.places import open_log
+from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted
+from greenline.bus.events.fleet import FLEET, Pooled
+from greenline.bus.log import open_log
 from greenline.settings import Settings
 from greenline.workspace.code import Code, Source
 

@@ -10,7 +10,7 @@ import pytest
 
 from greenline.agent.outside_programs import PROGRAMS, require_program
 from greenline.agent.outside_reports import hindrance
-from greenline.bus.call_events import CallSettled
+from greenline.bus.events.calls import CallSettled
 from greenline.errors import Refusal
 from greenline.models.usage import Usage
 from greenline.settings import Settings

@@ -7,10 +7,8 @@ import time
 
 import pytest
 
-from greenline.bus.dealing import SUSPECT
-from greenline.bus.log import Ask, Lease, Pool, Row
-from greenline.bus.places import open_log
-from greenline.bus.waiting import PAGE
+from greenline.bus.log import Ask, Lease, Pool, Row, open_log
+from greenline.bus.queue import PAGE, SUSPECT
 from tests.bus.servers import RedisServer
 
 FOREVER = 500  # a wait that only a write can end within the test's own time limit

@@ -8,9 +8,9 @@ import sqlite3
 import pytest
 import redis
 
-from greenline.bus.batch_events import Notice
 from greenline.bus.bus import Bus
-from greenline.bus.places import open_log, place_of, shown
+from greenline.bus.events.batch import Notice
+from greenline.bus.log import location_of, open_log, shown
 from greenline.errors import Refusal
 from tests.bus.servers import RedisServer
 
@@ -99,7 +99,7 @@ def test_a_wrong_password_or_a_stopped_server_is_refused_without_showing_the_pas
 @pytest.mark.parametrize("bus", ["http://user:hunter2@host", "user:hunter2@host:6379", "redis://:hunter2@host:port"])
 def test_a_bad_url_is_refused_without_showing_the_password(tmp_path, bus):
     with pytest.raises(Refusal, match="URL") as raised:
-        asyncio.run(tell(place_of(bus, tmp_path / "log.db", "n")))
+        asyncio.run(tell(location_of(bus, tmp_path / "log.db", "n")))
     assert "hunter2" not in str(raised.value)
 
 

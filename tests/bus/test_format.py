@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from greenline.bus.event import FORMAT, Event, decode, encode
+from greenline.bus.events import Event, decode, encode
+from greenline.bus.log import FORMAT
 from greenline.errors import Refusal
 from tests.bus.test_stored_logs import LOGS
 

@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 
 from benchmarks.tally import tally_features, tally_script
-from greenline.bus.event import FORMAT
+from greenline.bus.log import FORMAT
 from greenline.testing import StandIn, fail, say
 from greenline.workspace.repository import Repository
 from tests.flows.cast import answer, builds, shell_test, steer

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from greenline.bus.task_events import TaskStarted
+from greenline.bus.events.task import TaskStarted
 from greenline.features.feature import LIST_PATH
 from greenline.testing import StandIn, by_feature, call, say
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from greenline.bus.task_events import TaskDone
+from greenline.bus.events.task import TaskDone
 from greenline.demo import splitbill
 from greenline.testing import StandIn
 from tests.project import BRANCH

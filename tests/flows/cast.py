@@ -4,8 +4,8 @@ import asyncio
 import json
 import threading
 
-from greenline.bus.batch_events import Steered
-from greenline.bus.task_events import EdgeTaken
+from greenline.bus.events.batch import Steered
+from greenline.bus.events.task import EdgeTaken
 from greenline.testing import Reply, StandIn, call, say
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 8 8"><circle r="4"/></svg>'

@@ -3,7 +3,7 @@
 import json
 import threading
 
-from greenline.bus.task_events import TaskCancelled, TaskDone
+from greenline.bus.events.task import TaskCancelled, TaskDone
 from greenline.testing import call, say
 from tests.flows.cast import (
     APPROACH,

@@ -2,7 +2,7 @@
 
 import json
 
-from greenline.bus.gate_events import Ran
+from greenline.bus.events.gate import Ran
 from greenline.testing import call, say
 from tests.flows.cast import Cast, builds, edges, shell_test, turn
 from tests.project import feature, makes, states, writes

@@ -6,8 +6,8 @@ import textwrap
 from dataclasses import dataclass
 
 from greenline.bus.bus import Bus
+from greenline.bus.events.task import Dossier
 from greenline.bus.sqlite import SqliteLog
-from greenline.bus.task_events import Dossier
 from greenline.bus.view import BatchView
 from greenline.client.config import load_settings
 from greenline.client.submission import prepare, submit

@@ -2,7 +2,7 @@
 
 import pytest
 
-from greenline.bus.gate_events import Ran
+from greenline.bus.events.gate import Ran
 from greenline.errors import Refusal
 from tests.gate.judging import Link, proof, refusal
 from tests.project import feature, shell_agent, states

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from greenline.bus.batch_events import FeatureMoved
-from greenline.bus.gate_events import Landed, Ran
-from greenline.bus.task_events import TaskDone
+from greenline.bus.events.batch import FeatureMoved
+from greenline.bus.events.gate import Landed, Ran
+from greenline.bus.events.task import TaskDone
 from tests.project import TOUCH, feature, makes, shell_agent, states
 
 

@@ -1,6 +1,6 @@
 """Quality figures of a change, and the commands of a README."""
 
-from greenline.bus.task_events import TaskDone
+from greenline.bus.events.task import TaskDone
 from greenline.gate.readme import command_blocks
 from tests.project import feature, need, writes
 

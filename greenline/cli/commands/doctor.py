@@ -40,7 +40,7 @@ async def _examine(repo: Path, flags: Flags, list_file: Path | None, live: bool)
     import tempfile
 
     from greenline.bus.bus import Bus
-    from greenline.bus.places import open_log
+    from greenline.bus.log import open_log
     from greenline.cli.starting.checkup import Checkup
     from greenline.cli.text import plain
 

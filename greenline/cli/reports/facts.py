@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from greenline.bus.bus import Bus
-from greenline.bus.call_events import CallSettled
-from greenline.bus.task_events import TaskDone
+from greenline.bus.events.calls import CallSettled
+from greenline.bus.events.task import TaskDone
 from greenline.bus.view import BatchView
 from greenline.cli.summary import phase_of, state_of
 from greenline.client.branch import blocked_ref

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from greenline.agent.outside_programs import require_program
 from greenline.bus.bus import Bus
-from greenline.bus.places import open_log, place_of, shown
+from greenline.bus.log import location_of, open_log, shown
 from greenline.cli.options import Flags
 from greenline.cli.starting.finding import Finding
 from greenline.cli.starting.model_checkup import check_models
@@ -116,7 +116,7 @@ class Checkup:
 
     async def _cluster(self) -> Findings:
         if self._settings.bus:
-            place = place_of(self._settings.bus, Path(), "doctor")
+            place = location_of(self._settings.bus, Path(), "doctor")
             async with open_log(place):
                 yield Finding("ok", f"the bus at {shown(place)} answers")
         if not (address := self._settings.address):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from greenline.bus.batch_events import BatchSpec
+from greenline.bus.events.batch import BatchSpec
 from greenline.workspace.code import Blobs
 from greenline.workspace.repository import Repository
 

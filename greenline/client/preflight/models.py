@@ -2,7 +2,7 @@
 
 from greenline.actors.pacer.caps import no_price
 from greenline.agent.outside_programs import require_program
-from greenline.bus.batch_events import BatchSpec
+from greenline.bus.events.batch import BatchSpec
 from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
 from greenline.flows.routing import needs_model, route

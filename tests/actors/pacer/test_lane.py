@@ -7,7 +7,7 @@ import random
 import pytest
 
 from greenline.actors.pacer.lane import Lane
-from greenline.bus.call_events import CallSettled
+from greenline.bus.events.calls import CallSettled
 from greenline.models.usage import Usage
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from greenline.actors.pacer.pacing import Pacing
 from greenline.actors.prompt_outline import explain, outline
-from greenline.bus.batch_events import BatchRevised, BatchSpec, BatchSubmitted, FeatureMoved, Notice, Paused
 from greenline.bus.bus import Entry
-from greenline.bus.call_events import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
-from greenline.bus.gate_events import Ran
-from greenline.bus.task_events import Task, TaskCancelled, TaskReady, TaskStarted
+from greenline.bus.events.batch import BatchRevised, BatchSpec, BatchSubmitted, FeatureMoved, Notice, Paused
+from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
+from greenline.bus.events.gate import Ran
+from greenline.bus.events.task import Task, TaskCancelled, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
 from greenline.flows.flow import Route

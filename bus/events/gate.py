@@ -1,6 +1,6 @@
 """Events that only the verifier publishes."""
 
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 from greenline.features.feature import Feature
 from greenline.workspace.code import Code
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 from greenline.features.feature import Feature, Proof
 from greenline.flows.flow import PERSON, Route
 from greenline.record import Record

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 
 FLEET = ""
 """Their `batch`."""

@@ -5,14 +5,11 @@ from typing import Any, ClassVar
 
 import msgpack
 
-from greenline.bus.log import LogFailed
+from greenline.bus.log import FORMAT, LogFailed, require_format
 from greenline.record import Record
 
-FORMAT = 1
-"""The version of the log's format. A log or an event of a newer one is refused."""
-
 _KINDS: dict[str, type["Event"]] = {}
-_MODULES = ("batch_events", "task_events", "gate_events", "call_events", "fleet_events")
+_MODULES = ("batch", "task", "gate", "calls", "fleet")
 
 
 class Event(Record):
@@ -51,7 +48,7 @@ def encode(event: Event) -> bytes:
 def decode(kind: str, body: bytes) -> Event:
     if kind not in _KINDS:
         for module in _MODULES:
-            import_module(f"greenline.bus.{module}")
+            import_module(f"greenline.bus.events.{module}")
     try:
         version, fields = msgpack.unpackb(body)
         require_format(version)
@@ -59,10 +56,3 @@ def decode(kind: str, body: bytes) -> Event:
     except (KeyError, TypeError, ValueError) as error:
         why = "a newer Greenline may have written it" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise LogFailed(f"the log holds an event that cannot be read ({kind[:60]!r}): {why[:300]}") from None
-
-
-def require_format(version: int) -> None:
-    if version > FORMAT:
-        raise LogFailed(
-            f"the log has format {version}, and this Greenline reads up to format {FORMAT}. Upgrade Greenline."
-        )

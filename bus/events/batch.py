@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
 from greenline.record import Record

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from greenline.bus.event import Event
+from greenline.bus.events import Event
 from greenline.models.usage import Usage
 from greenline.record import Record
 
