@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from greenline.bus.events.batch import Paused
-from greenline.workspace.git import GitError
+from greenline.git.command import GitError
 
 _NUMBERS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EIO, errno.EFBIG)
 _GIT_WORDS = (*map(os.strerror, _NUMBERS), "insufficient permission", "Out of diskspace")

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.packages import unpack
-from greenline.workspace.store import cache_root
+from greenline.git.store import cache_root
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _SDIST = "0.3.23"

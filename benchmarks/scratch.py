@@ -14,7 +14,7 @@ from typing import Any
 from greenline.bus.bus import Entry
 from greenline.client.local import opened
 from greenline.features.feature import LIST_PATH
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 
 BRANCH = "greenline/verified"
 TOUCH = 'echo done > "$GREENLINE_FEATURE.txt"'

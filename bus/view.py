@@ -23,9 +23,9 @@ from greenline.bus.events.gate import Flaky, Landed
 from greenline.bus.events.task import Noted, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
+from greenline.git.code import Code
 from greenline.models.usage import Usage
 from greenline.settings import Settings
-from greenline.workspace.code import Code
 
 Phase = Literal["running", "paused", "finished", "refused", "cancelled"]
 

@@ -18,8 +18,8 @@ from greenline.client.steering import Order, find_feature
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.errors import Refusal, suggestion
 from greenline.features.reading import read_list
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 
 __all__ = ["BatchInfo", "BatchStatus", "Client", "Refusal"]
 

@@ -21,7 +21,7 @@ from greenline.client.config import load_settings
 from greenline.client.local import opened, run_batch
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import read_list
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 
 ROOT = Path(__file__).parent.parent
 BRANCH = "greenline/verified"

@@ -10,7 +10,7 @@ from greenline.actors.roles.typed import Result, consult
 from greenline.agent import context
 from greenline.agent.job import Job
 from greenline.bus.events.task import Outcome
-from greenline.workspace.code import Code
+from greenline.git.code import Code
 
 _DIMENSIONS = ("reasonableness", "executability", "satisfaction")
 

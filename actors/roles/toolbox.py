@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from greenline.agent import tools
 from greenline.agent.job import Job
 from greenline.agent.tool import Tool
+from greenline.git.store import cache_root
 from greenline.plugins import ATTACHED, Plugins, restore
 from greenline.settings import Settings
-from greenline.workspace.store import cache_root
 
 BUILT_IN = {tool.spec.name: tool for tool in tools.standard_tools(Settings.model_construct(web_search=True))}
 

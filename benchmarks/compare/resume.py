@@ -15,8 +15,8 @@ from greenline.bus.events import Event
 from greenline.bus.events.calls import CallGranted, CallSettled, CallWanted
 from greenline.bus.events.task import Stepped
 from greenline.client.local import opened
+from greenline.git.repository import Repository
 from greenline.testing import Reply, Seen, StandIn, fail
-from greenline.workspace.repository import Repository
 
 
 def _copies(events: list[Event]) -> Iterator[Event]:

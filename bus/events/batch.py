@@ -5,9 +5,9 @@ from typing import Literal
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
+from greenline.git.code import Source
 from greenline.record import Record
 from greenline.settings import Settings
-from greenline.workspace.code import Source
 
 
 class BatchSpec(Record):

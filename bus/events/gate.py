@@ -2,7 +2,7 @@
 
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
-from greenline.workspace.code import Code
+from greenline.git.code import Code
 
 
 class Landed(Event):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from greenline.bus.events import Event
 from greenline.features.feature import Feature, Proof
 from greenline.flows.flow import PERSON, Route
+from greenline.git.code import Code
 from greenline.record import Record
-from greenline.workspace.code import Code
 
 
 class Dossier(Record):

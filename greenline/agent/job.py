@@ -15,10 +15,10 @@ from greenline.bus.events.batch import BatchRevised, Paused
 from greenline.bus.events.task import Dossier, Outcome, Stepped, Task
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
+from greenline.git.store import Store
 from greenline.models.model import Completion, ModelError, Request
 from greenline.record import Record
 from greenline.workspace.process import clip
-from greenline.workspace.store import Store
 from greenline.workspace.workspace import Workspace, borrow
 
 R = TypeVar("R", bound=Record)

@@ -31,7 +31,7 @@ class Target:
     async def desk(self, steering: bool = False) -> AsyncIterator["Desk"]:
         from greenline.client.config import result_branch
         from greenline.client.desk import local_desk
-        from greenline.workspace.repository import Repository
+        from greenline.git.repository import Repository
 
         if self.server is None:
             repository = Repository(self.repo)

@@ -16,8 +16,8 @@ from greenline.cli.text import error, note
 from greenline.cli.watching import Terminal
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import FeatureList
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from greenline.bus.bus import Bus
 from greenline.bus.events.task import Task
 from greenline.bus.view import BatchView
+from greenline.git.store import Store
 from greenline.workspace.process import clip
-from greenline.workspace.store import Store
 
 _DIFF_CHARACTERS = 200_000
 _SUFFIXES = {"planner": ".json"}

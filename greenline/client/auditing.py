@@ -11,8 +11,8 @@ from greenline.gate.audit import Finding, History, commands_of
 from greenline.gate.bench import together
 from greenline.gate.proof import Refused, require_proof
 from greenline.gate.record import read_record
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 
 
 class Verdict(NamedTuple):

@@ -4,8 +4,8 @@ import hashlib
 import re
 
 from greenline.bus.view import BatchView
-from greenline.workspace.code import Blobs, Code
-from greenline.workspace.repository import Repository
+from greenline.git.code import Blobs, Code
+from greenline.git.repository import Repository
 
 
 def blocked_ref(feature: str) -> str:

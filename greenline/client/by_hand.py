@@ -19,10 +19,10 @@ from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
 from greenline.flows.flow import VERIFIER
 from greenline.gate.gate import Gate
+from greenline.git.code import Blobs, Code, Source
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.settings import Settings
-from greenline.workspace.code import Blobs, Code, Source
-from greenline.workspace.repository import Repository
-from greenline.workspace.store import Store
 
 _SEARCHED_COMMITS = 20
 _READ_FROM_THE_CHECKOUT = (LIST_PATH, "greenline.toml")

@@ -11,9 +11,9 @@ from greenline.client.remote import Remote
 from greenline.client.submission import prepare
 from greenline.client.wire import Accepted, Handover
 from greenline.features.reading import FeatureList
+from greenline.git.code import Blobs
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.code import Blobs
-from greenline.workspace.repository import Repository
 
 
 class SharedKeeper(BranchKeeper):

@@ -15,7 +15,7 @@ from greenline.bus.log import open_log
 from greenline.bus.view import BatchView
 from greenline.client.whereabouts import find_log
 from greenline.errors import Refusal
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 
 if TYPE_CHECKING:
     from greenline.client.steering import Order, Receipt

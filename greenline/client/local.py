@@ -14,8 +14,8 @@ from greenline.client.branch import BranchKeeper
 from greenline.client.whereabouts import choose_log, find_log
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 
 Fleet = Callable[[LogLocation, Settings], contextlib.AbstractAsyncContextManager[Bus]]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from greenline.errors import Refusal, suggestion
-from greenline.workspace.git import clean_environment
+from greenline.git.command import clean_environment
 
 _FOR_CREDENTIALS = ("GIT_ASKPASS", "GIT_TERMINAL_PROMPT", "GIT_CONFIG", "GIT_PROXY", "GIT_HTTP")
 

@@ -29,8 +29,8 @@ from greenline.client.wire import (
     usable_token,
 )
 from greenline.errors import Refusal
+from greenline.git.repository import Repository
 from greenline.record import Record
-from greenline.workspace.repository import Repository
 
 _OUTAGE_SECONDS = 900.0
 _GATEWAY_FAULTS = (502, 503, 504)

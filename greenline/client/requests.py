@@ -12,10 +12,10 @@ from greenline.flows.loading import load_flows
 from greenline.flows.routing import AUTO, load_rules, needs_model, route_request
 from greenline.gate.founding import is_empty
 from greenline.gate.proof import named
+from greenline.git.repository import Repository
 from greenline.models.providers import choose, require_key
 from greenline.plugins import discover
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 
 PROJECT = "project"
 

@@ -14,10 +14,10 @@ from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
 from greenline.gate.proof import named
 from greenline.gate.record import read_record
+from greenline.git.code import Blobs, Source
+from greenline.git.repository import Repository
 from greenline.models.providers import default_model
 from greenline.settings import Settings
-from greenline.workspace.code import Blobs, Source
-from greenline.workspace.repository import Repository
 
 
 @dataclass(frozen=True)

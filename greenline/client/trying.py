@@ -9,10 +9,10 @@ from greenline.bus.bus import Bus
 from greenline.bus.sqlite import SqliteLog
 from greenline.gate.report import Result
 from greenline.gate.trials import Trials
+from greenline.git.code import Code
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.settings import Settings
-from greenline.workspace.code import Code
-from greenline.workspace.repository import Repository
-from greenline.workspace.store import Store
 
 Try = Callable[[str, str], Awaitable[Result]]
 """Takes a commit of the user's repository, and a command."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from greenline.errors import Refusal
-from greenline.workspace.git import clean_environment
+from greenline.git.command import clean_environment
 
 
 def choose_folder(given: Path | None) -> Path:

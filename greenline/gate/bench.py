@@ -13,9 +13,9 @@ from greenline.gate.holdout import require_holdout
 from greenline.gate.proof import Refused, require_no_loss, require_proof
 from greenline.gate.report import Result
 from greenline.gate.trials import Trials
+from greenline.git.code import Code
+from greenline.git.store import Store
 from greenline.settings import Settings
-from greenline.workspace.code import Code
-from greenline.workspace.store import Store
 
 T = TypeVar("T")
 Judge = Callable[[Result], Awaitable[None]]

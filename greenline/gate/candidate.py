@@ -10,9 +10,10 @@ from greenline.gate.bench import Bench
 from greenline.gate.commands.trace import trace
 from greenline.gate.proof import Refused, named
 from greenline.gate.protection import freed, growth, require_allowed, statements
-from greenline.gate.tree import Tree, is_test_file, is_test_source
-from greenline.workspace.code import Code
-from greenline.workspace.store import Blob, Change
+from greenline.git.code import Code
+from greenline.git.store import Blob, Change
+from greenline.git.tree import Tree
+from greenline.project_files import is_test_file, is_test_source
 
 Files = Mapping[str, Blob | bytes | None]
 

@@ -16,7 +16,7 @@ from greenline.gate.proof import Refused
 from greenline.gate.record import record
 from greenline.gate.team_jobs import JOBS
 from greenline.gate.trials import Trials
-from greenline.workspace.store import Store
+from greenline.git.store import Store
 
 _JUDGES = {"probe": judge.probe, "confirm": judge.confirm}
 

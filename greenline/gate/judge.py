@@ -25,7 +25,8 @@ from greenline.gate.proof import (
 from greenline.gate.protection import statements
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.report import Result
-from greenline.gate.tree import Tree, is_test_file
+from greenline.git.tree import Tree
+from greenline.project_files import is_test_file
 
 _SEEN_RED = "seen_red"  # in the dossier's data: the commit at which the locked test was confirmed
 _MAY_SKIP = re.compile(r"skip|xfail|todo|expectedFailure|runIf|\bx(it|test|describe)\b|\.only\b", re.I)

@@ -5,8 +5,8 @@ from greenline.features.feature import Feature
 from greenline.gate import judge
 from greenline.gate.bench import FLAKY, Bench
 from greenline.gate.proof import Refused, named
-from greenline.gate.tree import is_test_file
-from greenline.workspace.code import Code
+from greenline.git.code import Code
+from greenline.project_files import is_test_file
 
 UNTESTED = "untested"  # in the dossier's data: the work as the tester found it
 

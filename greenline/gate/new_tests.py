@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from greenline.gate.proof import Refused, named
 from greenline.gate.report import Result
-from greenline.gate.tree import Tree
+from greenline.git.tree import Tree
 
 _LITERAL = r"""(?:true|false|null|\d+|"[^"]*"|'[^']*')"""
 _CONSTANT = rf"\s*!?{_LITERAL}(?:\s*(?:,|[=!]==?)\s*{_LITERAL})*\s*"

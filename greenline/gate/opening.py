@@ -8,9 +8,9 @@ from greenline.gate.holdout import passes_holdout, require_hideable
 from greenline.gate.landing import passed
 from greenline.gate.proof import Refused, named, proof_of
 from greenline.gate.report import Result
-from greenline.workspace.code import Code
+from greenline.git.code import Code
+from greenline.git.store import Store
 from greenline.workspace.readiness import require_ready
-from greenline.workspace.store import Store
 
 _RECORD = {LIST_PATH, BACKLOG_PATH}
 _SEARCHED_COMMITS = 200

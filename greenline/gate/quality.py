@@ -7,8 +7,8 @@ from typing import Any
 
 from greenline.bus.events.task import Dossier
 from greenline.gate.bench import Bench
-from greenline.gate.tree import is_test_file
-from greenline.workspace.store import Change, Store
+from greenline.git.store import Change, Store
+from greenline.project_files import is_test_file
 
 _MOST_FILES = 100
 _LARGEST = 300_000

@@ -7,8 +7,8 @@ from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
 from greenline.features.reading import parse_native
 from greenline.features.writing import render_list
-from greenline.workspace.git import Git
-from greenline.workspace.store import Store
+from greenline.git.command import Git
+from greenline.git.store import Store
 
 RECORD = "Record"  # the trailer that marks a commit of states and evidence
 _SUBJECT = 72

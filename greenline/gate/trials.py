@@ -9,10 +9,10 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.gate import Ran
 from greenline.gate.report import Result
 from greenline.gate.runners import run_reporting
-from greenline.gate.tree import Tree
+from greenline.git.store import Store
+from greenline.git.tree import Tree
 from greenline.settings import Settings
 from greenline.workspace.process import clip
-from greenline.workspace.store import Store
 from greenline.workspace.workspace import Workspace, borrow
 
 _REMEMBERED = 4096

@@ -14,10 +14,10 @@ from greenline.client.submission import Submission
 from greenline.errors import Refusal, suggestion
 from greenline.features.reading import check_links
 from greenline.flows.routing import route
+from greenline.git.code import Blobs, Code
 from greenline.models.providers import default_model, require_key
 from greenline.plugins import ATTACHED
 from greenline.settings import Settings
-from greenline.workspace.code import Blobs, Code
 
 # A setting that is in none of these groups is guarded, so that a new one is safe until someone decides.
 _PROJECT = {

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from greenline.bus.bus import Bus
 from greenline.bus.log import LogLocation
 from greenline.client.local import Fleet
+from greenline.git.repository import Repository
 from greenline.settings import Settings
 from greenline.web.batches import Batches
 from greenline.web.intake import Intake
 from greenline.web.server import Listener, serving
-from greenline.workspace.repository import Repository
 
 
 def with_page(fleet: Fleet, repository: Repository, tell: Callable[[str], None]) -> Fleet:

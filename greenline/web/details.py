@@ -8,11 +8,11 @@ from greenline.client.history import Item, tell
 from greenline.client.remote import Missing
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
+from greenline.git.command import GitError
+from greenline.git.store import Store
 from greenline.record import Record
 from greenline.web.board import Board
-from greenline.workspace.git import GitError
 from greenline.workspace.process import clip
-from greenline.workspace.store import Store
 
 _DIFF_CHARACTERS = 400_000
 

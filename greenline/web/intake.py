@@ -17,11 +17,11 @@ from greenline.client.submission import Submission, prepare, submit
 from greenline.client.wire import Accepted, Handover, Pool
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList, read_list
+from greenline.git.code import missing_packs
+from greenline.git.repository import Repository
 from greenline.settings import Settings
 from greenline.web.admission import Forbidden, Policy, require_sound
 from greenline.web.batches import Batches
-from greenline.workspace import parcel
-from greenline.workspace.repository import Repository
 
 
 class Stale(Refusal):
@@ -132,7 +132,7 @@ class Intake:
             return commit in seen
 
         for code in filter(None, (source.head, source.branch)):
-            async for commit, _ in parcel.missing(blobs, code, has):
+            async for commit, _ in missing_packs(blobs, code, has):
                 seen.add(commit)
         for digest in view.spec.attachments.values():
             await blobs.get(digest)

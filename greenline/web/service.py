@@ -11,12 +11,12 @@ from greenline.bus.log import location_of
 from greenline.client.courier import SharedKeeper
 from greenline.client.local import Fleet
 from greenline.errors import Refusal
+from greenline.git.command import GitError
+from greenline.git.repository import Repository
 from greenline.web.admission import Policy
 from greenline.web.batches import Batches
 from greenline.web.intake import Intake
 from greenline.web.server import Listener, serving
-from greenline.workspace.git import GitError
-from greenline.workspace.repository import Repository
 
 Tell = Callable[[str], None]
 

@@ -5,8 +5,8 @@ import fcntl
 import time
 from pathlib import Path
 
+from greenline.git.store import cache_root
 from greenline.workspace.folders import remove
-from greenline.workspace.store import cache_root
 
 _DAY = 86_400
 

@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from greenline.git.command import REPOSITORY_VARIABLES
 from greenline.settings import Settings
 from greenline.workspace import sandbox
 from greenline.workspace.credentials import without_secrets
 from greenline.workspace.folders import real
-from greenline.workspace.git import REPOSITORY_VARIABLES
 from greenline.workspace.place import Place
 from greenline.workspace.sandbox import Access
 

@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from greenline.git.store import Store
 from greenline.workspace.place import Place
 from greenline.workspace.process import Exit
-from greenline.workspace.store import Store
 
 Run = Callable[[str], Awaitable[Exit]]
 

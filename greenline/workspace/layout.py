@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from greenline.git.store import Store, cache_root
 from greenline.settings import Settings
 from greenline.workspace import credentials, sandbox, toolchains
 from greenline.workspace.environment import PROGRAM_TMP
@@ -17,7 +18,6 @@ from greenline.workspace.folders import is_folder, real
 from greenline.workspace.mounts import Kind
 from greenline.workspace.place import Place
 from greenline.workspace.sandbox import Access
-from greenline.workspace.store import Store, cache_root
 from greenline.workspace.survey import TMP, survey
 
 

@@ -1,10 +1,10 @@
 """Tries a workspace before a batch spends anything."""
 
 from greenline.errors import Refusal
+from greenline.git.store import Store
 from greenline.settings import Settings
 from greenline.workspace import sandbox
 from greenline.workspace.process import Exit, clip
-from greenline.workspace.store import Store
 from greenline.workspace.workspace import borrow
 
 

@@ -14,13 +14,13 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from greenline.git.code import Source
+from greenline.git.repository import is_dependency_folder
+from greenline.git.store import Blob
 from greenline.settings import Settings
 from greenline.workspace import sandbox, toolchains
-from greenline.workspace.code import Source
 from greenline.workspace.folders import is_folder, mirror, reachable, remove, renew, walk
 from greenline.workspace.place import Place
-from greenline.workspace.store import Blob
-from greenline.workspace.toolchains import is_dependency_folder
 
 _MANIFEST = re.compile(
     r"""(^|/)(

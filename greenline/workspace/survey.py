@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from greenline.git.code import Source
+from greenline.git.store import Store
 from greenline.settings import Settings
 from greenline.workspace import toolchains
-from greenline.workspace.code import Source
 from greenline.workspace.folders import is_folder, real
 from greenline.workspace.mounts import Kind, Mounts
-from greenline.workspace.store import Store
 
 TMP = Path("/tmp")
 _ROOT = Path("/")

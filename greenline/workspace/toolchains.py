@@ -52,10 +52,6 @@ def installation(folder: Path) -> Path:
     return folder.parent if inside else folder
 
 
-def is_dependency_folder(folder: Path) -> bool:
-    return os.path.isdir(folder) and (folder.name == "node_modules" or os.path.isfile(folder / "pyvenv.cfg"))
-
-
 def named_by_variables(environment: Mapping[str, str]) -> set[Path]:
     values = (value for name, value in environment.items() if name not in (*_INCIDENTAL, *_SEARCH_PATHS))
     return {Path(os.path.normpath(value)) for value in values if value.startswith("/") and os.path.exists(value)}

@@ -14,10 +14,10 @@ import stat
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from greenline.git.command import Git
+from greenline.git.store import Store
 from greenline.workspace.environment import GIT_OVERRIDES
 from greenline.workspace.folders import remove, walk
-from greenline.workspace.git import Git
-from greenline.workspace.store import Store
 
 _TICK_MILLISECONDS = 10
 

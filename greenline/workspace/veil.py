@@ -5,7 +5,7 @@ import json
 from typing import NamedTuple
 
 from greenline.features.feature import LIST_PATH
-from greenline.workspace.store import Blob, Store
+from greenline.git.store import Blob, Store
 
 
 class Veiled(NamedTuple):

@@ -9,17 +9,17 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
+from greenline.git.code import Code
+from greenline.git.command import GitError
+from greenline.git.store import Store
 from greenline.settings import Settings
 from greenline.workspace import environment, imports, sandbox
-from greenline.workspace.code import Code
 from greenline.workspace.folders import remove, renew
-from greenline.workspace.git import GitError
 from greenline.workspace.layout import Layout
 from greenline.workspace.place import Place
 from greenline.workspace.ports import forwarding
 from greenline.workspace.process import KEPT_BYTES, Exit, Launch, clip, run_process
 from greenline.workspace.sandbox import Access
-from greenline.workspace.store import Store
 from greenline.workspace.supplies import Supplies
 from greenline.workspace.tree import Tree
 from greenline.workspace.veil import Veiled, veil

@@ -10,7 +10,7 @@ from greenline.bus.log import open_log
 from greenline.client.config import load_settings
 from greenline.client.local import run_batch
 from greenline.features.reading import read_list
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 from tests.project import Recorder
 
 

@@ -15,8 +15,8 @@ from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Dossier, TaskCancelled, TaskDone, TaskReady
 from greenline.features.feature import Feature
 from greenline.flows.flow import Edge, Flow, Node
+from greenline.git.code import Code, Source
 from greenline.settings import Settings
-from greenline.workspace.code import Code, Source
 
 HEAD = Code(commit="0" * 40)
 WORK = Node(role="developer", edges=(Edge(outcome="fail", to="work", limit="max_fixes"),))

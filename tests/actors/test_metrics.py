@@ -10,8 +10,8 @@ from greenline.actors.exporter import Scrapers
 from greenline.actors.metrics import Metrics
 from greenline.client.local import opened
 from greenline.errors import Refusal
+from greenline.git.repository import Repository
 from greenline.testing import StandIn
-from greenline.workspace.repository import Repository
 from tests.agents import CLAUDE, features, looping, working
 from tests.project import BRANCH, TOUCH, Project, makes, shell_agent
 from tests.scraping import fetch, free_port, total

@@ -14,7 +14,7 @@ from greenline.actors.seating import seat_agents
 from greenline.bus.events.batch import Steered
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.events.task import TaskStarted
-from greenline.workspace.git import GitError
+from greenline.git.command import GitError
 from tests.actors.mortal import Mortal
 from tests.bus.servers import RedisServer
 from tests.project import TOUCH, makes, states

@@ -8,8 +8,8 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import open_log
+from greenline.git.code import Code, Source
 from greenline.settings import Settings
-from greenline.workspace.code import Code, Source
 
 DAY = 86400
 SOURCE = Source(path="/p", git_dir="/p/.git", key="k", head=Code(commit="c"))

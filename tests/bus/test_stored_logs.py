@@ -17,8 +17,8 @@ import pytest
 
 from benchmarks.tally import tally_features, tally_script
 from greenline.bus.log import FORMAT
+from greenline.git.repository import Repository
 from greenline.testing import StandIn, fail, say
-from greenline.workspace.repository import Repository
 from tests.flows.cast import answer, builds, shell_test, steer
 from tests.project import BRANCH, Project, feature, makes
 

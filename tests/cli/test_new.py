@@ -10,8 +10,8 @@ from greenline.client.local import run_batch
 from greenline.client.requests import request_list
 from greenline.client.starting import folder_for
 from greenline.features.feature import LIST_PATH
+from greenline.git.repository import Repository
 from greenline.testing import StandIn
-from greenline.workspace.repository import Repository
 from tests.flows.cast import Cast, answer, builds, shell_test, steer
 from tests.project import Recorder, fleet_in_process, makes
 

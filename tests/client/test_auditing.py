@@ -8,8 +8,8 @@ import pytest
 from greenline.client.auditing import audit
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from greenline.client.local import exclusive
 from greenline.errors import Refusal
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 from tests.bus.servers import RedisServer
 from tests.project import BRANCH, TOUCH, makes
 

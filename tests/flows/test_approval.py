@@ -9,8 +9,8 @@ import pytest
 
 from greenline.client.approval import describe
 from greenline.client.local import opened
+from greenline.git.repository import Repository
 from greenline.testing import StandIn
-from greenline.workspace.repository import Repository
 from tests.flows.cast import NO_ASSETS, Cast, answer, builds, shell_test, steer
 from tests.project import BRANCH, TOUCH, feature, makes, states
 

@@ -17,8 +17,8 @@ from greenline.gate.bench import Bench
 from greenline.gate.opening import open_batch
 from greenline.gate.proof import Refused
 from greenline.gate.trials import Trials
-from greenline.workspace.repository import Repository
-from greenline.workspace.store import Blob, Store
+from greenline.git.repository import Repository
+from greenline.git.store import Blob, Store
 from tests.project import feature
 
 

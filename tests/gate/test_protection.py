@@ -8,9 +8,9 @@ import pytest
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.gate.proof import Refused
 from greenline.gate.protection import require_allowed
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
-from greenline.workspace.store import Store
 from tests.gate.judging import Append, Link, edited
 from tests.gate.samples import GO, NODE, PYTEST, RUST, RUST_WRONG, UNITTEST
 from tests.project import BRANCH, Project

@@ -12,10 +12,10 @@ import msgpack
 
 from greenline import Client
 from greenline.client.config import load_settings
+from greenline.git.repository import Repository
 from greenline.web.admission import Policy
 from greenline.web.server import Listener
 from greenline.web.service import serve
-from greenline.workspace.repository import Repository
 from tests.project import fleet_in_process
 
 TOKEN = "a-token-for-tests"

@@ -14,9 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from greenline.client.config import load_settings
 from greenline.client.local import run_batch
 from greenline.features.reading import read_list
+from greenline.git.repository import Repository
 from greenline.testing import call, say
 from greenline.web.beside import with_page
-from greenline.workspace.repository import Repository
 from tests.project import TOUCH, Recorder, fleet_in_process, makes, need, shell_agent
 from tests.web.served import TOKEN
 

@@ -9,11 +9,11 @@ import textwrap
 
 import pytest
 
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.settings import Settings
 from greenline.workspace import sandbox
-from greenline.workspace.repository import Repository
 from greenline.workspace.sandbox import Access
-from greenline.workspace.store import Store
 from greenline.workspace.workspace import borrow
 
 PROGRAM = Access(network=True, program=True)

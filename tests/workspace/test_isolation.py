@@ -10,8 +10,8 @@ import pytest
 from greenline.client.submission import prepare
 from greenline.errors import Refusal
 from greenline.features.reading import read_list
+from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.workspace.repository import Repository
 from tests.project import TOUCH, makes
 from tests.workspace.bench import MemoryBlobs, put, script, with_and_without_sandbox
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from greenline.errors import Refusal
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 
 
 def test_a_folder_that_is_no_checkout_is_refused_with_its_own_cure(project, tmp_path):

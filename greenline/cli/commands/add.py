@@ -8,8 +8,8 @@ import typer
 from greenline.cli.options import AsJson, Flags, Repo, Ui, with_flags
 
 if TYPE_CHECKING:
+    from greenline.git.repository import Repository
     from greenline.settings import Settings
-    from greenline.workspace.repository import Repository
 
 
 @with_flags()
@@ -30,7 +30,7 @@ def command(
       greenline add "let users reset their password" --approve plan
     """
     from greenline.client.config import load_settings
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     repository = Repository(repo)
     add(repository, request, load_settings(repository.root, flags), as_json, ui)

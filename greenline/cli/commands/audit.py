@@ -34,7 +34,7 @@ def command(
     from greenline.cli.text import one_line
     from greenline.client.auditing import audit
     from greenline.client.config import load_settings
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     repository = Repository(repo)
     verdicts = interruptible(audit(repository, load_settings(repository.root, flags), ref, rerun))

@@ -39,8 +39,8 @@ def command(
     from greenline.demo import new_project, splitbill
     from greenline.demo.folder import choose_folder, lay_out
     from greenline.features.reading import read_list
+    from greenline.git.repository import Repository
     from greenline.testing import StandIn
-    from greenline.workspace.repository import Repository
 
     # The demo's commands need a Python that has pytest, and this one does.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"

@@ -23,7 +23,7 @@ def command(repo: Repo = Path()) -> None:
     from greenline.client.config import CONFIG
     from greenline.features.feature import LIST_PATH
     from greenline.features.reading import USUAL_PLACES
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     repository = Repository(repo)
     root = repository.root

@@ -43,7 +43,7 @@ def create(folder: Path, request: str, flags: Flags, as_json: bool, ui: bool = F
     from greenline.client.requests import project_feature, require_models
     from greenline.features.feature import LIST_PATH
     from greenline.features.reading import read_list
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     going_on = starting.was_started(folder, request)
     if not going_on:

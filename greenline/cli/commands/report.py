@@ -86,7 +86,7 @@ def _written(report: "Report", chosen: str) -> str:
 
 def _push(report: "Report", repo: Path, remote: str) -> None:
     from greenline.client.pushing import push
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     branch, head = report.view.settings.branch, report.view.head
     pushed = push(Repository(repo).root, remote, branch)

@@ -26,7 +26,7 @@ def command(
     from greenline.cli.running import build
     from greenline.cli.text import note
     from greenline.client.config import load_inputs
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     repository = Repository(repo)
     settings, listed = load_inputs(repository.root, flags, list_file)

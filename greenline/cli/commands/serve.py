@@ -55,11 +55,11 @@ def command(
     """
     from greenline.actors.fleet import ray_fleet
     from greenline.client.config import load_settings
+    from greenline.git.repository import Repository
     from greenline.web.admission import Policy
     from greenline.web.server import Listener
     from greenline.web.service import serve
     from greenline.workspace import sandbox
-    from greenline.workspace.repository import Repository
 
     try:
         home = Repository(repo or Path())

@@ -86,8 +86,8 @@ async def _before_any_run(target: Target) -> Shown:
     from greenline.client.reconcile import reconcile
     from greenline.features.reading import read_list
     from greenline.gate.record import read_record
+    from greenline.git.repository import Repository
     from greenline.models.usage import Usage
-    from greenline.workspace.repository import Repository
 
     repository = Repository(target.repo)
     branch = result_branch(repository.root, target.branch)

@@ -44,7 +44,7 @@ def command(
     from greenline.client.courier import bring_back, send
     from greenline.client.remote import Remote
     from greenline.features.reading import read_list
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     if server is None:
         raise Refusal("no service is named. Pass --server URL, or set GREENLINE_SERVER.")

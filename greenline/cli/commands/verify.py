@@ -39,7 +39,7 @@ def command(
     from greenline.cli.watching import Terminal
     from greenline.client.by_hand import verify
     from greenline.client.config import load_inputs
-    from greenline.workspace.repository import Repository
+    from greenline.git.repository import Repository
 
     repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout
     settings, listed = load_inputs(repository.root, flags, list_file)

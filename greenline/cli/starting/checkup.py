@@ -18,14 +18,14 @@ from greenline.errors import Refusal
 from greenline.features.reading import FeatureList, read_list
 from greenline.gate.proof import named
 from greenline.gate.trials import Trials
+from greenline.git.code import Source
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.plugins import discover
 from greenline.settings import Settings
 from greenline.workspace import sandbox
-from greenline.workspace.code import Source
 from greenline.workspace.process import clip
 from greenline.workspace.readiness import require_ready
-from greenline.workspace.repository import Repository
-from greenline.workspace.store import Store
 
 Findings = AsyncIterator[Finding]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from greenline.bus.events.batch import BatchSpec
-from greenline.workspace.code import Blobs
-from greenline.workspace.repository import Repository
+from greenline.git.code import Blobs
+from greenline.git.repository import Repository
 
 
 @dataclass

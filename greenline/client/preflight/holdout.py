@@ -7,7 +7,7 @@ from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
 from greenline.gate.holdout import ATTACHMENT, pack, require_hideable
 from greenline.gate.proof import named
-from greenline.workspace.repository import Repository
+from greenline.git.repository import Repository
 
 _NOT_PACKED = {".git", "__pycache__", ".pytest_cache"}
 _SHARED_BY_CHANCE = ("__init__.py", "conftest.py", "package.json", ".gitkeep")

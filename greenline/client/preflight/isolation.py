@@ -8,8 +8,8 @@ from pathlib import Path
 from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
 from greenline.gate.proof import named
+from greenline.git.store import cache_root
 from greenline.workspace import sandbox, toolchains
-from greenline.workspace.store import cache_root
 from greenline.workspace.supplies import copied_files
 
 _LOWEST_PORT = 1024

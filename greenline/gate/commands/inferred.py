@@ -6,7 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 
-from greenline.gate.tree import Tree
+from greenline.git.tree import Tree
 
 _PYTHON = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")

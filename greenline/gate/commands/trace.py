@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from greenline.gate.commands import makefile, programs, shell
-from greenline.gate.tree import Tree, is_test_file
+from greenline.git.tree import Tree
+from greenline.project_files import is_test_file
 
 _CHECK_NAME = re.compile(r"(^|[/_.-]|run)(tests?|checks?|verify|lint|smoke|e2e|ci|acceptance|prove)([/_.\d-]|$)", re.I)
 _EXPECTATION = re.compile(r"expect|golden|fixture|snapshot|baseline|\bwant", re.I)

@@ -10,9 +10,10 @@ from greenline.features.feature import LIST_PATH, Feature
 from greenline.gate.commands.trace import Trace, trace
 from greenline.gate.proof import Refused, named
 from greenline.gate.protection.rules import Rules
-from greenline.gate.tree import LINK, Tree, is_test_file
+from greenline.git.store import Change, Store
+from greenline.git.tree import LINK, Tree
+from greenline.project_files import is_test_file
 from greenline.settings import Settings
-from greenline.workspace.store import Change, Store
 
 _MARKER = re.compile(r"^<{7} [0-9a-f]{40,}", re.M)
 _SUBMODULE = "160000"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from greenline.gate.commands.trace import Trace, json_object
-from greenline.workspace.store import Change
+from greenline.git.store import Change
 
 Parts = Iterator[tuple[str, Any]]
 

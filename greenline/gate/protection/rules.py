@@ -11,9 +11,10 @@ from greenline.features.feature import Feature
 from greenline.gate.commands import makefile
 from greenline.gate.commands.trace import Trace
 from greenline.gate.protection import growth, manifests
-from greenline.gate.tree import Tree, is_test_file, is_test_source
+from greenline.git.store import Change
+from greenline.git.tree import Tree
+from greenline.project_files import is_test_file, is_test_source
 from greenline.settings import Settings
-from greenline.workspace.store import Change
 
 
 def _globs(text: str) -> GitIgnoreSpec:

@@ -16,7 +16,7 @@ from pathlib import Path
 from greenline.gate.commands.trace import Trace, trace
 from greenline.gate.report import Report, Result
 from greenline.gate.runners import channel, junit, printed
-from greenline.gate.tree import Tree
+from greenline.git.tree import Tree
 from greenline.workspace.workspace import Workspace
 
 _HOOKS = Path(__file__).with_name("hooks")

@@ -14,10 +14,10 @@ from greenline.bus.events.task import Task, TaskCancelled, TaskReady, TaskStarte
 from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
 from greenline.flows.flow import Route
+from greenline.git.code import Code, Source
 from greenline.models.model import Message, Request, ToolSpec
 from greenline.models.usage import Usage
 from greenline.settings import Settings
-from greenline.workspace.code import Code, Source
 
 TERMS = Terms(provider="p", model="m", cache_minimum=1024, cache_seconds=300, long_cache_seconds=3600)
 SYSTEM = ("You are the developer.", "rules " * 2000)

@@ -11,10 +11,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from greenline.errors import Refusal
-from greenline.workspace import parcel
-from greenline.workspace.code import Blobs, Code, Source
-from greenline.workspace.git import Git, clean_environment
-from greenline.workspace.toolchains import is_dependency_folder
+from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
+from greenline.git.command import Git, clean_environment
 
 _OLDEST_GIT = (2, 38)  # the first with merge-tree --write-tree
 
@@ -59,8 +57,8 @@ class Repository:
         head, tip = await self.git.resolve("HEAD"), branch and await self.git.resolve(f"refs/heads/{branch}")
         if head is None:
             raise Refusal(f"{self.root} has no commit yet. Commit your files first.")
-        start = await parcel.wrap(self.git, blobs, head) if blobs else Code(commit=head)
-        result = tip and (await parcel.wrap(self.git, blobs, tip, [start]) if blobs else Code(commit=tip))
+        start = await pack_commit(self.git, blobs, head) if blobs else Code(commit=head)
+        result = tip and (await pack_commit(self.git, blobs, tip, [start]) if blobs else Code(commit=tip))
         lent, submodules, lfs = await asyncio.gather(self._lent(), self._submodules(head), self._uses_lfs(head))
         return Source(
             path=str(self.root),
@@ -135,7 +133,7 @@ class Repository:
             return await self.git("write-tree", env=env)
 
     async def receive(self, code: Code, blobs: Blobs) -> None:
-        async for _, pack in parcel.missing(blobs, code, self._has):
+        async for _, pack in missing_packs(blobs, code, self._has):
             if pack:
                 await self.git.unpack(pack)
 
@@ -143,3 +141,7 @@ class Repository:
         """Whole, as a commit left by a crash in mid-write may not be."""
         check = await self.git.run("rev-list", "--quiet", "--objects", commit, "--not", "--all", ok=None)
         return check.returncode == 0
+
+
+def is_dependency_folder(folder: Path) -> bool:
+    return os.path.isdir(folder) and (folder.name == "node_modules" or os.path.isfile(folder / "pyvenv.cfg"))

@@ -10,9 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from greenline.workspace import parcel
-from greenline.workspace.code import Blobs, Code, Source
-from greenline.workspace.git import Git
+from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
+from greenline.git.command import Git
 
 # Never part of a candidate, whatever the project's own .gitignore says.
 _EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
@@ -67,7 +66,7 @@ class Store:
                 await self._create()
             os.utime(self.git.git_dir)  # for cleaning
             for code in filter(None, codes):
-                async for commit, pack in parcel.missing(self.blobs, code, self._has):
+                async for commit, pack in missing_packs(self.blobs, code, self._has):
                     await (self.git.unpack(pack) if pack else self._copy_from_user(commit))
                     (self._whole / commit).touch()
 
@@ -103,7 +102,7 @@ class Store:
 
     async def ship(self, commit: str, *needs: Code) -> Code:
         """Names a commit made here, so that other nodes can fetch it."""
-        code = await parcel.wrap(self.git, self.blobs, commit, needs)
+        code = await pack_commit(self.git, self.blobs, commit, needs)
         (self._whole / commit).touch()
         return code
 
