@@ -20,8 +20,8 @@ from greenline.models.model import Completion, Model, ModelError, Request
 from greenline.models.prices import cost, saving, worst_cost
 from greenline.models.providers import Choice, choose, connect
 from greenline.models.usage import Usage
+from greenline.sandbox.process import clip
 from greenline.settings import RoleSettings, Settings
-from greenline.workspace.process import clip
 
 _LEAST_OUTPUT = 256  # tokens; a cap never shortens a reply to fewer
 

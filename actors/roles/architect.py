@@ -10,7 +10,7 @@ from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
 from greenline.bus.events.task import Dossier, Outcome
 from greenline.gate.founding import ADOPTS, is_reserved, may_adopt_setup
-from greenline.workspace.process import Exit
+from greenline.sandbox.process import Exit
 
 _SURVEY = """
 for name in python python3 uv node npm cargo go java cc make; do command -v $name >/dev/null && echo $name; done

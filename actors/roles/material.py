@@ -10,7 +10,7 @@ from greenline.bus.events.task import Dossier
 from greenline.features.feature import Feature
 from greenline.gate.founding import is_empty
 from greenline.git.store import Blob
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 _DIFF_CHARACTERS = 60_000
 _FILES_CHARACTERS = 48_000

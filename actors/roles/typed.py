@@ -15,7 +15,7 @@ from greenline.agent.job import Job, Stopped
 from greenline.agent.loop import take_turn
 from greenline.agent.tool import PlainSchema, Tool, describe
 from greenline.bus.events.task import Dossier
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 TRIES = 3
 

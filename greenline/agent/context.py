@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from greenline.agent.job import Job
 from greenline.features.mapping import further_text
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 RULES_FILES = ("AGENTS.md", "CLAUDE.md")
 _RULES_CHARACTERS = 64_000

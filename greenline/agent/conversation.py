@@ -7,7 +7,7 @@ from greenline.agent.job import Job, Stopped
 from greenline.bus.events.task import Dossier
 from greenline.models.model import Message, ModelError, Request, ToolSpec
 from greenline.record import Record
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 _SUMMARISE = (
     "The context is nearly full. Call no tool. Write a summary from which you can go on: what you changed "

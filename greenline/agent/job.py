@@ -18,7 +18,7 @@ from greenline.bus.view import BatchView
 from greenline.git.store import Store
 from greenline.models.model import Completion, ModelError, Request
 from greenline.record import Record
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 from greenline.workspace.workspace import Workspace, borrow
 
 R = TypeVar("R", bound=Record)

@@ -17,10 +17,10 @@ from greenline.models.prices import cost, saving
 from greenline.models.providers import PROVIDERS, Choice, choose
 from greenline.models.usage import Usage
 from greenline.record import Record
+from greenline.sandbox import bubblewrap
+from greenline.sandbox.bubblewrap import Access
+from greenline.sandbox.process import TIMED_OUT, Exit, clip
 from greenline.settings import RoleSettings
-from greenline.workspace import sandbox
-from greenline.workspace.process import TIMED_OUT, Exit, clip
-from greenline.workspace.sandbox import Access
 
 _CANNOT_RUN = (126, 127)
 _GO_ON = "You were interrupted. Your changes so far are in the files. Go on."
@@ -123,7 +123,7 @@ async def _run_program(job: Job, program: Program, session: _Session | None, pro
     with contextlib.suppress(OSError):  # the sandbox keeps writes only to a folder that exists
         Path(folders[0]).expanduser().mkdir(mode=0o700, exist_ok=True)
     scratch = (await job.workspace()).scratch
-    command = program.command(Launch(model, session.id if session else None, sandbox.confines(settings), scratch))
+    command = program.command(Launch(model, session.id if session else None, bubblewrap.confines(settings), scratch))
     done = await _start(job, command, prompt, Access(network=True, program=True, env=program.secrets, folders=folders))
     report = _read(program, done.output)
     if report is None and done.code not in (0, TIMED_OUT) and done.code < 128:  # it did not get as far as a model

@@ -6,8 +6,8 @@ from greenline.agent import files
 from greenline.agent.job import Job
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.bus.events.task import Noted
+from greenline.sandbox.process import clip
 from greenline.settings import Settings
-from greenline.workspace.process import clip
 
 _READ_CHARACTERS = 40_000
 _OUTPUT_CHARACTERS = 16_000

@@ -6,7 +6,7 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.task import Task
 from greenline.bus.view import BatchView
 from greenline.git.store import Store
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 _DIFF_CHARACTERS = 200_000
 _SUFFIXES = {"planner": ".json"}

@@ -13,15 +13,15 @@ from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.gate.proof import Refused
 from greenline.gate.trials import Trials
+from greenline.sandbox import bubblewrap
 from greenline.settings import Settings
-from greenline.workspace import sandbox
 from greenline.workspace.workspace import Workspace
 
 ATTACHMENT = "holdout"
 
 
 def require_hideable(settings: Settings) -> None:
-    if why := sandbox.why_unconfined(settings):
+    if why := bubblewrap.why_unconfined(settings):
         raise Refusal(
             f"`holdout` needs the sandbox to keep its files from agents, and {why}. "
             "Run with bubblewrap, or take the `holdout` commands out of the list."
@@ -44,7 +44,7 @@ async def passes_holdout(trials: Trials, view: BatchView, commit: str, feature: 
     if not feature.holdout:
         return True
     digest = view.spec.attachments.get(ATTACHMENT)
-    if digest is None or not sandbox.confines(view.settings):
+    if digest is None or not bubblewrap.confines(view.settings):
         return False
 
     @contextlib.asynccontextmanager

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from greenline.features.feature import Proof
 from greenline.gate.report import Result
-from greenline.workspace.process import clip
+from greenline.sandbox.process import clip
 
 _SHOWN_OUTPUT = 6000
 

@@ -11,8 +11,8 @@ from greenline.gate.report import Result
 from greenline.gate.runners import run_reporting
 from greenline.git.store import Store
 from greenline.git.tree import Tree
+from greenline.sandbox.process import clip
 from greenline.settings import Settings
-from greenline.workspace.process import clip
 from greenline.workspace.workspace import Workspace, borrow
 
 _REMEMBERED = 4096

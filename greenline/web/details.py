@@ -11,8 +11,8 @@ from greenline.flows.flow import Flow
 from greenline.git.command import GitError
 from greenline.git.store import Store
 from greenline.record import Record
+from greenline.sandbox.process import clip
 from greenline.web.board import Board
-from greenline.workspace.process import clip
 
 _DIFF_CHARACTERS = 400_000
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from greenline.git.store import cache_root
-from greenline.workspace.folders import remove
+from greenline.sandbox.folders import remove
 
 _DAY = 86_400
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from greenline.git.store import Store
-from greenline.workspace.place import Place
-from greenline.workspace.process import Exit
+from greenline.sandbox.paths import WorkspacePaths
+from greenline.sandbox.process import Exit
 
 Run = Callable[[str], Awaitable[Exit]]
 
@@ -37,7 +37,7 @@ _MOST_NAMES = 2000
 _known: WeakKeyDictionary[Store, tuple[str, ...]] = WeakKeyDictionary()
 
 
-async def roots(store: Store, place: Place, commit: str, run: Run) -> tuple[str, ...]:
+async def roots(store: Store, place: WorkspacePaths, commit: str, run: Run) -> tuple[str, ...]:
     """The folders of the tree to put on PYTHONPATH, because Python looks for them elsewhere. Asked once a batch."""
     if store not in _known:
         found = await _elsewhere(store, place, commit, run)
@@ -45,13 +45,13 @@ async def roots(store: Store, place: Place, commit: str, run: Run) -> tuple[str,
     return _known[store]
 
 
-async def strays(store: Store, place: Place, commit: str, run: Run) -> dict[str, Path]:
+async def strays(store: Store, place: WorkspacePaths, commit: str, run: Run) -> dict[str, Path]:
     """The project's modules that Python still finds outside the workspace, each with that place."""
     found = await _elsewhere(store, place, commit, run)
     return {name: folder for name, folder, _ in found if name and not folder.is_relative_to(place.tree)}
 
 
-async def _elsewhere(store: Store, place: Place, commit: str, run: Run) -> list[tuple[str, Path, str]]:
+async def _elsewhere(store: Store, place: WorkspacePaths, commit: str, run: Run) -> list[tuple[str, Path, str]]:
     """Each module, or "" for the search path, with its folder in some copy of the project and that folder's name."""
     files = [Path(name) for name in await store.files(commit) if name.endswith(".py")]
     folders = {str(parent) for file in files for parent in file.parents}

@@ -2,15 +2,15 @@
 
 from greenline.errors import Refusal
 from greenline.git.store import Store
+from greenline.sandbox import bubblewrap
+from greenline.sandbox.process import Exit, clip
 from greenline.settings import Settings
-from greenline.workspace import sandbox
-from greenline.workspace.process import Exit, clip
 from greenline.workspace.workspace import borrow
 
 
 async def require_ready(store: Store, settings: Settings, commit: str) -> None:
     """Raises Refusal unless commands can run on `commit` on this node, and would test the workspace's code."""
-    unconfined = sandbox.why_unconfined(settings)
+    unconfined = bubblewrap.why_unconfined(settings)
     async with borrow(store, settings, "gate") as workspace:
         if failure := await workspace.checkout(commit):
             raise Refusal(_setup_fails(settings, failure))

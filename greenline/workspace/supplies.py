@@ -17,10 +17,10 @@ from pathlib import Path
 from greenline.git.code import Source
 from greenline.git.repository import is_dependency_folder
 from greenline.git.store import Blob
+from greenline.sandbox import bubblewrap, host_tools
+from greenline.sandbox.folders import is_folder, mirror, reachable, remove, renew, walk
+from greenline.sandbox.paths import WorkspacePaths
 from greenline.settings import Settings
-from greenline.workspace import sandbox, toolchains
-from greenline.workspace.folders import is_folder, mirror, reachable, remove, renew, walk
-from greenline.workspace.place import Place
 
 _MANIFEST = re.compile(
     r"""(^|/)(
@@ -47,10 +47,10 @@ def copied_files(checkout: Path, patterns: Iterable[str]) -> list[str]:
 
 
 class Supplies:
-    def __init__(self, place: Place, source: Source, settings: Settings) -> None:
+    def __init__(self, place: WorkspacePaths, source: Source, settings: Settings) -> None:
         self._place, self._settings = place, settings
         self._source = source.but(lent=(), submodules=()) if source.travelled else source
-        self._confined = sandbox.confines(settings)
+        self._confined = bubblewrap.confines(settings)
         self._record, self._stamp = place.folder / "prepared.json", place.folder / "supplied"
         self.prepared_for: str | None = None  # the key of the set-up that the workspace has had
         self._made: list[str] = []
@@ -61,7 +61,7 @@ class Supplies:
     def setup_key(self, files: Mapping[str, Blob]) -> str:
         """It changes with the set-up, a script that it runs, a manifest or a lock file."""
         command, root = self._settings.setup or "", self._place.checkout
-        named = {os.path.relpath(path, root) for path in toolchains.named_in(command, root)}
+        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, root)}
         inputs = [(name, blob) for name, blob in files.items() if name in named or _MANIFEST.search(name)]
         lent = [(name, (root / name).stat().st_mtime_ns) for name in self._lent()]
         context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"))
@@ -95,7 +95,7 @@ class Supplies:
         for name, original in self._originals().items():
             if self._confined and is_dependency_folder(original) and self._has_room(name):
                 made = original.is_relative_to(self._place.made)
-                if sandbox.can_layer(self._place.folder.parent if made else self._place.checkout):
+                if bubblewrap.can_layer(self._place.folder.parent if made else self._place.checkout):
                     found[name] = original.resolve()
         return found
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from greenline.git.command import Git
 from greenline.git.store import Store
-from greenline.workspace.environment import GIT_OVERRIDES
-from greenline.workspace.folders import remove, walk
+from greenline.sandbox.environment import GIT_OVERRIDES
+from greenline.sandbox.folders import remove, walk
 
 _TICK_MILLISECONDS = 10
 

@@ -12,14 +12,15 @@ from pathlib import Path
 from greenline.git.code import Code
 from greenline.git.command import GitError
 from greenline.git.store import Store
+from greenline.sandbox import bubblewrap, environment
+from greenline.sandbox.bubblewrap import Access
+from greenline.sandbox.folders import remove, renew
+from greenline.sandbox.mounts import Layout
+from greenline.sandbox.paths import WorkspacePaths
+from greenline.sandbox.ports import forwarding
+from greenline.sandbox.process import KEPT_BYTES, Exit, Launch, clip, run_process
 from greenline.settings import Settings
-from greenline.workspace import environment, imports, sandbox
-from greenline.workspace.folders import remove, renew
-from greenline.workspace.layout import Layout
-from greenline.workspace.place import Place
-from greenline.workspace.ports import forwarding
-from greenline.workspace.process import KEPT_BYTES, Exit, Launch, clip, run_process
-from greenline.workspace.sandbox import Access
+from greenline.workspace import imports
 from greenline.workspace.supplies import Supplies
 from greenline.workspace.tree import Tree
 from greenline.workspace.veil import Veiled, veil
@@ -28,11 +29,11 @@ _BASH = ("bash", "-o", "pipefail", "-c")
 
 
 class Workspace:
-    def __init__(self, store: Store, settings: Settings, place: Place, slot: int) -> None:
+    def __init__(self, store: Store, settings: Settings, place: WorkspacePaths, slot: int) -> None:
         self.store, self.settings, self.slot = store, settings, slot
         self.path = place.tree
         self.scratch = place.scratch  # emptied by `checkout`; writable, and at this same path, for commands
-        self._place, self._confined = place, sandbox.confines(settings)
+        self._place, self._confined = place, bubblewrap.confines(settings)
         self._tree = Tree(store, place.tree, place.folder / "index")
         self._supplies = Supplies(place, store.source, settings)
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
@@ -154,11 +155,11 @@ class Workspace:
 
         mounts, variables = await asyncio.to_thread(plan)
         network = ["--share-net"] if access.network or settings.network else []
-        options = [*sandbox.ISOLATE, *network, *mounts, *sandbox.DEVICES, "--chdir", self.seen_at]
+        options = [*bubblewrap.ISOLATE, *network, *mounts, *bubblewrap.DEVICES, "--chdir", self.seen_at]
         async with forwarding(() if network else settings.forward_ports) as (first, fds):
             # A shell of ours is process 1: bubblewrap then ends only after every other process has.
             init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
-            argv = [str(sandbox.bubblewrap()), *options, *init, *_BASH, command]
+            argv = [str(bubblewrap.executable()), *options, *init, *_BASH, command]
             yield Launch(argv, Path("/"), variables | own, contained=True, fds=fds)
 
     @contextlib.asynccontextmanager
@@ -179,7 +180,7 @@ class Workspace:
 async def borrow(store: Store, settings: Settings, pool: str) -> AsyncIterator[Workspace]:
     """A workspace that no other task on this node holds. Agents and the gate use separate pools."""
     with _free_slot(store.workspaces, pool) as slot:
-        place = Place(store.workspaces / str(slot), Path(store.source.path), store.root / "caches" / pool)
+        place = WorkspacePaths(store.workspaces / str(slot), Path(store.source.path), store.root / "caches" / pool)
         try:
             yield Workspace(store, settings, place, slot)
         except GitError:  # the next borrower starts afresh

@@ -11,9 +11,9 @@ import pytest
 
 from greenline.git.repository import Repository
 from greenline.git.store import Store
+from greenline.sandbox import bubblewrap
+from greenline.sandbox.bubblewrap import Access
 from greenline.settings import Settings
-from greenline.workspace import sandbox
-from greenline.workspace.sandbox import Access
 from greenline.workspace.workspace import borrow
 
 PROGRAM = Access(network=True, program=True)
@@ -25,7 +25,7 @@ def need_sandbox():
     """Skips where bubblewrap is missing, may not run, or is switched off with GREENLINE_SANDBOX=off."""
     if os.environ.get("GREENLINE_SANDBOX") == "off":
         pytest.skip("the sandbox is switched off")
-    if why := sandbox.why_unavailable():
+    if why := bubblewrap.why_unavailable():
         (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(why)
 
 

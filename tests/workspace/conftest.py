@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from greenline.workspace import sandbox
-from greenline.workspace.folders import remove
+from greenline.sandbox import bubblewrap
+from greenline.sandbox.folders import remove
 from tests.workspace.bench import benches, need_sandbox, script
 
 REAL_HOME = Path.home()
@@ -54,7 +54,7 @@ def sandboxed():
 
 @pytest.fixture
 def layers(sandboxed, tmp_path):
-    if not sandbox.can_keep_layer(tmp_path, tmp_path.parent):
+    if not bubblewrap.can_keep_layer(tmp_path, tmp_path.parent):
         pytest.skip("this bubblewrap or file system has no overlays")
 
 

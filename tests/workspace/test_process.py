@@ -9,8 +9,8 @@ import tracemalloc
 
 import pytest
 
-from greenline.workspace import guard
-from greenline.workspace.process import CANNOT_RUN, OUT_OF_MEMORY, TIMED_OUT
+from greenline.sandbox import reaper
+from greenline.sandbox.process import CANNOT_RUN, OUT_OF_MEMORY, TIMED_OUT
 from tests.project import ROOT, need
 from tests.workspace.bench import is_locked, with_and_without_sandbox
 
@@ -151,7 +151,7 @@ def test_descendants_are_found_without_proc_too(mode, monkeypatch):
     need("ps")
     with subprocess.Popen(["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"], stdin=-1, stdout=-1) as shell:
         child = int(shell.stdout.readline())
-        monkeypatch.setattr(guard, "_LISTS_CHILDREN", False)
-        found = guard.descendants(os.getpid())
+        monkeypatch.setattr(reaper, "_LISTS_CHILDREN", False)
+        found = reaper.descendants(os.getpid())
     assert shell.pid in found
     assert child in found

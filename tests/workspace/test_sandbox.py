@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from greenline.workspace.sandbox import Access
+from greenline.sandbox.bubblewrap import Access
 from tests.project import Project, need
 from tests.workspace.bench import PROGRAM, contents, in_any_sandbox, put, script, with_and_without_sandbox
 

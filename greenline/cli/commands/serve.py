@@ -56,10 +56,10 @@ def command(
     from greenline.actors.fleet import ray_fleet
     from greenline.client.config import load_settings
     from greenline.git.repository import Repository
+    from greenline.sandbox import bubblewrap
     from greenline.web.admission import Policy
     from greenline.web.server import Listener
     from greenline.web.service import serve
-    from greenline.workspace import sandbox
 
     try:
         home = Repository(repo or Path())
@@ -69,7 +69,7 @@ def command(
         home = None
     root = home.root if home else repo or Path()
     policy = Policy.of(load_settings(root, flags), allow or ())
-    if not policy.own.address and policy.own.sandbox != "off" and (why := sandbox.why_unavailable()):
+    if not policy.own.address and policy.own.sandbox != "off" and (why := bubblewrap.why_unavailable()):
         if policy.own.sandbox == "require":
             raise Refusal(f"the setting sandbox is `require`, and {why}.")
         note(f"{why}, so whoever has the token can do all that this user can")

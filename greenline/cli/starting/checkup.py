@@ -22,9 +22,9 @@ from greenline.git.code import Source
 from greenline.git.repository import Repository
 from greenline.git.store import Store
 from greenline.plugins import discover
+from greenline.sandbox import bubblewrap
+from greenline.sandbox.process import clip
 from greenline.settings import Settings
-from greenline.workspace import sandbox
-from greenline.workspace.process import clip
 from greenline.workspace.readiness import require_ready
 
 Findings = AsyncIterator[Finding]
@@ -94,7 +94,7 @@ class Checkup:
             yield Finding("ok", self._listed.origin)
 
     async def _sandbox(self) -> Findings:
-        if not (why := sandbox.why_unconfined(self._settings)):
+        if not (why := bubblewrap.why_unconfined(self._settings)):
             yield Finding("ok", "bubblewrap confines commands")
             return
         if self._settings.sandbox == "off":
@@ -136,7 +136,7 @@ class Checkup:
         if self._repository and self._listed and not self._failed:
             travels = bool(self._settings.address)
             submission = await prepare(self._repository, self._listed, self._settings, None, self._bus, travels)
-            said = sandbox.why_unconfined(self._settings)
+            said = bubblewrap.why_unconfined(self._settings)
             for notice in submission.notices:
                 if not (said and notice.startswith(said)) and not notice.startswith("the plugin"):
                     yield Finding("warn", notice)

@@ -9,7 +9,7 @@ from greenline.client.preflight.draft import Draft
 from greenline.errors import Refusal
 from greenline.gate.proof import named
 from greenline.git.store import cache_root
-from greenline.workspace import sandbox, toolchains
+from greenline.sandbox import bubblewrap, host_tools
 from greenline.workspace.supplies import copied_files
 
 _LOWEST_PORT = 1024
@@ -23,7 +23,7 @@ async def prepare(draft: Draft) -> None:
             draft.notices.append(f"only commits are sent, so {named(left)} stay here; --setup can make what tests need")
         return
     await _bring_agent_scripts(draft)
-    if why := sandbox.why_unconfined(draft.spec.settings):
+    if why := bubblewrap.why_unconfined(draft.spec.settings):
         draft.notices.append(
             f"{why}, so commands run without a sandbox: they can reach the network and all of your files"
         )
@@ -38,7 +38,7 @@ def _setting_faults(draft: Draft) -> Iterator[str]:
         if port < _LOWEST_PORT:
             yield f"forward_ports names {port}, and a sandbox has no port below {_LOWEST_PORT}. Set network = true."
     for name in settings.caches:
-        if toolchains.resolve(name, root) in (root, Path("/")):
+        if host_tools.resolve(name, root) in (root, Path("/")):
             yield f"caches names {name!r}, which is no cache. Name the folder that your tools write to."
     if not draft.travels and cache_root().is_relative_to(root):
         yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
@@ -74,7 +74,7 @@ async def _bring_agent_scripts(draft: Draft) -> None:
     """A workspace takes the checkout's place, so an untracked script that --agent-cmd runs is copied into it."""
     settings, repository = draft.spec.settings, draft.repository
     lent = [repository.root / name for name in draft.spec.source.lent]
-    for script in toolchains.started_by(settings.agent_cmd or "", repository.root).values():
+    for script in host_tools.started_by(settings.agent_cmd or "", repository.root).values():
         if not script.is_relative_to(repository.root) or any(map(script.is_relative_to, lent)):
             continue
         name = str(script.relative_to(repository.root))

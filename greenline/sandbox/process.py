@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import os
+import re
 import sys
 import tempfile
 import time
@@ -12,7 +13,39 @@ from pathlib import Path
 from typing import NamedTuple
 
 from greenline.record import Record
-from greenline.workspace import guard, memory
+from greenline.sandbox import reaper
+from greenline.sandbox.reaper import descendants, process_table
+
+_FASTEST_GROWTH = 4000  # megabytes a second
+_RESIDENT = ("status", re.compile(rb"^Rss(?:Anon|Shmem):\s*(\d+)", re.M))
+_PROPORTIONAL = ("smaps_rollup", re.compile(rb"^Pss_(?:Anon|Shmem):\s*(\d+)", re.M))
+
+
+async def exceeded(root: int, limit_mb: int) -> None:
+    """Returns once the processes below `root` pass the limit. It looks more often as they come near it."""
+    used = 0.0
+    while used <= limit_mb:
+        await asyncio.sleep(min(max((limit_mb - used) / _FASTEST_GROWTH, 0.02), 1))
+        used = await asyncio.to_thread(_used_mb, root, limit_mb)
+
+
+def _used_mb(root: int, limit_mb: int) -> float:
+    pids = descendants(root)
+    if sys.platform != "linux":
+        table = process_table("rss")
+        return sum(table.get(pid, 0) for pid in pids) / 1024
+    quick = {pid: _megabytes(pid, *_RESIDENT) for pid in pids}
+    if sum(quick.values()) <= limit_mb:
+        return sum(quick.values())
+    # The quick figure counts a page once for each fork that shares it.
+    return sum(_megabytes(pid, *_PROPORTIONAL) or _megabytes(pid, *_RESIDENT) for pid in pids)
+
+
+def _megabytes(pid: int, file: str, fields: re.Pattern[bytes]) -> float:
+    with contextlib.suppress(OSError):
+        return sum(map(int, fields.findall(Path(f"/proc/{pid}/{file}").read_bytes()))) / 1024
+    return 0
+
 
 KEPT_BYTES = 256_000
 TIMED_OUT = 124
@@ -75,7 +108,7 @@ async def run_process(launch: Launch, stdin: str, seconds: float, memory_mb: int
     with open(watched, "rb", 0), open(held, "wb", 0) as lifeline, tempfile.TemporaryFile() as feed:
         feed.write(stdin.encode(errors="replace"))
         feed.seek(0)
-        guarded = () if launch.contained else (sys.executable, "-I", "-S", guard.__file__, str(watched))
+        guarded = () if launch.contained else (sys.executable, "-I", "-S", reaper.__file__, str(watched))
         try:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: output,
@@ -104,7 +137,7 @@ async def run_process(launch: Launch, stdin: str, seconds: float, memory_mb: int
 
 async def _watch(pid: int, output: _Collector, seconds: float, memory_mb: int) -> tuple[int, str] | None:
     """Waits for the program's end. If a limit comes first, returns the exit code and the note that say so."""
-    exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(memory.exceeded(pid, memory_mb))
+    exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(exceeded(pid, memory_mb))
     try:
         done, _ = await asyncio.wait([exited, full], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -123,12 +156,12 @@ async def _end(transport: asyncio.SubprocessTransport, output: _Collector, conta
     pid = transport.get_pid()
     try:
         if contained and not output.exited.is_set():
-            guard.kill(*guard.descendants(pid)[:1] or [pid])
+            reaper.kill(*reaper.descendants(pid)[:1] or [pid])
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):
                 await output.exited.wait()
                 await output.closed.wait()
     finally:
         if not output.exited.is_set():
-            guard.kill(*guard.descendants(pid), pid)
+            reaper.kill(*reaper.descendants(pid), pid)
         transport.close()

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from greenline.errors import Refusal
+from greenline.sandbox.folders import remove
 from greenline.settings import Settings
-from greenline.workspace.folders import remove
 
 ISOLATE = ("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
 DEVICES = ("--dev", "/dev", "--proc", "/proc")
@@ -26,13 +26,13 @@ class Access:
     folders: tuple[str, ...] = ()  # with `program`: its own folders and files, which it may write to
 
 
-def bubblewrap() -> str | None:
+def executable() -> str | None:
     return shutil.which("bwrap")
 
 
 def why_unavailable() -> str | None:
     """None if bubblewrap works here."""
-    if not (program := bubblewrap()):
+    if not (program := executable()):
         return "bubblewrap is not installed"
     return (fault := _trial(program)) and f"bubblewrap cannot start ({fault})"
 
@@ -58,14 +58,14 @@ def can_layer(folder: Path) -> bool:
 
     That needs bubblewrap 0.11 and Linux 5.11, and no mount point below the folder.
     """
-    program = bubblewrap()
+    program = executable()
     return program is not None and not _trial(program, "--overlay-src", str(folder), "--tmp-overlay", str(folder))
 
 
 @cache
 def can_keep_layer(folder: Path, place: Path) -> bool:
     """Whether such a layer can also be kept on the disk of `place`."""
-    program, trial = bubblewrap(), Path(tempfile.mkdtemp(dir=place))
+    program, trial = executable(), Path(tempfile.mkdtemp(dir=place))
     try:
         halves = [tempfile.mkdtemp(dir=trial) for _ in ("upper", "work")]
         return program is not None and not _trial(program, "--overlay-src", str(folder), "--overlay", *halves, "/tmp")

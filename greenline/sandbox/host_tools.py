@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from greenline.workspace.folders import real
+from greenline.sandbox.folders import real
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "CLASSPATH", "PERL5LIB", "GEM_PATH")
 _INCIDENTAL = ("PWD", "OLDPWD", "_", "HOME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR")

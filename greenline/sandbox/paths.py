@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from greenline.sandbox.host_tools import resolve, started_by
 from greenline.settings import Settings
-from greenline.workspace.toolchains import resolve, started_by
 
 
-class Place:
+class WorkspacePaths:
     def __init__(self, folder: Path, checkout: Path, build_cache: Path) -> None:
         self.folder = folder
         self.checkout = checkout  # the user's; it need not exist on this node
