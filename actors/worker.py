@@ -22,7 +22,7 @@ from greenline.bus.queue import SUSPECT
 from greenline.bus.view import BatchView, Views
 from greenline.flows.flow import VERIFIER
 from greenline.git.store import Store, cache_root
-from greenline.workspace.cleaning import clean_cache
+from greenline.workspace.cleanup import clean_cache
 
 _STRIKES = SUSPECT + 2
 _PROBATION_SECONDS = 30  # for which a suspect keeps new work out of its worker

@@ -10,7 +10,7 @@ from greenline.gate.proof import Refused, named, proof_of
 from greenline.gate.report import Result
 from greenline.git.code import Code
 from greenline.git.store import Store
-from greenline.workspace.readiness import require_ready
+from greenline.workspace.workspace import require_ready
 
 _RECORD = {LIST_PATH, BACKLOG_PATH}
 _SEARCHED_COMMITS = 200

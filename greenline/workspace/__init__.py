@@ -1,1 +1,1 @@
-"""Git and the sandbox: where code is kept, checked out and run."""
+"""Workspaces: folders in which code is checked out, set up and run."""

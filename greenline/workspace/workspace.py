@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
+from greenline.errors import Refusal
 from greenline.git.code import Code
 from greenline.git.command import GitError
 from greenline.git.store import Store
@@ -20,10 +21,10 @@ from greenline.sandbox.paths import WorkspacePaths
 from greenline.sandbox.ports import forwarding
 from greenline.sandbox.process import KEPT_BYTES, Exit, Launch, clip, run_process
 from greenline.settings import Settings
-from greenline.workspace import imports
-from greenline.workspace.supplies import Supplies
-from greenline.workspace.tree import Tree
-from greenline.workspace.veil import Veiled, veil
+from greenline.workspace import dependencies
+from greenline.workspace.checkout import Checkout
+from greenline.workspace.dependencies import Dependencies
+from greenline.workspace.hide_holdout import Veiled, veil
 
 _BASH = ("bash", "-o", "pipefail", "-c")
 
@@ -34,8 +35,8 @@ class Workspace:
         self.path = place.tree
         self.scratch = place.scratch  # emptied by `checkout`; writable, and at this same path, for commands
         self._place, self._confined = place, bubblewrap.confines(settings)
-        self._tree = Tree(store, place.tree, place.folder / "index")
-        self._supplies = Supplies(place, store.source, settings)
+        self._tree = Checkout(store, place.tree, place.folder / "index")
+        self._supplies = Dependencies(place, store.source, settings)
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
@@ -63,12 +64,12 @@ class Workspace:
                 failure = await self._set_up(commit, self._setup_key)
         await self._reset(commit)
         if not self._confined:
-            self._import_roots = await imports.roots(self.store, self._place, commit, self.run)
+            self._import_roots = await dependencies.roots(self.store, self._place, commit, self.run)
         return failure
 
     async def stray_imports(self) -> dict[str, Path]:
         """The project's Python modules that a command would import from outside the workspace, and from where."""
-        return await imports.strays(self.store, self._place, self._files, self.run)
+        return await dependencies.strays(self.store, self._place, self._files, self.run)
 
     async def _key_for(self, files: str) -> str | None:
         return self._supplies.setup_key(await self.store.files(files)) if self.settings.setup else None
@@ -206,3 +207,33 @@ def _free_slot(folder: Path, pool: str) -> Iterator[int]:
                 os.utime(lock.fileno())
                 yield slot
                 return
+
+
+async def require_ready(store: Store, settings: Settings, commit: str) -> None:
+    """Raises Refusal unless commands can run on `commit` on this node, and would test the workspace's code."""
+    unconfined = bubblewrap.why_unconfined(settings)
+    async with borrow(store, settings, "gate") as workspace:
+        if failure := await workspace.checkout(commit):
+            raise Refusal(_setup_fails(settings, failure))
+        if not unconfined:
+            if (done := await workspace.run("true")).code:
+                raise Refusal(
+                    f"no command can start in the sandbox: {clip(done.output.strip(), 500)}\n"
+                    'Mend that, or do without it by setting sandbox = "off".'
+                )
+        elif strays := await workspace.stray_imports():
+            name, folder = min(strays.items())
+            raise Refusal(
+                f"{unconfined}, and in a workspace Python imports {name} from {folder}, so tests would not judge the "
+                "agents' work. Use bubblewrap, or a --setup that installs the project in a .venv of the workspace."
+            )
+
+
+def _setup_fails(settings: Settings, failure: Exit) -> str:
+    cure = "Mend it and run again."
+    if "read-only file system" in failure.output.lower():
+        cure = "Install inside the repository, or name the folder that it writes to in the setting caches."
+    return (
+        f"the set-up `{settings.setup}` fails in a clean checkout (exit {failure.code}). "
+        f"{cure} Its output:\n{clip(failure.output.strip(), 2000)}"
+    )

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from greenline.errors import Refusal
-from greenline.workspace.readiness import require_ready
+from greenline.workspace.workspace import require_ready
 from tests.project import BRANCH, TOUCH, Project, feature, makes, need
 from tests.workspace.bench import PROGRAM, contents, in_any_sandbox, put, script, with_and_without_sandbox
 

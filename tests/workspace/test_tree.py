@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from greenline.features.feature import LIST_PATH
-from greenline.workspace.cleaning import clean_cache
+from greenline.workspace.cleanup import clean_cache
 from tests.project import BRANCH, TOUCH, Project, makes
 from tests.workspace.bench import contents, put, script, with_and_without_sandbox
 

@@ -25,7 +25,7 @@ from greenline.plugins import discover
 from greenline.sandbox import bubblewrap
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
-from greenline.workspace.readiness import require_ready
+from greenline.workspace.workspace import require_ready
 
 Findings = AsyncIterator[Finding]
 

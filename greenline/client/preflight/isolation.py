@@ -10,7 +10,7 @@ from greenline.errors import Refusal
 from greenline.gate.proof import named
 from greenline.git.store import cache_root
 from greenline.sandbox import bubblewrap, host_tools
-from greenline.workspace.supplies import copied_files
+from greenline.workspace.dependencies import copied_files
 
 _LOWEST_PORT = 1024
 

@@ -22,7 +22,7 @@ from greenline.sandbox.folders import remove, walk
 _TICK_MILLISECONDS = 10
 
 
-class Tree:
+class Checkout:
     """In every method, `spared` names the paths that are neither cleaned away nor part of a commit."""
 
     def __init__(self, store: Store, path: Path, index: Path) -> None:
