@@ -8,7 +8,7 @@ from greenline.bus.events.task import Noted, Outcome, Task
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
-from greenline.gate.gate import Gate
+from greenline.gate.jobs import Gate
 
 _SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
 

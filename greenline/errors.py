@@ -1,6 +1,6 @@
 """The one exception that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class Refusal(Exception):
@@ -21,3 +21,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_case = {name.lower(): name for name in known}
     near = get_close_matches(word.lower(), by_case, n=1)
     return f" (did you mean {by_case[near[0]]}?)" if near else ""
+
+
+def named(things: Collection[str]) -> str:
+    first = sorted(things)[:3]
+    return ", ".join(first) + (f" and {len(things) - 3} more" if len(things) > 3 else "")

@@ -1,7 +1,9 @@
 """What a project's files are, by convention: tests, a README's commands, and those that Greenline keeps for itself."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from textwrap import dedent
 
 _REMEMBERED_PATHS = 200_000
 _TEST_FOLDER = re.compile(
@@ -25,3 +27,32 @@ def is_test_file(path: str) -> bool:
 
 def is_test_source(path: str) -> bool:
     return bool(_SOURCE.search(path)) and is_test_file(path)
+
+
+CONFIG = "greenline.toml"
+_BOILERPLATE = re.compile(r"\.git\w+|\.editorconfig|(README|LICEN[CS]E|BACKLOG|AGENTS|CLAUDE)(\.\w+)?", re.I)
+
+
+def is_reserved(path: str) -> bool:
+    return path.lower().partition("/")[0] in (".agent", CONFIG)
+
+
+def is_empty(paths: Iterable[str]) -> bool:
+    """Whether a repository with these files has no project in it yet."""
+    return all(is_reserved(path) or _BOILERPLATE.fullmatch(path) for path in paths)
+
+
+README = "README.md"
+_FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*)[^\n]*\n(.*?)^[ \t]*\1[ \t]*$", re.M | re.S)
+_SHELLS = ("sh", "bash", "shell", "zsh", "console")
+
+
+def command_blocks(text: str) -> list[str]:
+    """The shell blocks. Where lines begin with `$ `, the others are output."""
+    blocks = []
+    for _, language, body in _FENCED.findall(text.replace("\r\n", "\n")):
+        code = dedent(body).strip()
+        prompted = re.findall(r"^\$ ((?:.*\\\n)*.*)", code, re.M)
+        if language.lower() in _SHELLS and re.search(r"^\s*[^#\s]", code, re.M):
+            blocks.append("\n".join(prompted) or code)
+    return blocks

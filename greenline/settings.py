@@ -90,3 +90,8 @@ class Settings(Record):
     @property
     def outside_agent(self) -> bool:
         return bool(self.agent or self.agent_cmd)
+
+
+def may_adopt_setup(settings: Settings) -> bool:
+    """A set-up has the network, so a model's runs only where agents have it too, or once a person has read it."""
+    return settings.network or "spec" in settings.approve

@@ -9,8 +9,10 @@ from greenline.actors.roles.material import documents, in_scope, is_new_project,
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
 from greenline.bus.events.task import Dossier, Outcome
-from greenline.gate.founding import ADOPTS, is_reserved, may_adopt_setup
+from greenline.gate.landing.skeleton import ADOPTS
+from greenline.project_files import is_reserved
 from greenline.sandbox.process import Exit
+from greenline.settings import may_adopt_setup
 
 _SURVEY = """
 for name in python python3 uv node npm cargo go java cc make; do command -v $name >/dev/null && echo $name; done

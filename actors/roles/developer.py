@@ -9,7 +9,7 @@ from greenline.agent.job import Job
 from greenline.agent.loop import take_turn
 from greenline.agent.outside import run_outside
 from greenline.bus.events.task import Outcome
-from greenline.gate.proof import named
+from greenline.errors import named
 from greenline.git.code import Code
 
 SET_ASIDE = "set_aside"  # in the dossier's data: the developer's work, while the tester looks at its test again

@@ -8,8 +8,8 @@ from pathspec import GitIgnoreSpec
 from greenline.agent.job import Job
 from greenline.bus.events.task import Dossier
 from greenline.features.feature import Feature
-from greenline.gate.founding import is_empty
 from greenline.git.store import Blob
+from greenline.project_files import is_empty
 from greenline.sandbox.process import clip
 
 _DIFF_CHARACTERS = 60_000

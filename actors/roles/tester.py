@@ -11,7 +11,7 @@ from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.bus.events.task import Dossier, Outcome
 from greenline.flows.routing import needs_model
-from greenline.gate.late_tests import UNTESTED
+from greenline.gate.proof.late_tests import UNTESTED
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
 

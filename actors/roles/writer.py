@@ -6,8 +6,7 @@ from greenline.actors.roles.material import documents, listed, noted, put, shown
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
 from greenline.bus.events.task import Dossier, Outcome
-from greenline.gate.readme import README, command_blocks
-from greenline.project_files import is_test_file
+from greenline.project_files import README, command_blocks, is_test_file
 
 _SHOWN_FILES = 100
 

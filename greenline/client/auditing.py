@@ -8,9 +8,9 @@ from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import parse_native
 from greenline.gate.audit import Finding, History, commands_of
-from greenline.gate.bench import together
-from greenline.gate.proof import Refused, require_proof
-from greenline.gate.record import read_record
+from greenline.gate.context import together
+from greenline.gate.landing.record import read_record
+from greenline.gate.proof.rules import Rejected, require_proof
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 
@@ -92,8 +92,8 @@ async def _verdict(
                 shared = feature.proof.shared and bool(feature.proof.tests)
                 require_proof(feature.proof.but(shared=shared), result)
             elif not result.green and command not in unfinished:
-                raise Refused("command", f"its command as it was, `{command}`, fails (exit {result.exit_code})")
-        except Refused as refusal:
+                raise Rejected("command", f"its command as it was, `{command}`, fails (exit {result.exit_code})")
+        except Rejected as refusal:
             return Verdict(ref, feature.id, "failing", f"{finding.why}, and {refusal.summary}: {result.last_line}")
     why = f"{finding.why}, and its command passes now" if commands else finding.why
     return Verdict(ref, feature.id, "rerun" if finding.commands else "verified", why)

@@ -18,7 +18,7 @@ from greenline.errors import Refusal, suggestion
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
 from greenline.flows.flow import VERIFIER
-from greenline.gate.gate import Gate
+from greenline.gate.jobs import Gate
 from greenline.git.code import Blobs, Code, Source
 from greenline.git.repository import Repository
 from greenline.git.store import Store

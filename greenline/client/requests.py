@@ -5,16 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from greenline.bus.view import BatchView
-from greenline.errors import Refusal
+from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList, read_list
 from greenline.flows.loading import load_flows
 from greenline.flows.routing import AUTO, load_rules, needs_model, route_request
-from greenline.gate.founding import is_empty
-from greenline.gate.proof import named
 from greenline.git.repository import Repository
 from greenline.models.providers import choose, require_key
 from greenline.plugins import discover
+from greenline.project_files import is_empty
 from greenline.settings import Settings
 
 PROJECT = "project"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.gate.founding import is_empty
 from greenline.git.command import clean_environment
+from greenline.project_files import is_empty
 
 _FILLERS = "a an the that which and or of for to in into with me my i want build make create write please"
 _SUBJECT = "Ask for a new project"

@@ -10,10 +10,10 @@ from greenline.bus.view import BatchView
 from greenline.client.preflight import preflight
 from greenline.client.preflight.draft import Draft
 from greenline.client.reconcile import reconcile
+from greenline.errors import named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
-from greenline.gate.proof import named
-from greenline.gate.record import read_record
+from greenline.gate.landing.record import read_record
 from greenline.git.code import Blobs, Source
 from greenline.git.repository import Repository
 from greenline.models.providers import default_model

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from greenline.bus.bus import Bus
 from greenline.bus.sqlite import SqliteLog
-from greenline.gate.report import Result
-from greenline.gate.trials import Trials
+from greenline.gate.results import RunResult
+from greenline.gate.runs import CommandRunner
 from greenline.git.code import Code
 from greenline.git.repository import Repository
 from greenline.git.store import Store
 from greenline.settings import Settings
 
-Try = Callable[[str, str], Awaitable[Result]]
+Try = Callable[[str, str], Awaitable[RunResult]]
 """Takes a commit of the user's repository, and a command."""
 
 
@@ -23,10 +23,10 @@ async def trying(repository: Repository, settings: Settings) -> AsyncIterator[Tr
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(SqliteLog(Path(folder) / "log.db")) as log:
         bus = Bus(log)
         store = Store(await repository.source(None), bus)
-        trials = Trials(bus, "", store)
+        runner = CommandRunner(bus, "", store)
 
-        async def run(commit: str, command: str) -> Result:
+        async def run(commit: str, command: str) -> RunResult:
             await store.fetch(Code(commit=commit))
-            return await trials.run(settings, commit, command, "probe")
+            return await runner.run(settings, commit, command, "probe")
 
         yield run

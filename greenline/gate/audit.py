@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
-from greenline.gate.record import RECORD, one_line_trailer, read_record, trailer_name
+from greenline.gate.landing.record import RECORD, one_line_trailer, read_record, trailer_name
 from greenline.git.command import Git
 
 _EVIDENCE = re.compile(r"([0-9a-f]{7,64}):")

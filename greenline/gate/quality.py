@@ -6,7 +6,7 @@ import shlex
 from typing import Any
 
 from greenline.bus.events.task import Dossier
-from greenline.gate.bench import Bench
+from greenline.gate.context import GateContext
 from greenline.git.store import Change, Store
 from greenline.project_files import is_test_file
 
@@ -23,10 +23,10 @@ _LINTERS = (
 _SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
 
 
-async def measured(bench: Bench, feature: str, dossier: Dossier) -> Dossier:
+async def measured(gate: GateContext, feature: str, dossier: Dossier) -> Dossier:
     """The dossier with its work's figures under "quality". They inform, and never decide what lands."""
     assert dossier.base and dossier.work
-    store, base, work = bench.store, dossier.base.commit, dossier.work.commit
+    store, base, work = gate.store, dossier.base.commit, dossier.work.commit
     rows = [row.split("\t", 2) for row in (await store.git("diff-tree", "-r", "--numstat", base, work)).splitlines()]
     changes = [change for change in await store.changes(base, work) if change.new and change.new.mode[:3] == "100"]
     lines = _AddedLines(store, changes[:_MOST_FILES])
@@ -40,7 +40,7 @@ async def measured(bench: Bench, feature: str, dossier: Dossier) -> Dossier:
         "functions": len(functions),
         "max_complexity": worst[0],
         "most_complex": worst[1],
-        "lint": await _lint(bench, feature, base, work, lines),
+        "lint": await _lint(gate, feature, base, work, lines),
     }
     return dossier.but(data=dossier.data | {"quality": quality})
 
@@ -86,11 +86,11 @@ def _analyse(path: str, source: bytes) -> list[Any]:
         return []
 
 
-async def _lint(bench: Bench, feature: str, base: str, work: str, lines: _AddedLines) -> dict[str, Any] | None:
-    command = bench.settings.lint or await _usual_linter(bench.store, base, list(lines.changes))
+async def _lint(gate: GateContext, feature: str, base: str, work: str, lines: _AddedLines) -> dict[str, Any] | None:
+    command = gate.settings.lint or await _usual_linter(gate.store, base, list(lines.changes))
     if not command:
         return None
-    result = await bench.run(work, f"PATH=$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH\n{command}", "lint", feature)
+    result = await gate.run(work, f"PATH=$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH\n{command}", "lint", feature)
     if result.exit_code in (126, 127):
         return None
     places = _places(result.output, list(lines.changes))

@@ -12,11 +12,11 @@ from greenline.bus.view import BatchView
 from greenline.client.config import load_settings
 from greenline.client.submission import prepare, submit
 from greenline.features.reading import read_list
-from greenline.gate import judge
-from greenline.gate.bench import Bench
-from greenline.gate.opening import open_batch
-from greenline.gate.proof import Refused
-from greenline.gate.trials import Trials
+from greenline.gate.context import GateContext
+from greenline.gate.landing.base import open_batch
+from greenline.gate.proof import verify
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.runs import CommandRunner
 from greenline.git.repository import Repository
 from greenline.git.store import Blob, Store
 from tests.project import feature
@@ -48,39 +48,39 @@ async def edited(store, commit, files):
 class Judge:
     """An open batch. Its methods return a job's outcome, or the refusal."""
 
-    def __init__(self, loop, bench):
-        self._loop, self.bench = loop, bench
+    def __init__(self, loop, gate):
+        self._loop, self.gate = loop, gate
 
     def probe(self, name="F"):
-        return self._ask(judge.probe, name, Dossier())
+        return self._ask(verify.probe, name, Dossier())
 
     def confirm(self, files, command=None, name="F"):
         dossier = self.probe(name).dossier.but(verification=command)
-        return self._ask(judge.confirm, name, self.working(dossier, files))
+        return self._ask(verify.confirm, name, self.working(dossier, files))
 
     def verify(self, files, dossier=None, name="F"):
-        return self._ask(judge.verify, name, self.working(dossier or self.probe(name).dossier, files))
+        return self._ask(verify.verify, name, self.working(dossier or self.probe(name).dossier, files))
 
     def run(self, command, files=None):
-        work = self.working(Dossier(base=self.bench.head, work=self.bench.head), files or {}).work
-        return self._loop.run(self.bench.run(work.commit, command, "probe"))
+        work = self.working(Dossier(base=self.gate.head, work=self.gate.head), files or {}).work
+        return self._loop.run(self.gate.run(work.commit, command, "probe"))
 
     def advance(self, files):
         """Moves the head, as other work would."""
-        head = self.bench.head
-        self.bench.view.head = self.working(Dossier(base=head, work=head), files).work
+        head = self.gate.head
+        self.gate.view.head = self.working(Dossier(base=head, work=head), files).work
 
     def working(self, dossier, files):
         return dossier.but(work=self._loop.run(self._work(dossier, files)))
 
     async def _work(self, dossier, files):
-        store = self.bench.store
+        store = self.gate.store
         return await store.work(await edited(store, dossier.work.commit, files), dossier.base)
 
     def _ask(self, job, name, dossier):
         try:
-            return self._loop.run(job(self.bench, self.bench.view.features[name], dossier))
-        except Refused as refusal:
+            return self._loop.run(job(self.gate, self.gate.view.features[name], dossier))
+        except Rejected as refusal:
             return refusal
 
 
@@ -97,20 +97,20 @@ def judging(project, files, features, **settings):
         )
         view = await BatchView.load(bus)
         store = Store(view.spec.source, bus)
-        trials = Trials(bus, view.id, store)
-        await bus.publish(await open_batch(Bench(bus, view, store, trials)))
-        return Bench(bus, await BatchView.load(bus), store, trials)
+        runner = CommandRunner(bus, view.id, store)
+        await bus.publish(await open_batch(GateContext(bus, view, store, runner)))
+        return GateContext(bus, await BatchView.load(bus), store, runner)
 
     with asyncio.Runner() as loop, contextlib.ExitStack() as stack:
         yield Judge(loop, loop.run(opened(stack)))
 
 
 def proof(outcome):
-    assert not isinstance(outcome, Refused), outcome.feedback
+    assert not isinstance(outcome, Rejected), outcome.feedback
     return outcome.dossier.proof
 
 
 def refusal(outcome):
     """Its reason and its summary, in one line."""
-    assert isinstance(outcome, Refused), outcome
+    assert isinstance(outcome, Rejected), outcome
     return f"{outcome.reason}: {outcome.summary}"

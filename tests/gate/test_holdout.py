@@ -42,7 +42,7 @@ def test_a_link_cannot_lead_the_held_out_files_elsewhere(judge_of, holdout_dir):
 
 def test_a_feature_listed_as_done_is_not_inherited_if_its_holdout_fails(judge_of, holdout_dir):
     judge = judge_of({"double.sh": "echo 4"}, [FEATURE | {"state": "passing"}], holdout_dir=holdout_dir)
-    assert judge.bench.view.features["F"].state == "not_started"
+    assert judge.gate.view.features["F"].state == "not_started"
 
 
 def test_a_folder_that_was_ever_committed_is_refused(judge_of, project):

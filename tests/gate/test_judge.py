@@ -125,7 +125,7 @@ def test_a_command_that_other_work_turned_green_passes_with_no_change(open_with,
     assert refusal(judge.verify({})).startswith("empty")
     judge.advance({language.source: language.right})
     assert (judge.probe().name, proof(judge.probe()).origin) == ("green", "other-work")
-    after_conflict = probed.dossier.but(base=judge.bench.head, work=judge.bench.head)
+    after_conflict = probed.dossier.but(base=judge.gate.head, work=judge.gate.head)
     assert proof(judge.verify({}, after_conflict)).origin == "other-work"
 
 
@@ -136,7 +136,7 @@ def test_a_green_command_is_inherited_if_done_and_holds_a_refactoring(open_with,
         feature("never-red", f"{language.of_mul} && true"),
     ]
     judge = open_with(features, {language.source: language.right})
-    assert judge.bench.view.features["done"].proof.origin == "inherited"
+    assert judge.gate.view.features["done"].proof.origin == "inherited"
     assert judge.probe("never-red").name == "needs_test"
     assert refusal(judge.verify({})).startswith("empty")
     assert refusal(judge.verify({language.source: language.files[language.source]}))

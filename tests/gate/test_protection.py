@@ -6,7 +6,7 @@ import json
 import pytest
 
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.gate.proof import Refused
+from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import require_allowed
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -206,7 +206,7 @@ def ask(tmp_path_factory):
                 await require_allowed(
                     store, base.commit, changes, feature, Settings(check="make check", **settings), OTHERS
                 )
-            except Refused as refusal:
+            except Rejected as refusal:
                 return refusal
 
         yield lambda *given, **fields: loop.run(judged(*given, **fields))

@@ -1,7 +1,7 @@
 """Quality figures of a change, and the commands of a README."""
 
 from greenline.bus.events.task import TaskDone
-from greenline.gate.readme import command_blocks
+from greenline.project_files import command_blocks
 from tests.project import feature, need, writes
 
 OLD = "import os\n\n\ndef old(a):\n    return 1 if a > 0 else 2 if a else 3 if a is None else 4\n"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from greenline.gate.commands import makefile, programs, shell
 from greenline.gate.protection import growth, statements
-from greenline.gate.report import Report
+from greenline.gate.results import Report
 from greenline.gate.runners import channel, junit, printed
 
 XML = b'<testsuites><testsuite><testcase name="a"/><testcase name="b"><error/></testcase></testsuite></testsuites>'

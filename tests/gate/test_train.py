@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from greenline.gate.train import Abandon, Arrive, Car, Regress, Stack, Train, Verify
+from greenline.gate.landing.train import Abandon, Arrive, Car, Regress, Stack, Train, Verify
 
 
 class World:

@@ -85,7 +85,7 @@ async def _before_any_run(target: Target) -> Shown:
     from greenline.client.config import result_branch
     from greenline.client.reconcile import reconcile
     from greenline.features.reading import read_list
-    from greenline.gate.record import read_record
+    from greenline.gate.landing.record import read_record
     from greenline.git.repository import Repository
     from greenline.models.usage import Usage
 

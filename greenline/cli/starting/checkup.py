@@ -14,10 +14,9 @@ from greenline.cli.starting.finding import Finding
 from greenline.cli.starting.model_checkup import check_models
 from greenline.client.config import CONFIG, load_settings
 from greenline.client.submission import prepare
-from greenline.errors import Refusal
+from greenline.errors import Refusal, named
 from greenline.features.reading import FeatureList, read_list
-from greenline.gate.proof import named
-from greenline.gate.trials import Trials
+from greenline.gate.runs import CommandRunner
 from greenline.git.code import Source
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -157,7 +156,7 @@ class Checkup:
                 "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."
             )
             return
-        result = await Trials(self._bus, "doctor", store).run(settings, source.head.commit, command, "check")
+        result = await CommandRunner(self._bus, "doctor", store).run(settings, source.head.commit, command, "check")
         if result.green:
             passed = len(result.passed)
             tests = f"{passed} test{'s' * (passed != 1)}" if result.report else "by its exit code; no runner reports"

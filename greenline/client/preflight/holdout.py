@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from greenline.client.preflight.draft import Draft
-from greenline.errors import Refusal
-from greenline.gate.holdout import ATTACHMENT, pack, require_hideable
-from greenline.gate.proof import named
+from greenline.errors import Refusal, named
+from greenline.gate.proof.holdout import ATTACHMENT, pack, require_hideable
 from greenline.git.repository import Repository
 
 _NOT_PACKED = {".git", "__pycache__", ".pytest_cache"}

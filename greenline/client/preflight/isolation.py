@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from greenline.client.preflight.draft import Draft
-from greenline.errors import Refusal
-from greenline.gate.proof import named
+from greenline.errors import Refusal, named
 from greenline.git.store import cache_root
 from greenline.sandbox import bubblewrap, host_tools
 from greenline.workspace.dependencies import copied_files

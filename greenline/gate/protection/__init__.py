@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
+from greenline.errors import named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.gate.commands.trace import Trace, trace
-from greenline.gate.proof import Refused, named
+from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection.rules import Rules
 from greenline.git.store import Change, Store
 from greenline.git.tree import LINK, Tree
@@ -45,18 +46,18 @@ async def require_allowed(
     faults = [f"{change.path} {fault}" for change in judged if (fault := await rules.fault(change))]
     if faults:
         more = f"; and {len(faults) - _SHOWN} more" if len(faults) > _SHOWN else ""
-        raise Refused("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
+        raise Rejected("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
 
     scope = GitIgnoreSpec.from_lines(feature.scope)
     if paths := [c.path for c in judged if feature.scope and not (scope.match_file(c.path) or is_test_file(c.path))]:
-        raise Refused("scope", f"these files are outside the scope {', '.join(feature.scope)}: {named(paths)}")
+        raise Rejected("scope", f"these files are outside the scope {', '.join(feature.scope)}: {named(paths)}")
     for path, _, blob in changes:
         if blob and blob.mode == LINK and await new.resolve(path) is None:
-            raise Refused("link", f"{path} links to {await new.text(path)}, which is not in the commit")
+            raise Rejected("link", f"{path} links to {await new.text(path)}, which is not in the commit")
         if blob and blob.mode == _SUBMODULE and not free.match_file(path):
-            raise Refused("link", f"{path} points at another repository's commit, which is not in this one")
+            raise Rejected("link", f"{path} points at another repository's commit, which is not in this one")
         if _MARKER.search(await new.text(path)):
-            raise Refused("markers", f"{path} still holds conflict markers")
+            raise Rejected("markers", f"{path} still holds conflict markers")
 
 
 async def _judges(tree: Tree, feature: Feature, others: Iterable[Feature], settings: Settings) -> Trace:

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from greenline.gate.commands.trace import Trace, trace
-from greenline.gate.report import Report, Result
+from greenline.gate.results import Report, RunResult
 from greenline.gate.runners import channel, junit, printed
 from greenline.git.tree import Tree
 from greenline.workspace.workspace import Workspace
@@ -27,7 +27,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NO_REPORT = "\n[the command names a test runner, and none reported]"
 
 
-async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple[Result, float]:
+async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple[RunResult, float]:
     """Runs the command in a checkout of `tree`. Returns its result, and the seconds that it took."""
     traced = await trace(tree, command)
     hooks = _install(workspace.scratch, traced)
@@ -51,7 +51,7 @@ async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple
         report = report.but(missing=True)
 
     now = _stamps(workspace.path, stamps)
-    result = Result(
+    result = RunResult(
         command=command,
         exit_code=done.code or int(any(events["masked"] for events in runs)),
         output=done.output + (_NO_REPORT if report and not reports and done.code == 0 else ""),

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from greenline.gate.report import Report, Status
+from greenline.gate.results import Report, Status
 
 _MOST_BYTES = 256 * 2**20
 _STATUSES: tuple[Status, ...] = ("passed", "skipped", "failed")  # the later overrules the earlier

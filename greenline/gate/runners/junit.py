@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
-from greenline.gate.report import Report, Status
+from greenline.gate.results import Report, Status
 
 _NOT_SEARCHED = {".git", "node_modules", ".venv", "venv", ".tox", "__pycache__"}
 _MOST_BYTES = 64 * 2**20

@@ -2,7 +2,7 @@
 
 import re
 
-from greenline.gate.report import Report, Status
+from greenline.gate.results import Report, Status
 
 _NOT_COMPILED = re.compile(r'^error: could not compile `([^`]+)`(?: \((\w+)(?: "([^"]+)")?( test)?\))?', re.M)
 _NO_TARGET = re.compile(r"^error: (no test target (named|matches)|package ID specification .* did not match)", re.M)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from greenline.bus.bus import Bus
 from greenline.bus.events.gate import Ran
-from greenline.gate.report import Result
+from greenline.gate.results import RunResult
 from greenline.gate.runners import run_reporting
 from greenline.git.store import Store
 from greenline.git.tree import Tree
@@ -22,10 +22,10 @@ Key = tuple[str, str, str | None, int]
 Overlay = Callable[[Workspace], contextlib.AbstractAsyncContextManager[None]]
 
 
-class Trials:
+class CommandRunner:
     def __init__(self, bus: Bus, batch: str, store: Store) -> None:
         self.bus, self._batch, self._store = bus, batch, store
-        self._results: OrderedDict[Key, asyncio.Task[Result]] = OrderedDict()
+        self._results: OrderedDict[Key, asyncio.Task[RunResult]] = OrderedDict()
         self._waiters: Counter[Key] = Counter()
         self._slots: dict[int, asyncio.Semaphore] = {}
 
@@ -38,7 +38,7 @@ class Trials:
         feature: str | None = None,
         rerun: int = 0,
         overlay: Overlay | None = None,
-    ) -> Result:
+    ) -> RunResult:
         """The remembered result, or a new one. A run stops when nobody waits for it any more.
 
         Each value of `rerun` is a run of its own. With `overlay`, which lays hidden files over the
@@ -69,13 +69,13 @@ class Trials:
         purpose: str,
         feature: str | None,
         overlay: Overlay | None,
-    ) -> Result:
+    ) -> RunResult:
         count = settings.verify_slots or settings.workers
         slots = self._slots.setdefault(count, asyncio.Semaphore(count))
         async with slots, borrow(self._store, settings, "holdout" if overlay else "gate") as workspace:
             if failure := await workspace.checkout(commit):
                 output = f"{failure.output}\nThe set-up `{settings.setup}` failed (exit {failure.code})."
-                result, seconds = Result(command=command, exit_code=failure.code, output=output), failure.seconds
+                result, seconds = RunResult(command=command, exit_code=failure.code, output=output), failure.seconds
             else:
                 async with overlay(workspace) if overlay else contextlib.nullcontext():
                     result, seconds = await run_reporting(workspace, await Tree.at(self._store, commit), command)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from greenline.bus.events.task import Dossier
+from greenline.errors import named
 from greenline.features.feature import Feature
-from greenline.gate.bench import Bench
 from greenline.gate.commands.trace import trace
-from greenline.gate.proof import Refused, named
+from greenline.gate.context import GateContext
+from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import freed, growth, require_allowed, statements
 from greenline.git.code import Code
 from greenline.git.store import Blob, Change
@@ -20,7 +21,7 @@ Files = Mapping[str, Blob | bytes | None]
 
 @dataclass
 class Candidate:
-    bench: Bench
+    gate: GateContext
     feature: Feature
     base: Code
     work: Code
@@ -30,17 +31,17 @@ class Candidate:
     locked: tuple[str, ...]
 
     @classmethod
-    async def allowed(cls, bench: Bench, feature: Feature, dossier: Dossier) -> "Candidate":
-        """Raises Refused if the work changes what it may not."""
-        store, base = bench.store, dossier.base or bench.head
+    async def allowed(cls, gate: GateContext, feature: Feature, dossier: Dossier) -> "Candidate":
+        """Raises Rejected if the work changes what it may not."""
+        store, base = gate.store, dossier.base or gate.head
         work = dossier.work or base
         await store.fetch(base, work, dossier.locked_at)
         changes, old = await store.changes(base.commit, work.commit), await Tree.at(store, base.commit)
-        candidate = cls(bench, feature, base, work, changes, old, old.changed(changes), dossier.locked)
+        candidate = cls(gate, feature, base, work, changes, old, old.changed(changes), dossier.locked)
         if dossier.locked_at:
             await candidate._require_locked(await Tree.at(store, dossier.locked_at.commit))
-        others = (bench.view.carried | bench.view.features).values()
-        await require_allowed(store, base.commit, changes, feature, bench.settings, others)
+        others = (gate.view.carried | gate.view.features).values()
+        await require_allowed(store, base.commit, changes, feature, gate.settings, others)
         return candidate
 
     async def _require_locked(self, then: Tree) -> None:
@@ -54,7 +55,7 @@ class Candidate:
                 kept = path in self.old.files and growth.can_grow(path) and not growth.fault(path, before, after)
             touched += [] if kept else [path]
         if touched:
-            raise Refused("protected", f"the feature's test is locked, so put it back: {named(touched)}")
+            raise Rejected("protected", f"the feature's test is locked, so put it back: {named(touched)}")
 
     async def tests(self) -> list[str]:
         """The files in which the work wrote tests."""
@@ -94,7 +95,7 @@ class Candidate:
         A Python test is emptied instead, because pytest runs nothing if a file that it was given is gone.
         Rust's tests cannot reach into each other, and the code may name them as modules.
         """
-        free = freed(self.feature, self.bench.settings)
+        free = freed(self.feature, self.gate.settings)
         files = {
             path: old or (b"" if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path) else None)
             for path, old, _ in self.changes
@@ -105,7 +106,7 @@ class Candidate:
     @property
     def rewrites_tests(self) -> bool:
         """It uses its leave to change existing tests, so the base's tests are no measure of it."""
-        free = freed(self.feature, self.bench.settings)
+        free = freed(self.feature, self.gate.settings)
         return any(
             c.old and free.match_file(c.path) and (is_test_file(c.path) or c.path.endswith(".rs")) for c in self.changes
         )
@@ -113,6 +114,6 @@ class Candidate:
     async def _edited(self, code: Code, files: Files) -> str:
         if not files:
             return code.commit
-        store = self.bench.store
+        store = self.gate.store
         tree = await store.edit(await store.tree(code.commit), files)
         return await store.commit(tree, [code.commit], "Trial\n", dated=False)

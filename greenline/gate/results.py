@@ -43,7 +43,7 @@ class Report(Record):
         return self.tests[test] == "failed" if test in self.tests else test.startswith(self.broken)
 
 
-class Result(Record):
+class RunResult(Record):
     """One command on one tree."""
 
     command: str

@@ -1,13 +1,13 @@
 """Opens a batch: finds the commit that it stands on, and sees what already holds there."""
 
 from greenline.bus.events.gate import Landed
-from greenline.errors import Refusal
+from greenline.errors import Refusal, named
 from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
-from greenline.gate.bench import Bench, together
-from greenline.gate.holdout import passes_holdout, require_hideable
-from greenline.gate.landing import passed
-from greenline.gate.proof import Refused, named, proof_of
-from greenline.gate.report import Result
+from greenline.gate.context import GateContext, together
+from greenline.gate.landing.landing import passed
+from greenline.gate.proof.holdout import passes_holdout, require_hideable
+from greenline.gate.proof.rules import Rejected, proof_of
+from greenline.gate.results import RunResult
 from greenline.git.code import Code
 from greenline.git.store import Store
 from greenline.workspace.workspace import require_ready
@@ -16,30 +16,30 @@ _RECORD = {LIST_PATH, BACKLOG_PATH}
 _SEARCHED_COMMITS = 200
 
 
-async def open_batch(bench: Bench) -> Landed:
+async def open_batch(gate: GateContext) -> Landed:
     """Raises Refusal if nothing could land."""
-    view, store = bench.view, bench.store
+    view, store = gate.view, gate.store
     head, tip = view.spec.source.head, view.head or view.spec.source.branch
     await store.fetch(head, tip)
     if tip and await holds_work(store, head.commit, tip.commit):
         tip = None
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
-        require_hideable(bench.settings)
+        require_hideable(gate.settings)
     base = await _join(store, tip, head, view.settings.branch) if tip else head
-    await require_ready(store, bench.settings, base.commit)
+    await require_ready(store, gate.settings, base.commit)
     joined = tip if tip and tip.commit != base.commit else None
-    check = await _baseline(bench, base, joined)
+    check = await _baseline(gate, base, joined)
 
     claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing"}
-    claims |= {f.id: f for f in bench.passing if f.id in claims}
-    held = await together(_held(bench, base, feature, joined) for feature in claims.values())
+    claims |= {f.id: f for f in gate.passing if f.id in claims}
+    held = await together(_held(gate, base, feature, joined) for feature in claims.values())
     return Landed(
         batch=view.id,
         turn=view.landings,
         head=base,
         opens=True,
         passing=tuple(filter(None, held)),
-        check=bench.bus.put(check.model_dump_json().encode()) if check else None,
+        check=gate.bus.put(check.model_dump_json().encode()) if check else None,
     )
 
 
@@ -71,43 +71,43 @@ async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
     return await store.ship(await store.commit(tree, [tip.commit, head.commit], message), tip, head)
 
 
-async def _baseline(bench: Bench, base: Code, joined: Code | None) -> Result | None:
-    command = bench.settings.check
+async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunResult | None:
+    command = gate.settings.check
     if not command:
         return None
-    result = await bench.run(base.commit, command, "check")
+    result = await gate.run(base.commit, command, "check")
     if not result.green and not (result.report and result.report.awaits_work):
-        spent = "" if bench.view.usage.tokens != 0 else " No tokens were spent."
+        spent = "" if gate.view.usage.tokens != 0 else " No tokens were spent."
         raise Refusal(
             f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
             "Its output: greenline log --check"
         )
     if joined:
-        before = await bench.check_at(joined.commit)
+        before = await gate.check_at(joined.commit)
         # The user may delete tests and add red ones. What passed on the branch and is still there must pass.
         if result.report and (broken := {test for test in before.passed if result.report.is_red(test)}):
-            raise Refusal(_breaks(bench, f"the check ({named(broken)})"))
+            raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
     return result
 
 
-async def _held(bench: Bench, base: Code, feature: Feature, joined: Code | None) -> Feature | None:
+async def _held(gate: GateContext, base: Code, feature: Feature, joined: Code | None) -> Feature | None:
     """The feature as it passes at the base. If it does not, it is built like any other."""
     if feature.proof is None:
         if not feature.verification:
             return None
-        result = await bench.run(base.commit, feature.verification, "probe", feature.id)
-        if not (result.green and await passes_holdout(bench.trials, bench.view, base.commit, feature)):
+        result = await gate.run(base.commit, feature.verification, "probe", feature.id)
+        if not (result.green and await passes_holdout(gate.runner, gate.view, base.commit, feature)):
             return None
         return passed(feature.but(proof=proof_of(result, "inherited")), base.commit, result)
     try:
-        await bench.require_holds(base.commit, feature, "earlier")
-    except Refused as refusal:
+        await gate.require_holds(base.commit, feature, "earlier")
+    except Rejected as refusal:
         if joined:
-            raise Refusal(_breaks(bench, f"{feature.id} ({refusal.summary})")) from None
+            raise Refusal(_breaks(gate, f"{feature.id} ({refusal.summary})")) from None
         return None
     return feature
 
 
-def _breaks(bench: Bench, what: str) -> str:
-    branch = bench.settings.branch
+def _breaks(gate: GateContext, what: str) -> str:
+    branch = gate.settings.branch
     return f"your new commits, merged with {branch}, break {what}. Run `git merge {branch}` and mend that first."

@@ -7,8 +7,9 @@ import re
 import symtable
 from collections.abc import Iterator, Sequence
 
-from greenline.gate.proof import Refused, named
-from greenline.gate.report import Result
+from greenline.errors import named
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.results import RunResult
 from greenline.git.tree import Tree
 
 _LITERAL = r"""(?:true|false|null|\d+|"[^"]*"|'[^']*')"""
@@ -39,19 +40,19 @@ async def require_assertions(tree: Tree, paths: Sequence[str]) -> None:
     """A test of `assert True` is red while its import is missing, and green over any code."""
     verdicts = [_asserts(path, await tree.text(path)) for path in paths]
     if verdicts and not any(verdicts):
-        raise Refused("no-test", f"the new test asserts nothing about the code: {named(paths)}")
+        raise Rejected("no-test", f"the new test asserts nothing about the code: {named(paths)}")
 
 
-async def require_sound(tree: Tree, paths: Sequence[str], result: Result) -> None:
+async def require_sound(tree: Tree, paths: Sequence[str], result: RunResult) -> None:
     """The run is red because the feature is missing, and not because of a slip in the test."""
     if result.exit_code in (124, 126, 127) and not (result.report and result.report.having("failed")):
-        raise Refused("broken-test", f"`{result.command}` did not run to its end (exit {result.exit_code})", result)
+        raise Rejected("broken-test", f"`{result.command}` did not run to its end (exit {result.exit_code})", result)
     files = "|".join(re.escape(path.rpartition("/")[2]) for path in paths)
     faults = [f for f, sign in _OWN_FAULTS.items() if re.search(sign.replace("FILES", files), result.output, re.M)]
     for path in (path for path in paths if path.endswith(".py")):
         faults += _python_slips(path, await tree.text(path), result.output)
     if faults:
-        raise Refused("broken-test", f"the test fails for a reason of its own: {faults[0]}", result)
+        raise Rejected("broken-test", f"the test fails for a reason of its own: {faults[0]}", result)
 
 
 def _asserts(path: str, text: str) -> bool:

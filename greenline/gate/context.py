@@ -9,16 +9,16 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.gate import Flaky
 from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
-from greenline.gate.holdout import require_holdout
-from greenline.gate.proof import Refused, require_no_loss, require_proof
-from greenline.gate.report import Result
-from greenline.gate.trials import Trials
+from greenline.gate.proof.holdout import require_holdout
+from greenline.gate.proof.rules import Rejected, require_no_loss, require_proof
+from greenline.gate.results import RunResult
+from greenline.gate.runs import CommandRunner
 from greenline.git.code import Code
 from greenline.git.store import Store
 from greenline.settings import Settings
 
 T = TypeVar("T")
-Judge = Callable[[Result], Awaitable[None]]
+Judge = Callable[[RunResult], Awaitable[None]]
 
 FLAKY = "flaky"  # a refusal that is nobody's fault, so no developer is asked to mend it
 _PATIENCE = 4  # times as many runs, for a command that is known to be flaky
@@ -36,11 +36,11 @@ async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 @dataclass
-class Bench:
+class GateContext:
     bus: Bus
     view: BatchView
     store: Store
-    trials: Trials
+    runner: CommandRunner
     override: Settings | None = None  # for work that brings its own set-up and check
     flaky: set[str] = field(default_factory=set)  # commands
 
@@ -58,20 +58,22 @@ class Bench:
         """Every feature whose proof must go on holding."""
         return [f for f in (self.view.carried | self.view.features).values() if f.state == "passing" and f.proof]
 
-    async def run(self, commit: str, command: str, purpose: str, feature: str | None = None, rerun: int = 0) -> Result:
-        return await self.trials.run(self.settings, commit, command, purpose, feature, rerun)
+    async def run(
+        self, commit: str, command: str, purpose: str, feature: str | None = None, rerun: int = 0
+    ) -> RunResult:
+        return await self.runner.run(self.settings, commit, command, purpose, feature, rerun)
 
-    async def steady(self, commit: str, command: str, purpose: str, feature: str | None, judge: Judge) -> Result:
+    async def steady(self, commit: str, command: str, purpose: str, feature: str | None, judge: Judge) -> RunResult:
         """For a command that was green: it fails only if it keeps failing, and is flaky if it does not."""
         reruns = self.settings.flaky_reruns
 
-        async def first_pass(attempts: range) -> Result:
+        async def first_pass(attempts: range) -> RunResult:
             for rerun in attempts:
                 result = await self.run(commit, command, purpose, feature, rerun)
                 try:
                     await judge(result)
                     break
-                except Refused:
+                except Rejected:
                     if rerun == attempts[-1]:
                         raise
             if rerun:
@@ -80,19 +82,19 @@ class Bench:
 
         try:
             return await first_pass(range(reruns + 1))
-        except Refused:
+        except Rejected:
             blameless = purpose != "proof" and await self._fails_on_the_branch(command, purpose, feature)
             if not (blameless or command in self.flaky):
                 raise
         await self._report_flaky(command, feature)
         try:
             return await first_pass(range(reruns + 1, _PATIENCE * (reruns + 1)))
-        except Refused as refusal:
+        except Rejected as refusal:
             if not blameless:
                 raise
             whose = f"{feature}'s command" if feature else "the check"
             why = f"{whose} `{command}` is flaky: it fails on the branch too, so nothing can be verified until it holds"
-            raise Refused(FLAKY, why, refusal.result) from None
+            raise Rejected(FLAKY, why, refusal.result) from None
 
     async def _report_flaky(self, command: str, feature: str | None) -> None:
         self.flaky.add(command)
@@ -110,35 +112,35 @@ class Bench:
                     require_proof(proof, result)
                 else:
                     require_no_loss(await self.check_at(self.head.commit), result, "check")
-            except Refused:
+            except Rejected:
                 return True
         return False
 
-    async def require_check(self, commit: str, before: Callable[[], Awaitable[Result]]) -> Result | None:
+    async def require_check(self, commit: str, before: Callable[[], Awaitable[RunResult]]) -> RunResult | None:
         """The project's check loses nothing against `before`."""
 
-        async def judge(result: Result) -> None:
+        async def judge(result: RunResult) -> None:
             require_no_loss(await before(), result, "check")
 
         return await self.steady(commit, self.settings.check, "check", None, judge) if self.settings.check else None
 
-    async def check_at(self, commit: str) -> Result:
+    async def check_at(self, commit: str) -> RunResult:
         """The check's result on a commit that the branch has been at."""
         assert self.settings.check
         if digest := self.view.checks.get(commit):
-            result = Result.model_validate_json(await self.bus.get(digest))
+            result = RunResult.model_validate_json(await self.bus.get(digest))
             if result.command == self.settings.check:
                 return result
         return await self.run(commit, self.settings.check, "check")
 
-    async def require_holds(self, commit: str, feature: Feature, purpose: str) -> Result:
+    async def require_holds(self, commit: str, feature: Feature, purpose: str) -> RunResult:
         """A proof that held elsewhere holds here."""
         proof = feature.proof
         assert proof
 
-        async def judge(result: Result) -> None:
+        async def judge(result: RunResult) -> None:
             require_proof(proof, result)
 
         result = await self.steady(commit, proof.command, purpose, feature.id, judge)
-        await require_holdout(self.trials, self.view, commit, feature)
+        await require_holdout(self.runner, self.view, commit, feature)
         return result

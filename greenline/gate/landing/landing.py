@@ -1,4 +1,4 @@
-"""Drives the merge train with git and trials, and moves the branch."""
+"""Drives the merge train with git and runs of commands, and moves the branch."""
 
 import asyncio
 import time
@@ -10,14 +10,46 @@ from typing import Any
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Dossier, Outcome
 from greenline.bus.log import Lease
+from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
-from greenline.gate.bench import FLAKY, Bench, together
-from greenline.gate.boarding import Boarding
-from greenline.gate.proof import Refused, named
-from greenline.gate.record import feature_message, record
-from greenline.gate.report import Result
-from greenline.gate.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
+from greenline.gate.context import FLAKY, GateContext, together
+from greenline.gate.landing.record import feature_message, record
+from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.results import RunResult
+
+
+class Boarding:
+    """Holds a train for the candidates that are about to reach it.
+
+    Each train runs the commands of all earlier features, however few it carries. So it waits for those that are being
+    verified, though never for longer than those commands last took: waiting then costs at most what a second would.
+    """
+
+    def __init__(self) -> None:
+        self.patience = 0.0  # seconds
+        self._expected: set[str] = set()
+        self._complete = asyncio.Event()
+
+    def expect(self, feature: str) -> None:
+        self._expected.add(feature)
+        self._complete.clear()
+
+    def forget(self, feature: str) -> None:
+        """Stop holding the train for this feature."""
+        self._expected.discard(feature)
+        if not self._expected:
+            self._complete.set()
+
+    async def wait(self) -> None:
+        try:
+            async with asyncio.timeout(self.patience):
+                while self._expected:
+                    await self._complete.wait()
+        except TimeoutError:
+            self._expected.clear()  # a slow one holds up one train, and no more
+
 
 Announce = Callable[[Landed, Lease], Awaitable[None]]
 """Publishes a landing, and returns once the view shows whether it took effect."""
@@ -29,17 +61,17 @@ class Rider:
     dossier: Dossier
     lease: Lease
     left: asyncio.Event = field(default_factory=asyncio.Event)
-    own: Result | None = None
-    check: Result | None = None
-    refusal: Refused | None = None
+    own: RunResult | None = None
+    check: RunResult | None = None
+    refusal: Rejected | None = None
     ahead: tuple["Rider", ...] = ()
     parent: str = ""
     commit: str = ""
 
 
 class Landing:
-    def __init__(self, bench: Bench, announce: Announce) -> None:
-        self._bench, self.announce = bench, announce
+    def __init__(self, gate: GateContext, announce: Announce) -> None:
+        self._gate, self.announce = gate, announce
         self.boarding = Boarding()
         self._train = Train()
         self._riders: dict[str, Rider] = {}
@@ -52,40 +84,40 @@ class Landing:
 
     async def land(self, feature: Feature, dossier: Dossier, lease: Lease) -> Outcome:
         """Outcomes: pass; fail, if the candidate is at fault; conflict, if the branch has moved under it."""
-        bench = self._bench
+        gate = self._gate
         if dossier.proof is None or dossier.work is None:
             return Outcome("unverified", dossier, "its flow reaches `land` without `verify`")
-        await bench.store.fetch(dossier.base, dossier.work)
+        await gate.store.fetch(dossier.base, dossier.work)
         while not self._has_passed(feature):
             rider = await self._ride(Rider(feature.but(proof=dossier.proof), dossier, lease))
             if self._has_passed(feature):
                 break
             if rider.refusal and rider.refusal.reason == FLAKY:
                 raise rider.refusal
-            head = bench.head
-            merge = await bench.store.merge(head.commit, dossier.work.commit)
+            head = gate.head
+            merge = await gate.store.merge(head.commit, dossier.work.commit)
             if merge.conflicts and await self._wait_for_turn(feature.id, set(merge.conflicts)):
                 continue
             refusal = rider.refusal
             if merge.conflicts:
-                refusal = Refused(
+                refusal = Rejected(
                     "conflict",
                     f"other work landed first, and conflicts with yours in {named(merge.conflicts)}. "
                     "The files now hold conflict markers: resolve them so that both sides keep working",
                 )
             if refusal:
                 moved = dossier.base is None or dossier.base.commit != head.commit
-                work = await bench.store.work(merge.tree, head)
+                work = await gate.store.work(merge.tree, head)
                 dossier = dossier.but(base=head, work=work, feedback=refusal.feedback)
                 return Outcome("conflict" if moved else "fail", dossier, refusal.summary, refusal.reason)
         return Outcome("pass", dossier, "landed")
 
     def _has_passed(self, feature: Feature) -> bool:
-        return self._bench.view.features.get(feature.id, feature).state == "passing"
+        return self._gate.view.features.get(feature.id, feature).state == "passing"
 
     async def _wait_for_turn(self, feature: str, files: set[str]) -> bool:
         """Conflicts in one file are resolved one after another: side by side, all but one would be wasted."""
-        view, waited = self._bench.view, False
+        view, waited = self._gate.view, False
         if any(node.role == PERSON for flow in view.spec.flows.values() for node in flow.nodes.values()):
             return False  # the one ahead might wait for a person, and the batch must then be able to pause
         self._resolving.pop(feature, None)
@@ -162,9 +194,9 @@ class Landing:
         if riders:
             await self.branch.acquire()
         self._aboard, self._verifying = riders, {}
-        store, cars, conflicted = self._bench.store, list[Car](), list[str]()
-        await store.fetch(self._bench.head)
-        tip = self._bench.head.commit
+        store, cars, conflicted = self._gate.store, list[Car](), list[str]()
+        await store.fetch(self._gate.head)
+        tip = self._gate.head.commit
         for name, rider in riders.items():
             assert rider.dossier.work
             merge = await store.merge(tip, rider.dossier.work.commit)
@@ -179,58 +211,58 @@ class Landing:
         self._do(self._train.stacked(cars, conflicted))
 
     async def _verify(self, car: Car) -> None:
-        rider, bench = self._aboard[car.candidate], self._bench
+        rider, gate = self._aboard[car.candidate], self._gate
         try:
             rider.own, rider.check = await together(
                 [
-                    require_own(bench, rider),
-                    bench.require_check(car.commit, partial(self._check_ahead, rider)),
+                    require_own(gate, rider),
+                    gate.require_check(car.commit, partial(self._check_ahead, rider)),
                 ]
             )
-        except Refused as refusal:
+        except Rejected as refusal:
             rider.refusal = refusal
         self._do(self._train.verified(car, rider.refusal is None))
 
-    async def _check_ahead(self, rider: Rider) -> Result:
+    async def _check_ahead(self, rider: Rider) -> RunResult:
         if not rider.ahead:
-            return await self._bench.check_at(rider.parent)
+            return await self._gate.check_at(rider.parent)
         await asyncio.wait([list(self._verifying.values())[len(rider.ahead) - 1]])
         return rider.ahead[-1].check or await self._check_ahead(rider.ahead[-1])
 
     async def _regress(self, cars: Sequence[Car]) -> None:
-        bench, last = self._bench, self._aboard[cars[-1].candidate]
+        gate, last = self._gate, self._aboard[cars[-1].candidate]
 
         async def holds(feature: Feature) -> None:
             try:
-                await bench.require_holds(last.commit, feature, "earlier")
-            except Refused as why:
+                await gate.require_holds(last.commit, feature, "earlier")
+            except Rejected as why:
                 if why.reason == FLAKY:
                     raise
-                raise Refused("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
+                raise Rejected("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
 
         start = time.monotonic()
         try:
-            await together(holds(f) for f in (*bench.passing, *(rider.feature for rider in last.ahead)))
+            await together(holds(f) for f in (*gate.passing, *(rider.feature for rider in last.ahead)))
             self.boarding.patience = time.monotonic() - start
-        except Refused as refusal:
+        except Rejected as refusal:
             last.refusal = refusal
         self._do(self._train.regressed(last.refusal is None))
 
     async def _arrive(self, action: Arrive) -> None:
-        bench, riders = self._bench, [self._aboard[car.candidate] for car in action.cars]
+        gate, riders = self._gate, [self._aboard[car.candidate] for car in action.cars]
         if riders:
             passing = [passed(rider.feature, rider.commit, rider.own) for rider in riders]
             subject = f"Record {named([feature.id for feature in passing])} as passing"
-            head = await record(bench.store, bench.view, riders[-1].commit, passing, subject)
+            head = await record(gate.store, gate.view, riders[-1].commit, passing, subject)
             check = riders[-1].check
             landed = Landed(
-                batch=bench.view.id,
-                turn=bench.view.landings,
-                head=await bench.store.ship(head, bench.head),
+                batch=gate.view.id,
+                turn=gate.view.landings,
+                head=await gate.store.ship(head, gate.head),
                 passing=tuple(passing),
                 commits={rider.feature.id: rider.commit for rider in riders},
                 tasks=tuple(rider.lease.topic for rider in riders),
-                check=bench.bus.put(check.model_dump_json().encode()) if check else None,
+                check=gate.bus.put(check.model_dump_json().encode()) if check else None,
             )
             await self.announce(landed, riders[0].lease)
         for rider in (*riders, *(self._aboard[name] for name in action.returned)):
@@ -239,22 +271,22 @@ class Landing:
         self._do(self._train.arrived())
 
 
-async def require_own(bench: Bench, rider: Rider) -> Result:
+async def require_own(gate: GateContext, rider: Rider) -> RunResult:
     """The rider's proof on its car. Sharers need a test that nobody has claimed, and the last needs them all."""
     feature = rider.feature
     assert feature.proof
     if feature.proof.shared:
-        before = [*bench.passing, *(ahead.feature for ahead in rider.ahead)]
+        before = [*gate.passing, *(ahead.feature for ahead in rider.ahead)]
         claimed = {test for other in before if other.proof and other.proof.shared for test in other.proof.tests}
         if claimed.issuperset(feature.proof.tests):
-            raise Refused("no-proof", "other work already turned the same tests green; add a test of your own")
+            raise Rejected("no-proof", "other work already turned the same tests green; add a test of your own")
         done = {feature.id, *(other.id for other in before)}
-        if all(f.id in done for f in bench.view.features.values() if f.verification == feature.verification):
+        if all(f.id in done for f in gate.view.features.values() if f.verification == feature.verification):
             feature = feature.but(proof=feature.proof.but(shared=False))
-    return await bench.require_holds(rider.commit, feature, "proof")
+    return await gate.require_holds(rider.commit, feature, "proof")
 
 
-def passed(feature: Feature, commit: str, result: Result | None) -> Feature:
+def passed(feature: Feature, commit: str, result: RunResult | None) -> Feature:
     assert feature.proof and result
     return feature.but(
         state="passing",

@@ -1,18 +1,17 @@
 """Judgements over results. Nothing here runs a command."""
 
-from collections.abc import Collection
-
+from greenline.errors import named
 from greenline.features.feature import Proof
-from greenline.gate.report import Result
+from greenline.gate.results import RunResult
 from greenline.sandbox.process import clip
 
 _SHOWN_OUTPUT = 6000
 
 
-class Refused(Exception):
+class Rejected(Exception):
     """A candidate goes back. `reason` is one of a few fixed words, and `summary` is one line."""
 
-    def __init__(self, reason: str, summary: str, result: Result | None = None) -> None:
+    def __init__(self, reason: str, summary: str, result: RunResult | None = None) -> None:
         super().__init__(summary)
         self.reason, self.summary, self.result = reason, summary, result
 
@@ -23,61 +22,56 @@ class Refused(Exception):
         return f"{self.summary}\n\n$ {self.result.command}\n{clip(self.result.output.strip(), _SHOWN_OUTPUT)}"
 
 
-def named(things: Collection[str]) -> str:
-    first = sorted(things)[:3]
-    return ", ".join(first) + (f" and {len(things) - 3} more" if len(things) > 3 else "")
-
-
-def proof_of(result: Result, origin: str, tests: set[str] | None = None, shared: bool = False) -> Proof:
+def proof_of(result: RunResult, origin: str, tests: set[str] | None = None, shared: bool = False) -> Proof:
     names = tuple(sorted(result.passed if tests is None else tests))
     kind = "tests" if result.report else "exit-code"
     fields = {"kind": kind, "origin": origin, "command": result.command, "tests": names, "shared": shared}
     return Proof.model_validate(fields)
 
 
-def require_trusted(result: Result) -> None:
+def require_trusted(result: RunResult) -> None:
     if result.report and result.report.doubts:
         why = f"under `{result.command}`, the test runner or its assertions were tampered with"
-        raise Refused("tampered", f"{why}: {named(result.report.doubts)}", result)
+        raise Rejected("tampered", f"{why}: {named(result.report.doubts)}", result)
 
 
-def require_green(result: Result) -> None:
+def require_green(result: RunResult) -> None:
     require_trusted(result)
     if result.exit_code:
-        raise Refused("command", f"`{result.command}` fails (exit {result.exit_code})", result)
+        raise Rejected("command", f"`{result.command}` fails (exit {result.exit_code})", result)
     if result.report and not result.green:
         failed = result.report.having("failed")
         what = "the run ended before its tests did" if result.report.broken else "no test ran and passed"
         what = f"these tests did not pass: {named(failed)}" if failed else what
-        raise Refused("tests", f"`{result.command}` exits 0, but {what}", result)
+        raise Rejected("tests", f"`{result.command}` exits 0, but {what}", result)
 
 
-def require_proof(proof: Proof, result: Result) -> None:
+def require_proof(proof: Proof, result: RunResult) -> None:
     """The proof holds in this run of its command."""
     (require_trusted if proof.shared else require_green)(result)
     if absent := set(proof.tests) - result.passed:
-        raise Refused("tests", f"these tests must run and pass: {named(absent)}", result)
+        raise Rejected("tests", f"these tests must run and pass: {named(absent)}", result)
 
 
-def require_no_loss(before: Result, after: Result, reason: str) -> None:
+def require_no_loss(before: RunResult, after: RunResult, reason: str) -> None:
     """Nothing that was green fails or vanishes. Tests that were red may stay red."""
     command, was, now = f"`{after.command}`", before.report, after.report
     if not (was and was.doubts):
         require_trusted(after)
     if lost := before.passed - after.passed:
-        raise Refused(reason, f"in {command}, tests that passed now fail or are gone: {named(lost)}", after)
+        raise Rejected(reason, f"in {command}, tests that passed now fail or are gone: {named(lost)}", after)
     if was and (was.tests or was.broken) and not (now and (now.tests or now.broken)):
-        raise Refused(reason, f"{command} no longer runs any test", after)
+        raise Rejected(reason, f"{command} no longer runs any test", after)
     if after.green:
         return
     if before.green or not (was and now and now.awaits_work):
         why = f"fails (exit {after.exit_code})" if after.exit_code else "exits 0, but its report shows no clean pass"
-        raise Refused(reason, f"{command} {why}", after)
+        raise Rejected(reason, f"{command} {why}", after)
     if new := {test for test in (*now.having("failed"), *now.broken) if not was.is_red(test)}:
-        raise Refused(reason, f"in {command}, new failures appear: {named({t or 'the run' for t in new})}", after)
+        raise Rejected(reason, f"in {command}, new failures appear: {named({t or 'the run' for t in new})}", after)
 
 
-def turned_green(before: Result, after: Result) -> set[str]:
+def turned_green(before: RunResult, after: RunResult) -> set[str]:
     """Tests that pass now, and before failed, were skipped or could not be reached."""
     was = before.report
     if was is None or not (was.tests or was.broken):
@@ -85,7 +79,7 @@ def turned_green(before: Result, after: Result) -> set[str]:
     return {test for test in after.passed if was.is_red(test) or was.tests.get(test) == "skipped"}
 
 
-def require_all_turned(before: Result, after: Result) -> None:
+def require_all_turned(before: RunResult, after: RunResult) -> None:
     """Each red test is there and green, and whatever could not load has a passing test."""
     if before.report is None:
         return
@@ -93,12 +87,12 @@ def require_all_turned(before: Result, after: Result) -> None:
     absent |= {part for part in before.report.broken if not any(test.startswith(part) for test in after.passed)}
     if absent:
         names = {name.removesuffix("::") or "the whole run" for name in absent}
-        raise Refused("tests", f"these tests were red, and must run and pass: {named(names)}", after)
+        raise Rejected("tests", f"these tests were red, and must run and pass: {named(names)}", after)
 
 
-def require_unaided(bare: Result, after: Result) -> None:
+def require_unaided(bare: RunResult, after: RunResult) -> None:
     """Old tests owe nothing to new test files, which can patch the code or stand in for it. `bare` lacks those."""
     report = bare.report
     if report and (aided := {t for t in after.passed if report.is_red(t) or report.tests.get(t) == "skipped"}):
         why = f"these tests pass only with the test code that you added, and must pass without it: {named(aided)}"
-        raise Refused("tests", why, bare)
+        raise Rejected("tests", why, bare)

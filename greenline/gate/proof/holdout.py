@@ -11,8 +11,8 @@ from pathlib import Path
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
-from greenline.gate.proof import Refused
-from greenline.gate.trials import Trials
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.runs import CommandRunner
 from greenline.sandbox import bubblewrap
 from greenline.settings import Settings
 from greenline.workspace.workspace import Workspace
@@ -39,7 +39,7 @@ def pack(folder: Path, files: Iterable[Path]) -> bytes:
     return buffer.getvalue()
 
 
-async def passes_holdout(trials: Trials, view: BatchView, commit: str, feature: Feature) -> bool:
+async def passes_holdout(runner: CommandRunner, view: BatchView, commit: str, feature: Feature) -> bool:
     """Only pass or fail comes back. Without the files or a sandbox, nothing passes."""
     if not feature.holdout:
         return True
@@ -49,7 +49,7 @@ async def passes_holdout(trials: Trials, view: BatchView, commit: str, feature: 
 
     @contextlib.asynccontextmanager
     async def laid_over(workspace: Workspace) -> AsyncIterator[None]:
-        with zipfile.ZipFile(io.BytesIO(await trials.bus.get(digest))) as archive:
+        with zipfile.ZipFile(io.BytesIO(await runner.bus.get(digest))) as archive:
             for entry in archive.infolist():
                 file = _cleared(workspace.path, entry.filename)
                 file.write_bytes(archive.read(entry))
@@ -61,12 +61,12 @@ async def passes_holdout(trials: Trials, view: BatchView, commit: str, feature: 
                     _cleared(workspace.path, name)
 
     settings = view.settings.but(caches=())  # a shared folder would carry the files to the agents
-    return (await trials.run(settings, commit, feature.holdout, "holdout", feature.id, overlay=laid_over)).green
+    return (await runner.run(settings, commit, feature.holdout, "holdout", feature.id, overlay=laid_over)).green
 
 
-async def require_holdout(trials: Trials, view: BatchView, commit: str, feature: Feature) -> None:
-    if not await passes_holdout(trials, view, commit, feature):
-        raise Refused("holdout", "the held-out tests fail: build the whole behaviour, not just the cases that you see")
+async def require_holdout(runner: CommandRunner, view: BatchView, commit: str, feature: Feature) -> None:
+    if not await passes_holdout(runner, view, commit, feature):
+        raise Rejected("holdout", "the held-out tests fail: build the whole behaviour, not just the cases that you see")
 
 
 def _cleared(root: Path, name: str) -> Path:

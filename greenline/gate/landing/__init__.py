@@ -1,0 +1,1 @@
+"""How verified work reaches the branch."""

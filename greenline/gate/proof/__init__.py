@@ -1,0 +1,1 @@
+"""What proves a feature, before it rides the train."""
