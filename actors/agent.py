@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from greenline.actors import roles
-from greenline.actors.calling import Calling
+from greenline.actors.model_calls import ModelCalls
 from greenline.actors.worker import Worker
 from greenline.agent.job import Job
 from greenline.bus.bus import Bus, Entry
@@ -17,11 +17,11 @@ from greenline.settings import Settings
 
 
 class Agent(Worker):
-    kinds = (FeatureMoved, *Calling.kinds)
+    kinds = (FeatureMoved, *ModelCalls.kinds)
 
     def __init__(self, bus: Bus, name: str, role: str) -> None:
         super().__init__(bus, name, role)
-        self._calling = Calling()
+        self._calling = ModelCalls()
 
     def seen(self, entry: Entry) -> None:
         super().seen(entry)

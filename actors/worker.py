@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import os
+import shutil
 import socket
 from abc import ABC, abstractmethod
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from greenline.actors.disk import disk_pause, require_room
 from greenline.agent.job import LeaseEnded, pause
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
 from greenline.bus.events import Event
@@ -21,8 +23,35 @@ from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
 from greenline.bus.queue import SUSPECT
 from greenline.bus.view import BatchView, Views
 from greenline.flows.flow import VERIFIER
+from greenline.git.command import GitError
 from greenline.git.store import Store, cache_root
 from greenline.workspace.cleanup import clean_cache
+
+_NUMBERS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EIO, errno.EFBIG)
+_GIT_WORDS = (*map(os.strerror, _NUMBERS), "insufficient permission", "Out of diskspace")
+_LEAST_BYTES = 2**20
+
+
+def disk_pause(batch: str, error: BaseException, where: str = "") -> Paused | None:
+    """The pause for `error`, if the disk is its cause."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, (disk_pause(batch, inner, where) for inner in error.exceptions)), None)
+    if isinstance(error, OSError) and error.errno in _NUMBERS:
+        cause = f"cannot write to {error.filename or 'the disk'}{where}: {error.strerror}"
+    elif isinstance(error, GitError) and any(words in str(error) for words in _GIT_WORDS):
+        cause = f"cannot write to the disk{where}: {' '.join(str(error).split())}"
+    else:
+        return None
+    return Paused(batch=batch, cause="disk", reason=f"{cause}. Make room or mend its permissions, and run again.")
+
+
+def require_room(folder: Path) -> None:
+    """On a full disk a test fails for no fault of the code, so no verdict from there counts."""
+    folder.mkdir(parents=True, exist_ok=True)
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < _LEAST_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
 
 _STRIKES = SUSPECT + 2
 _PROBATION_SECONDS = 30  # for which a suspect keeps new work out of its worker

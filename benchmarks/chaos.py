@@ -20,7 +20,16 @@ from greenline.testing import StandIn
 
 ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor", "ray::LogHost")
 EVERYTHING, COMMAND = "every process", "the command"
-WIDER = (EVERYTHING, COMMAND, EVERYTHING, "raylet", EVERYTHING, "greenline.actors.driver", EVERYTHING, "gcs_server")
+WIDER = (
+    EVERYTHING,
+    COMMAND,
+    EVERYTHING,
+    "raylet",
+    EVERYTHING,
+    "greenline.actors.runtime.driver",
+    EVERYTHING,
+    "gcs_server",
+)
 
 
 @dataclass

@@ -13,8 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from greenline.actors.services import build
-from greenline.actors.staffing import staff
+from greenline.actors.runtime.supervisor import build, staff
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.client.config import load_settings

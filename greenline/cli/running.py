@@ -34,7 +34,7 @@ def build(
 
     `take` is called for a finished batch, and returns whether it has checked the branch out for the user.
     """
-    from greenline.actors.fleet import RayFleet
+    from greenline.actors.runtime.fleet import RayFleet
 
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
         from greenline.client.local import Fleet, run_batch  # while Ray comes up

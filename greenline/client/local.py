@@ -66,7 +66,7 @@ async def run_batch(
     repository: Repository, listed: FeatureList, settings: Settings, fleet: Fleet, watcher: Watcher
 ) -> BatchView:
     """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
-    from greenline.actors.disk import disk_pause
+    from greenline.actors.worker import disk_pause
     from greenline.client.submission import prepare, submit
 
     folder = repository.state_dir(settings.branch)
@@ -75,7 +75,7 @@ async def run_batch(
         place = await choose_log(folder, settings.bus)
         own = Bus(await stack.enter_async_context(open_log(place)))
         if settings.metrics_port:
-            from greenline.actors.exporter import exporting
+            from greenline.actors.metrics.exporter import exporting
 
             await stack.enter_async_context(exporting(own, settings))
         keeper = BranchKeeper(repository, own)

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 
-from greenline.actors.services import build
-from greenline.actors.staffing import Died, Site, staff
+from greenline.actors.runtime.supervisor import Died, Site, build, staff
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.client.config import load_settings

@@ -6,8 +6,8 @@ import urllib.error
 
 import pytest
 
-from greenline.actors.exporter import Scrapers
 from greenline.actors.metrics import Metrics
+from greenline.actors.metrics.exporter import Scrapers
 from greenline.client.local import opened
 from greenline.errors import Refusal
 from greenline.git.repository import Repository

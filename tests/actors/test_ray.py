@@ -30,7 +30,7 @@ def in_namespaces(script, *kinds):
 
 
 def ray_folder(run):
-    return Path(titled(run.pid, "greenline.actors.driver")[0].cmdline()[3])
+    return Path(titled(run.pid, "greenline.actors.runtime.driver")[0].cmdline()[3])
 
 
 def test_a_traced_run_stays_on_loopback_and_leaves_no_process(project, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenline.actors import roles, worker
-from greenline.actors.seating import seat_agents
+from greenline.actors.runtime.supervisor import seat_agents
 from greenline.bus.events.batch import Steered
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.events.task import TaskStarted

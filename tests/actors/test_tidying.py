@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-from greenline.actors.tidying import KEPT_BATCHES, prune_log
 from greenline.bus.bus import Bus
 from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import open_log
+from greenline.bus.retention import KEPT_BATCHES, prune_log
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
 

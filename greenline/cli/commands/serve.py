@@ -53,7 +53,7 @@ def command(
       greenline serve --port 9000 --workers 16 --model anthropic:claude-sonnet-5-5
       greenline serve --host 0.0.0.0 --allow-host build --address auto --bus redis://redis:6379
     """
-    from greenline.actors.fleet import ray_fleet
+    from greenline.actors.runtime.fleet import ray_fleet
     from greenline.client.config import load_settings
     from greenline.git.repository import Repository
     from greenline.sandbox import bubblewrap

@@ -121,7 +121,7 @@ class Checkup:
         if not (address := self._settings.address):
             yield Finding("ok", f"none is set, so a run starts a private Ray {version('ray')} on loopback")
             return
-        from greenline.actors.private_ray import join
+        from greenline.actors.runtime.private_ray import join
 
         join(address)
         import ray  # only now: `join` sets variables that Ray reads when it is imported

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
+from greenline.actors.model_calls import explain, outline
 from greenline.actors.pacer.pacing import Pacing
-from greenline.actors.prompt_outline import explain, outline
 from greenline.bus.bus import Entry
 from greenline.bus.events.batch import BatchRevised, BatchSpec, BatchSubmitted, FeatureMoved, Notice, Paused
 from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms

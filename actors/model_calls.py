@@ -1,6 +1,8 @@
 """Makes a role's model calls: chooses the model, gets the pacer's leave, tries again, and counts every token."""
 
 import asyncio
+import hashlib
+import json
 import os
 import time
 from collections import Counter
@@ -8,12 +10,11 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from greenline.actors.prompt_outline import explain, outline
 from greenline.agent.job import Answer, Commit, Job, Stopped
 from greenline.bus.bus import Entry
 from greenline.bus.events import Event
 from greenline.bus.events.batch import Paused
-from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Terms
+from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Miss, Outline, Terms
 from greenline.errors import Refusal
 from greenline.models.caching import cache_rules
 from greenline.models.model import Completion, Model, ModelError, Request
@@ -45,7 +46,7 @@ def _fallback_for(job: Job) -> Choice | None:
     return None if fallback == model_for(job) else fallback
 
 
-class Calling:
+class ModelCalls:
     """One for each agent actor. It implements `Caller`.
 
     It never sleeps or gives up: after a failure it asks again, and the pacer decides what follows.
@@ -203,3 +204,42 @@ class _Call:
 
 def _float(dollars: Decimal | None) -> float | None:
     return None if dollars is None else float(dollars)
+
+
+def outline(request: Request) -> Outline:
+    tools = json.dumps([tool.model_dump() for tool in request.tools])
+    # A reply's native form repeats its text, and its thinking is bounded by the output that was reported.
+    messages = (json.dumps(message.model_dump(exclude={"native"}), ensure_ascii=False) for message in request.messages)
+    running, hashes, sizes = hashlib.sha256(), [], [0]
+    for text in (tools, *request.system, *messages):
+        data = text.encode(errors="replace")
+        running.update(b"%d:%b" % (len(data), data))
+        hashes.append(running.hexdigest()[:16])
+        sizes.append(sizes[-1] + len(data))
+    shared = 1 + len(request.system)
+    replies = [at for at, message in enumerate(request.messages, shared) if message.role == "assistant"]
+    size = sizes[-1] + (len(json.dumps(request.result_schema)) if request.result_schema else 0)
+    return Outline(
+        parts=tuple(hashes[: shared + 1]),
+        whole=hashes[-1],
+        earlier=hashes[replies[-1] - 1] if replies else None,
+        size=size,
+        shared_size=sizes[shared],
+        added_size=size - sizes[replies[-1] if replies else 0],
+        after_summary=request.after_summary,
+    )
+
+
+def explain(usage: Usage, grant: CallGranted, terms: Terms) -> Miss | None:
+    """Why the call missed, if it did: the provider's count says whether, and the pacer's forecast says why."""
+    read, sent, foreseen = usage.cached_tokens, usage.input_tokens, grant.miss
+    if read is None or sent is None:
+        return None
+    if foreseen and foreseen.cause == "summary":
+        return foreseen
+    # Caches hold whole blocks, so a hit falls a little short of the earlier prompt.
+    if read and read >= grant.cached * (0.9 if foreseen else 0.5):
+        return None
+    if sent < terms.cache_minimum or (not foreseen and grant.cached and 0 <= sent - grant.cached < terms.cache_step):
+        return Miss(cause="under_minimum")
+    return foreseen or Miss(cause="unknown")

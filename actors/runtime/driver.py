@@ -9,7 +9,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from greenline.actors import private_ray
+from greenline.actors.runtime import private_ray
 from greenline.errors import Refusal
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         environment = private_ray.join(address) if address else private_ray.start(Path(folder))
-        from greenline.actors.ray_site import staff_on_ray
+        from greenline.actors.runtime.ray_actors import staff_on_ray
 
         place, settings, keys = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_input, args=(bool(address),), daemon=True).start()

@@ -1,14 +1,12 @@
-"""Keeps as many actors running as the open batches need, and replaces those that die."""
+"""Keeps as many actors running as the open batches need, places them on nodes, and replaces those that die."""
 
 import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
-from greenline.actors.seating import Seat, seat_agents
-from greenline.actors.services import CONDUCTOR, HERE, Post
-from greenline.actors.tidying import prune_log
 from greenline.bus.bus import Bus, Entry
 from greenline.bus.events import Event
 from greenline.bus.events.batch import (
@@ -23,11 +21,81 @@ from greenline.bus.events.batch import (
 from greenline.bus.events.fleet import FLEET, Assigned, Pooled
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.retention import prune_log
 from greenline.bus.view import BatchView, Views
 from greenline.errors import Refusal
 from greenline.flows.flow import PARTS, PERSON, VERIFIER
 from greenline.flows.routing import route
 from greenline.settings import Settings
+
+CONDUCTOR = "conductor"
+HERE = ""
+"""The node on which the fleet was started."""
+
+
+class Service(Protocol):
+    async def run(self) -> None:
+        """Serves until it is cancelled or sent home. It may be killed at any point, and another then takes over."""
+        ...
+
+
+class Post(NamedTuple):
+    """One actor's place in the fleet."""
+
+    kind: str  # the conductor, the verifier or a role
+    name: str  # no two actors ever have the same
+    node: str = HERE
+
+
+class _Together:
+    """Light services share an actor, since each process costs a second to start."""
+
+    def __init__(self, *services: Service) -> None:
+        self._services = services
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for service in self._services:
+                group.create_task(service.run())
+
+
+def build(post: Post, bus: Bus) -> Service:
+    if post.kind == CONDUCTOR:
+        from greenline.actors.conductor.service import Conductor
+        from greenline.actors.pacer.service import Pacer
+
+        return _Together(Conductor(bus), Pacer(bus))
+    if post.kind == VERIFIER:
+        from greenline.actors.verifier import Verifier
+
+        return Verifier(bus, post.name)
+    from greenline.actors.agent import Agent
+
+    return Agent(bus, post.name, post.kind)
+
+
+class Seat(NamedTuple):
+    kind: str
+    node: str
+    replica: int = 0
+
+
+def seat_agents(wanted: Mapping[str, int], slots: int, nodes: Sequence[str]) -> dict[Seat, int]:
+    """The tasks that each actor may hold, for the `wanted` tasks at a time of each role.
+
+    With several nodes, each gets an equal part and no more, so that none can take all the work.
+    """
+    seats = {}
+    for role, tasks in wanted.items():
+        for node, part in zip(nodes, _split(tasks, len(nodes)), strict=True):
+            for replica, share in enumerate(_split(part, -(-part // slots))):
+                seats[Seat(role, node, replica)] = share if len(nodes) > 1 else slots
+    return seats
+
+
+def _split(total: int, parts: int) -> list[int]:
+    return [total // parts + (at < total % parts) for at in range(parts)]
+
 
 Launch = Callable[[Post], Awaitable[None]]
 """Runs one post for as long as that lasts. Raises Died if its actor does."""

@@ -95,9 +95,17 @@ class _Driver:
         self._said = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         watched, self._lifeline = os.pipe()
         grace = "5" if address else "0"  # in which the driver takes back what it has asked of a cluster
-        warden = [sys.executable, "-I", "-S", str(package / "actors" / "warden.py"), str(watched), grace, self._folder]
+        warden = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(package / "actors" / "runtime" / "warden.py"),
+            str(watched),
+            grace,
+            self._folder,
+        ]
         self._process = subprocess.Popen(
-            [*warden, sys.executable, "-m", "greenline.actors.driver", self._folder, address or ""],
+            [*warden, sys.executable, "-m", "greenline.actors.runtime.driver", self._folder, address or ""],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._said,

@@ -1,0 +1,1 @@
+"""The actors' life on Ray: starting it, placing them, and replacing those that die."""
