@@ -73,8 +73,8 @@ class Cluster:
         async def read() -> list[Event]:
             async with Remote(_URL, self.token) as remote:
                 batches = await remote.batches()
-                desk = await remote.desk(batches[0].id) if batches else None
-                return [entry.event async for entry in desk.bus.replay(batch=desk.view.id)] if desk else []
+                session = await remote.session(batches[0].id) if batches else None
+                return [entry.event async for entry in session.bus.replay(batch=session.view.id)] if session else []
 
         for node in self.nodes:
             node.check()

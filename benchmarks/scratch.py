@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from greenline.bus.bus import Entry
-from greenline.client.local import opened
+from greenline.client.run import opened
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import Repository
 

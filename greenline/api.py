@@ -12,8 +12,7 @@ from greenline.bus.bus import Bus, Entry
 from greenline.bus.view import BatchView
 from greenline.client import history
 from greenline.client.config import load_settings
-from greenline.client.courier import bring_back, send
-from greenline.client.remote import Remote
+from greenline.client.remote import Remote, bring_back, send
 from greenline.client.steering import Order, find_feature
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.errors import Refusal, suggestion

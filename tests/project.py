@@ -17,7 +17,7 @@ from greenline.actors.runtime.supervisor import build, staff
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.client.config import load_settings
-from greenline.client.local import opened, run_batch
+from greenline.client.run import opened, run_batch
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository

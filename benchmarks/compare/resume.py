@@ -14,7 +14,7 @@ from benchmarks.scratch import BRANCH, Scratch, makes, scratch
 from greenline.bus.events import Event
 from greenline.bus.events.calls import CallGranted, CallSettled, CallWanted
 from greenline.bus.events.task import Stepped
-from greenline.client.local import opened
+from greenline.client.run import opened
 from greenline.git.repository import Repository
 from greenline.testing import Reply, Seen, StandIn, fail
 

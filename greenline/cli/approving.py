@@ -13,7 +13,7 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.batch import Steered
 from greenline.bus.view import BatchView
 from greenline.cli.text import note, one_line, plain
-from greenline.client.approval import Subject, describe
+from greenline.client.steering import Subject, describe
 
 
 async def ask_for_approvals(view: BatchView, bus: Bus) -> bool:

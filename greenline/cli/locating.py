@@ -13,7 +13,7 @@ from greenline.cli.text import note, one_line, plain
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
-    from greenline.client.desk import Desk
+    from greenline.client.session import Session
 
 Batch = Annotated[str | None, typer.Option("--batch", metavar="ID", help="A batch other than the latest.")]
 
@@ -28,15 +28,15 @@ class Target:
     batch: str | None
 
     @contextlib.asynccontextmanager
-    async def desk(self, steering: bool = False) -> AsyncIterator["Desk"]:
+    async def session(self, steering: bool = False) -> AsyncIterator["Session"]:
         from greenline.client.config import result_branch
-        from greenline.client.desk import local_desk
+        from greenline.client.session import local_session
         from greenline.git.repository import Repository
 
         if self.server is None:
             repository = Repository(self.repo)
-            async with local_desk(repository, result_branch(repository.root, self.branch), self.batch) as desk:
-                yield desk
+            async with local_session(repository, result_branch(repository.root, self.branch), self.batch) as session:
+                yield session
             return
         from greenline.client.remote import Remote
 
@@ -53,7 +53,7 @@ class Target:
                 if not batch:
                     batch = await remote.only_batch(self.branch, steering)
                     note(f"the service has no batch for {branch} of this repository, so this is its latest")
-            yield await remote.desk(batch)
+            yield await remote.session(batch)
 
     def command(self, name: str) -> str:
         """Another command for the same batch, as the user would type it."""
@@ -69,17 +69,17 @@ class Target:
         order = Order(**fields)
 
         async def give() -> None:
-            async with self.desk(steering=True) as desk:
-                receipt = await desk.steer(order)
+            async with self.session(steering=True) as session:
+                receipt = await session.steer(order)
             for name in receipt.features:
                 print(f"{one_line(name)}: {_DONE[order.action]}")
             if order.action == "scale":
-                print(f"Workers: {desk.view.settings.workers} -> {order.workers}. Work in progress will finish.")
+                print(f"Workers: {session.view.settings.workers} -> {order.workers}. Work in progress will finish.")
             if order.action == "cancel" and not receipt.features:
                 print(f"The batch {receipt.batch} is cancelled. What has landed stays on the branch.")
-            elif self.server and receipt.batch != desk.view.id:
+            elif self.server and receipt.batch != session.view.id:
                 print(f"A new batch has started. Follow it with `{self.command(f'submit --batch {receipt.batch}')}`.")
-            elif not desk.attended or desk.view.ended:
+            elif not session.attended or session.view.ended:
                 print(f"Nothing is running. Go on with `{self.command('run')}`.")
 
         asyncio.run(give())

@@ -37,7 +37,7 @@ def build(
     from greenline.actors.runtime.fleet import RayFleet
 
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
-        from greenline.client.local import Fleet, run_batch  # while Ray comes up
+        from greenline.client.run import Fleet, run_batch
 
         staffed: Fleet = fleet
         if ui:

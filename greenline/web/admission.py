@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 
 from greenline.bus.events.batch import BatchSpec
-from greenline.client.preflight.models import models_needed
+from greenline.client.preflight import models_needed
 from greenline.client.submission import Submission
 from greenline.errors import Refusal, suggestion
 from greenline.features.reading import check_links

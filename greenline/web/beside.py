@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from greenline.bus.bus import Bus
 from greenline.bus.log import LogLocation
-from greenline.client.local import Fleet
+from greenline.client.run import Fleet
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 from greenline.web.batches import Batches

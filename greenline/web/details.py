@@ -3,9 +3,9 @@
 from typing import Any
 
 from greenline.bus.bus import Bus
-from greenline.client.approval import describe
 from greenline.client.history import Item, tell
 from greenline.client.remote import Missing
+from greenline.client.steering import describe
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
 from greenline.git.command import GitError

@@ -11,7 +11,7 @@ from greenline import __version__
 from greenline.bus.events.batch import BatchSpec
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.view import BatchView
-from greenline.client.requests import request_list
+from greenline.client.new_project import request_list
 from greenline.client.steering import Asked, Order, Receipt, steered
 from greenline.client.submission import Submission, prepare, submit
 from greenline.client.wire import Accepted, Handover, Pool

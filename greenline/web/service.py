@@ -8,8 +8,8 @@ from pathlib import Path
 
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import location_of
-from greenline.client.courier import SharedKeeper
-from greenline.client.local import Fleet
+from greenline.client.remote import SharedKeeper
+from greenline.client.run import Fleet
 from greenline.errors import Refusal
 from greenline.git.command import GitError
 from greenline.git.repository import Repository

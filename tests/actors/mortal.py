@@ -7,7 +7,7 @@ from greenline.actors.runtime.supervisor import Died, Site, build, staff
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.client.config import load_settings
-from greenline.client.local import run_batch
+from greenline.client.run import run_batch
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository
 from tests.project import Recorder

@@ -8,7 +8,7 @@ import pytest
 
 from greenline.actors.metrics import Metrics
 from greenline.actors.metrics.exporter import Scrapers
-from greenline.client.local import opened
+from greenline.client.run import opened
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
 from greenline.testing import StandIn

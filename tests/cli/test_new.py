@@ -6,9 +6,8 @@ import json
 import pytest
 
 from greenline.client.config import load_settings
-from greenline.client.local import run_batch
-from greenline.client.requests import request_list
-from greenline.client.starting import folder_for
+from greenline.client.new_project import folder_for, request_list
+from greenline.client.run import run_batch
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import Repository
 from greenline.testing import StandIn

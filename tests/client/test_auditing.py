@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from greenline.client.auditing import audit
+from greenline.client.audit import audit
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import Repository

@@ -2,7 +2,7 @@
 
 import pytest
 
-from greenline.client.local import exclusive
+from greenline.client.run import exclusive
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
 from tests.bus.servers import RedisServer

@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from greenline.client.approval import describe
-from greenline.client.local import opened
+from greenline.client.run import opened
+from greenline.client.steering import describe
 from greenline.git.repository import Repository
 from greenline.testing import StandIn
 from tests.flows.cast import NO_ASSETS, Cast, answer, builds, shell_test, steer

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from greenline.client.config import load_settings
-from greenline.client.local import run_batch
+from greenline.client.run import run_batch
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository
 from greenline.testing import call, say

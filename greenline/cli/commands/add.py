@@ -41,8 +41,8 @@ def add(repository: "Repository", request: str, settings: "Settings", as_json: b
     import contextlib
 
     from greenline.cli.running import build
-    from greenline.client.local import opened
-    from greenline.client.requests import request_list
+    from greenline.client.new_project import request_list
+    from greenline.client.run import opened
     from greenline.errors import Refusal
     from greenline.features.reading import FeatureList
 

@@ -32,7 +32,7 @@ def command(
 
     from greenline.cli.running import interruptible
     from greenline.cli.text import one_line
-    from greenline.client.auditing import audit
+    from greenline.client.audit import audit
     from greenline.client.config import load_settings
     from greenline.git.repository import Repository
 

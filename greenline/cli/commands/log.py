@@ -15,8 +15,8 @@ from greenline.cli.text import note, one_line, plain
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
-    from greenline.client.desk import Desk
     from greenline.client.history import Item
+    from greenline.client.session import Session
 
 
 def command(
@@ -45,8 +45,8 @@ def command(
         raise Refusal("the check belongs to the whole project, so --check goes alone.")
 
     async def read() -> list["Item"]:
-        async with Target(repo, branch, server, batch).desk() as desk:
-            return await (_waiting(desk, feature, draft) if waiting or draft else _items(desk, feature, check))
+        async with Target(repo, branch, server, batch).session() as session:
+            return await (_waiting(session, feature, draft) if waiting or draft else _items(session, feature, check))
 
     items = asyncio.run(read())
     if as_json:
@@ -59,32 +59,31 @@ def command(
         _print_in_brief(items)
 
 
-async def _waiting(desk: "Desk", feature: str | None, draft: bool) -> list["Item"]:
-    from greenline.client.approval import describe
+async def _waiting(session: "Session", feature: str | None, draft: bool) -> list["Item"]:
     from greenline.client.history import Item
-    from greenline.client.steering import find_feature, waiting_tasks
+    from greenline.client.steering import describe, find_feature, waiting_tasks
 
-    ((name, task),) = waiting_tasks(desk.view, [find_feature(desk.view, feature).id] if feature else []).items()
-    subject = await describe(desk.view, desk.bus, task)
+    ((name, task),) = waiting_tasks(session.view, [find_feature(session.view, feature).id] if feature else []).items()
+    subject = await describe(session.view, session.bus, task)
     if (text := subject.editable if draft else subject.text) is None:
         raise Refusal(f"the step `{subject.step}` has no text to edit. See it with --waiting.")
     title = f"{name} waits for your approval: {subject.step}"
-    return [Item(time=desk.view.time, feature=name, kind="step", title=title, text=text)]
+    return [Item(time=session.view.time, feature=name, kind="step", title=title, text=text)]
 
 
-async def _items(desk: "Desk", feature: str | None, check: bool) -> list["Item"]:
+async def _items(session: "Session", feature: str | None, check: bool) -> list["Item"]:
     from greenline.client import history
     from greenline.client.steering import find_feature
 
     if check:
-        return [await history.last_check(desk.bus, desk.view)]
+        return [await history.last_check(session.bus, session.view)]
     if feature is None:
-        return await history.course(desk.bus, desk.view.id)
-    found = find_feature(desk.view, feature)
-    view = await history.batch_that_worked_on(desk.bus, desk.view, feature)
-    if view is not desk.view:
+        return await history.course(session.bus, session.view.id)
+    found = find_feature(session.view, feature)
+    view = await history.batch_that_worked_on(session.bus, session.view, feature)
+    if view is not session.view:
         note(f"the last work on {feature} was in the batch {view.id}")
-    items = await history.story(desk.bus, view.id, feature)
+    items = await history.story(session.bus, view.id, feature)
     if not items:
         note(f"{feature} is {found.state}, and no work has been done on it. {found.blocker or ''}".strip())
     return items

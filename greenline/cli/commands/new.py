@@ -28,7 +28,7 @@ def command(
       greenline new "a command that renames photos by the date they were taken"
       greenline new "a URL shortener with a JSON API" --repo short --approve spec,plan --budget 10
     """
-    from greenline.client.starting import folder_for
+    from greenline.client.new_project import folder_for
 
     create(folder_for(request, repo), request, flags, as_json, ui)
 
@@ -38,28 +38,28 @@ def create(folder: Path, request: str, flags: Flags, as_json: bool, ui: bool = F
     from greenline.cli.commands.add import add
     from greenline.cli.running import build
     from greenline.cli.text import note
-    from greenline.client import starting
+    from greenline.client import new_project
     from greenline.client.config import load_settings
-    from greenline.client.requests import project_feature, require_models
+    from greenline.client.new_project import project_feature, require_models
     from greenline.features.feature import LIST_PATH
     from greenline.features.reading import read_list
     from greenline.git.repository import Repository
 
-    going_on = starting.was_started(folder, request)
+    going_on = new_project.was_started(folder, request)
     if not going_on:
-        starting.require_vacant(folder)
+        new_project.require_vacant(folder)
     settings = load_settings(folder, flags)
     feature = project_feature(request, settings, folder)
     require_models(feature, settings, folder)
-    if not starting.has_history(folder):
-        starting.start(folder, feature)
+    if not new_project.has_history(folder):
+        new_project.start(folder, feature)
     elif not going_on:  # the user made this repository, so its checkout is theirs
         add(Repository(folder), request, settings, as_json, ui)
     note(f"building in {folder}, with the flow `{feature.flow}`")
     repository = Repository(folder)
 
     def take() -> bool:
-        if taken := starting.check_out(folder, settings.branch):
+        if taken := new_project.check_out(folder, settings.branch):
             note(f"the project is checked out in {folder}")
         return taken
 

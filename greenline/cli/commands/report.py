@@ -71,8 +71,8 @@ def _format(form: str | None, output: Path | None, as_json: bool) -> str:
 async def _load(target: Target) -> "Report":
     from greenline.cli.reports.facts import Report
 
-    async with target.desk() as desk:
-        return await Report.load(desk.bus, desk.view, desk.attended)
+    async with target.session() as session:
+        return await Report.load(session.bus, session.view, session.attended)
 
 
 def _written(report: "Report", chosen: str) -> str:
@@ -85,7 +85,7 @@ def _written(report: "Report", chosen: str) -> str:
 
 
 def _push(report: "Report", repo: Path, remote: str) -> None:
-    from greenline.client.pushing import push
+    from greenline.client.branch import push
     from greenline.git.repository import Repository
 
     branch, head = report.view.settings.branch, report.view.head

@@ -11,7 +11,7 @@ from greenline.cli.text import note, one_line, percent, plain
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
-    from greenline.client.desk import Desk
+    from greenline.client.session import Session
 
 Shown = tuple[list[str], dict[str, Any]]
 
@@ -37,22 +37,22 @@ def command(
 
 
 async def _look(target: Target) -> Shown:
-    from greenline.client.desk import NoBatch
+    from greenline.client.session import NoBatch
 
     try:
-        async with target.desk() as desk:
-            return _lines(desk, target), desk.view.summary()
+        async with target.session() as session:
+            return _lines(session, target), session.view.summary()
     except NoBatch:
         if target.batch:
             raise
         return await _before_any_run(target)
 
 
-def _lines(desk: "Desk", target: Target) -> list[str]:
+def _lines(session: "Session", target: Target) -> list[str]:
     from greenline.cli import summary
 
-    view = desk.view
-    phase = summary.phase_of(view, desk.attended)
+    view = session.view
+    phase = summary.phase_of(view, session.attended)
     head = f" at {view.head.commit[:7]}" if view.head else ""
     lines = [
         f"Batch {view.id}: {phase}, on {plain(view.settings.branch)}{head}",
@@ -72,7 +72,7 @@ def _lines(desk: "Desk", target: Target) -> list[str]:
         steps += [("log ID --waiting", "see what waits"), ("approve ID", "or `reject`, with a comment")]
     if target.server:
         steps.append((f"submit --batch {view.id}", "follow it, and bring the branch back"))
-    elif not (desk.attended or view.ended):
+    elif not (session.attended or view.ended):
         steps.append(("run", "go on"))
     width = max((len(target.command(name)) for name, _ in steps), default=0)
     advice = [f"  {target.command(name):{width}}  # {why}" for name, why in steps]
@@ -83,7 +83,7 @@ async def _before_any_run(target: Target) -> Shown:
     """The list, with what the branch has on record if it came with a clone."""
     from greenline.cli.summary import state_of
     from greenline.client.config import result_branch
-    from greenline.client.reconcile import reconcile
+    from greenline.client.submission import reconcile
     from greenline.features.reading import read_list
     from greenline.gate.landing.record import read_record
     from greenline.git.repository import Repository

@@ -41,8 +41,7 @@ def command(
     from greenline.cli.running import conclude, interruptible
     from greenline.cli.watching import Terminal
     from greenline.client.config import load_settings
-    from greenline.client.courier import bring_back, send
-    from greenline.client.remote import Remote
+    from greenline.client.remote import Remote, bring_back, send
     from greenline.features.reading import read_list
     from greenline.git.repository import Repository
 

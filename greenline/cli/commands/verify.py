@@ -37,8 +37,8 @@ def command(
     from greenline.cli.running import interruptible
     from greenline.cli.text import one_line, plain
     from greenline.cli.watching import Terminal
-    from greenline.client.by_hand import verify
     from greenline.client.config import load_inputs
+    from greenline.client.verify import verify
     from greenline.git.repository import Repository
 
     repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout

@@ -19,7 +19,7 @@ Try = Callable[[str, str], Awaitable[RunResult]]
 
 
 @contextlib.asynccontextmanager
-async def trying(repository: Repository, settings: Settings) -> AsyncIterator[Try]:
+async def scratch_runs(repository: Repository, settings: Settings) -> AsyncIterator[Try]:
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(SqliteLog(Path(folder) / "log.db")) as log:
         bus = Bus(log)
         store = Store(await repository.source(None), bus)

@@ -11,7 +11,7 @@ from greenline.bus.events.batch import Notice
 from greenline.bus.log import LogLocation, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
-from greenline.client.whereabouts import choose_log, find_log
+from greenline.client.session import choose_log, find_log
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from greenline.client.trying import Try, trying
+from greenline.client.scratch_runs import Try, scratch_runs
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import parse_native
@@ -30,7 +30,7 @@ async def audit(repository: Repository, settings: Settings, ref: str | None, rer
     """Of `ref`, or else of the result branch and HEAD."""
     verdicts: list[Verdict] = []
     accepted: set[tuple[str, str, str | None]] = set()
-    async with trying(repository, settings) as run:
+    async with scratch_runs(repository, settings) as run:
         for commit, name in (await _targets(repository, settings.branch, ref)).items():
             listed = await _list(repository, commit, name)
             # The user's own list may say done of what the branch has since verified.

@@ -11,9 +11,9 @@ from greenline.bus.events.batch import BatchEnded, FeatureMoved
 from greenline.bus.events.task import Dossier, Outcome, Task
 from greenline.bus.log import Lease, LogLocation, open_log
 from greenline.bus.view import BatchView
-from greenline.client.local import Watcher, run_batch
-from greenline.client.trying import trying
-from greenline.client.whereabouts import find_log
+from greenline.client.run import Watcher, run_batch
+from greenline.client.scratch_runs import scratch_runs
+from greenline.client.session import find_log
 from greenline.errors import Refusal, suggestion
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
@@ -77,7 +77,7 @@ async def _find_base(repository: Repository, settings: Settings, feature: Featur
         if given.startswith("-") or not (commit := await git.resolve(given)):
             raise Refusal(f"--base {given} is not a commit.")
         return commit
-    async with trying(repository, settings) as run:
+    async with scratch_runs(repository, settings) as run:
         log = await git("log", "--first-parent", f"--max-count={_SEARCHED_COMMITS}", "--format=%H %s", "HEAD")
         # An agent's unverified work, which a person may have built on, is part of the candidate.
         commits = [line.split()[0] for line in log.splitlines() if not line.endswith(" Work in progress")]
