@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Annotated
 
@@ -72,6 +73,12 @@ def _root(
     """A batch of features goes in. A branch of verified commits comes out."""
 
 
+def _load(name: str) -> Callable[..., None]:
+    module, function = ("steer", name) if name in COMMANDS["Steer"] else (name, "command")
+    loaded: Callable[..., None] = getattr(import_module(f"greenline.cli.commands.{module}"), function)
+    return loaded
+
+
 def _listed_only() -> None:
     """Stands for a command in the help, so that its module need not be loaded."""
 
@@ -89,7 +96,7 @@ def application(loaded: str | None) -> typer.Typer:
     for group in COMMANDS.values():
         for name, summary in group.items():
             wanted = loaded in (None, name)
-            function = import_module(f"greenline.cli.commands.{name}").command if wanted else _listed_only
+            function = _load(name) if wanted else _listed_only
             app.command(name, short_help=summary)(function)
     return app
 

@@ -1,1 +1,1 @@
-"""One module for each command. Each has a function `command`, and imports what is heavy inside it."""
+"""A module for each command, with a function `command`, and one for all that steer. Heavy imports are late."""

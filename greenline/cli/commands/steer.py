@@ -1,0 +1,148 @@
+"""The commands that steer a batch."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from greenline.cli.locating import Batch, Target
+from greenline.cli.options import Branch, Repo, Server
+from greenline.errors import Refusal
+
+
+def retry(
+    features: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="The features; all that are blocked if none.")
+    ] = None,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Let blocked or cancelled features start again, from the branch as it is now.
+
+    A running batch or a service takes them up at once. Otherwise the next `greenline run` does.
+
+    \b
+    Examples:
+      greenline retry
+      greenline retry F03 F07
+      greenline retry F03 --server http://build:8765
+    """
+    Target(repo, branch, server, batch).steer(action="retry", features=features or ())
+
+
+def cancel(
+    features: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="The features; the whole batch if none.")
+    ] = None,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Stop features, or the whole batch. What has landed stays.
+
+    A cancelled feature is `not_started` again, and waits for `retry` or the next batch.
+
+    \b
+    Examples:
+      greenline cancel F03
+      greenline cancel
+      greenline cancel --server http://build:8765
+    """
+    Target(repo, branch, server, batch).steer(action="cancel", features=features or ())
+
+
+def approve(
+    features: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="The features; needless if only one waits.")
+    ] = None,
+    edit: Annotated[
+        Path | None,
+        typer.Option("--edit", metavar="FILE", help="Your version of the step's result, or - for standard input."),
+    ] = None,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Let a step that waits for you go on, as it is or as you edited it.
+
+    \b
+    Examples:
+      greenline log F03 --waiting && greenline approve F03
+      greenline log F03 --draft > spec.md && $EDITOR spec.md && greenline approve F03 --edit spec.md
+    """
+    Target(repo, branch, server, batch).steer(action="approve", features=features or (), edit=edit and _read(edit))
+
+
+def _read(path: Path) -> str:
+    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    try:
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise Refusal(f"{path} is empty. Leave out --edit to approve the step as it is.")
+    return text.replace("\r\n", "\n")
+
+
+def reject(
+    feature: Annotated[
+        str | None, typer.Argument(metavar="ID", help="The feature; needless if only one waits.")
+    ] = None,
+    words: Annotated[str | None, typer.Argument(metavar="COMMENT", help="The same as --comment.")] = None,
+    comment: Annotated[
+        str | None, typer.Option("--comment", "-m", metavar="TEXT", help="What the role should change.")
+    ] = None,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Send a step that waits for you back to its role, with a comment.
+
+    \b
+    Examples:
+      greenline reject F03 "Keep the old flag working"
+      greenline reject --comment "Use SQLite, not Postgres"
+    """
+    if words and comment:
+        raise Refusal("there are two comments. Give one, in quotes.")
+    Target(repo, branch, server, batch).steer(
+        action="reject", features=[feature] if feature else (), comment=comment or words or ""
+    )
+
+
+def scale(
+    workers: Annotated[int, typer.Argument(metavar="N", help="Features in progress at once.")],
+    pool: Annotated[bool, typer.Option("--pool", help="Set the limit that all batches of a service share.")] = False,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Change the number of workers in mid-batch. Shrinking lets work in progress finish.
+
+    \b
+    Examples:
+      greenline scale 16
+      greenline scale 2 --server http://build:8765
+      greenline scale 64 --pool --server http://build:8765
+    """
+    if not pool:
+        return Target(repo, branch, server, batch).steer(action="scale", workers=workers)
+    if server is None:
+        raise Refusal("only a service has a pool. Pass --server URL, or leave out --pool.")
+    asyncio.run(_limit(server, workers))
+    print(f"All batches now share {workers} worker{'s' * (workers > 1)}.")
+
+
+async def _limit(server: str, workers: int) -> None:
+    from greenline.client.remote import Remote
+
+    async with Remote(server) as remote:
+        await remote.limit(workers)
