@@ -11,6 +11,7 @@ Limit = Annotated[int, Field(ge=0, le=1000)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Port = Annotated[int, Field(ge=1, le=65535)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 def about(default: Any, meaning: str) -> Any:
@@ -23,6 +24,7 @@ class RoleSettings(Record):
     fallback: str | None = about(None, "The model to use while the first is overloaded or out of quota.")
     stronger: str | None = about(None, "The model for later fix rounds.")
     stronger_after: Limit = about(2, "Attempts made with the first model before `stronger` takes over.")
+    effort: Effort | None = about(None, "How hard this role's model thinks.")
 
 
 class Price(Record):
@@ -38,6 +40,7 @@ class Settings(Record):
     branch: str = about("greenline/verified", "Where verified commits land.")
     check: str | None = about(None, "The project-wide command. Nothing green in it may fail or vanish.")
     setup: str | None = about(None, "Prepares a workspace, and runs again when a manifest changes.")
+    commit_pattern: str | None = about(None, "A commit's subject, from {subject}, {id} and {kind}.")
     lint: str | None = about(None, "The project's linter, for quality figures. Ruff, flake8 and ESLint need none.")
     max_fixes: Limit = about(3, "Fix rounds for a feature.")
     max_conflicts: Limit = about(8, "Times that a feature may return from the merge train.")
@@ -47,6 +50,10 @@ class Settings(Record):
 
     model: str | None = about(None, "PROVIDER:NAME. If unset, the API key that is present decides.")
     base_url: str | None = about(None, "The model server's address, if not the provider's own.")
+    effort: Effort | None = about(None, "How hard models think, from none to max. It may rise in later fix rounds.")
+    openai_api: Literal["chat", "responses"] | None = about(
+        None, "Unset: Responses at OpenAI's own address, else chat."
+    )
     roles: dict[str, RoleSettings] = about({}, "Models by role.")
     agent: str | None = about(None, "A coding program as the developer: claude, codex, gemini or aider.")
     agent_cmd: str | None = about(None, "Any shell command as the developer. It gets the prompt as input.")
@@ -67,6 +74,9 @@ class Settings(Record):
 
     protect: tuple[str, ...] = about((), "Globs of further files that no agent may change.")
     unprotect: tuple[str, ...] = about((), "Globs of protected files that agents may change all the same.")
+    review_later: bool = about(False, "Lands work that would wait for approval, with its `review` lines.")
+    max_file_mb: Positive = about(50.0, "Megabytes of the largest file that work may add.")
+    check_every_commit: bool = about(False, "Runs a slow check on every commit, and not only on a train's tip.")
     holdout_dir: str | None = about(None, "Files laid over the checkout for `holdout` commands.")
     verify_slots: Count | None = about(None, "Commands that the verifier runs at once; `workers` if unset.")
     flaky_reruns: Limit = about(2, "Further runs of a command that was green and now fails.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from greenline.actors.conductor.steps import Steps
+from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
 from greenline.bus.events.batch import (
     BatchEnded,
@@ -15,7 +16,7 @@ from greenline.bus.events.batch import (
     Steered,
 )
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Dossier, EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.task import EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.features.graph import PASS, add_features, overlapping
@@ -26,7 +27,14 @@ from greenline.native.engine import CANCELLED, STARTED, TAKEN, Engine
 INPUTS = (BatchRevised, Landed, TaskDone, Steered, Paused)
 
 _BLOCKED_IN_A_ROW = 5
-_HOLDING = ("cap", "quota", "outage", "disk", "setup")  # pauses that others publish, and only a revision ends
+_HOLDING = (
+    "cap",
+    "quota",
+    "outage",
+    "disk",
+    "setup",
+    "machine",
+)  # pauses that others publish, and only a revision ends
 
 
 class Batch:
@@ -154,7 +162,7 @@ class Batch:
             for task in [task for task in self._active[name].running.values() if task.role == PERSON][:1]:
                 outcome = "pass" if event.action == "approve" else "fail"
                 feedback = f"a person rejected it: {event.comment}" if outcome == "fail" else ""
-                dossier = task.dossier.but(feedback=feedback, data=task.dossier.data | {"edit": event.edit})
+                dossier = task.dossier.but(feedback=feedback, edit=event.edit)
                 self._answer(task, outcome, dossier, feedback)
 
     # Features

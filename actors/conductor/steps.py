@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from greenline.bus.events.task import Dossier, Task
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Task
 from greenline.features.feature import Feature
 from greenline.flows.flow import Edge, Flow, Route
 from greenline.native.engine import Engine

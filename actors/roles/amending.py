@@ -11,7 +11,7 @@ from greenline.flows.outcomes import AGENTS
 
 async def amend(job: Job) -> Outcome:
     """Outcomes: pass; fail, which asks the person again. A role's module may have an `amend` of its own."""
-    edit, role = job.dossier.data.get("edit"), job.task.role
+    edit, role = job.dossier.edit, job.task.role
     if edit is None:
         return Outcome("pass", job.dossier, "approved as it was")
     own = getattr(import_module(f"{__package__}.{role}"), "amend", None) if role in AGENTS else None
@@ -22,4 +22,4 @@ async def amend(job: Job) -> Outcome:
     except Invalid as invalid:
         why = f"your edit cannot be used: {invalid}"
         return Outcome("fail", job.task.dossier.but(feedback=why), why)
-    return Outcome("pass", dossier.but(data=dossier.data | {"edit": None}), "approved with an edit")
+    return Outcome("pass", dossier.but(edit=None), "approved with an edit")

@@ -8,8 +8,8 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import documents, in_scope, is_new_project, noted, put, request
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
-from greenline.bus.events.task import Dossier, Outcome
-from greenline.gate.landing.skeleton import ADOPTS
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.project_files import is_reserved
 from greenline.sandbox.process import Exit
 from greenline.settings import may_adopt_setup
@@ -63,7 +63,7 @@ async def _found(job: Job) -> Dossier:
     )
     await put(job, {file.path: file.content.encode() for file in laid.skeleton}, onto=job.base.commit)
     adopts = {"check": laid.check} | ({"setup": laid.setup} if laid.setup else {})
-    return await _write_spec(job, dossier.but(data=dossier.data | {ADOPTS: adopts}), laid.spec)
+    return await _write_spec(job, dossier.but(adopts=adopts), laid.spec)
 
 
 def _check(job: Job, laid: Foundation) -> None:

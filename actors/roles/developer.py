@@ -10,9 +10,6 @@ from greenline.agent.loop import take_turn
 from greenline.agent.outside import run_outside
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
-from greenline.git.code import Code
-
-SET_ASIDE = "set_aside"  # in the dossier's data: the developer's work, while the tester looks at its test again
 
 
 async def developer(job: Job) -> Outcome:
@@ -21,12 +18,11 @@ async def developer(job: Job) -> Outcome:
     if taken := set(job.dossier.locked) - set(tests):
         why = f"other work has landed a file at {named(taken)}, so this feature's test needs another name"
         return Outcome("objects", job.dossier.but(feedback=why), why, "conflict")
-    if aside := job.dossier.data.get(SET_ASIDE):
-        await job.store.fetch(code := Code(**aside))
+    if code := job.dossier.saved_work:
+        await job.store.fetch(code)
         await put(job, tests, onto=code.commit)
     outcome = await (_outside(job) if job.view.settings.outside_agent else _own(job))
-    data = {key: value for key, value in outcome.dossier.data.items() if key != SET_ASIDE}
-    return outcome._replace(dossier=outcome.dossier.but(data=data))
+    return outcome._replace(dossier=outcome.dossier.but(saved_work=None))
 
 
 async def _outside(job: Job) -> Outcome:

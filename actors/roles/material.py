@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathspec import GitIgnoreSpec
 
 from greenline.agent.job import Job
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.features.feature import Feature
 from greenline.git.store import Blob
 from greenline.project_files import is_empty

@@ -8,7 +8,8 @@ from pydantic import Field
 from greenline.actors.roles.material import in_scope, noted, request
 from greenline.actors.roles.typed import Invalid, Result, consult, parse
 from greenline.agent.job import Job
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.errors import suggestion
 from greenline.features.feature import Feature
 from greenline.flows.flow import PARTS, Flow

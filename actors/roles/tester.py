@@ -3,15 +3,14 @@
 from pydantic import Field
 
 from greenline.actors.roles import prompt
-from greenline.actors.roles.developer import SET_ASIDE
 from greenline.actors.roles.material import background, locked_tests, noted, put, slug
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent import context
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.flows.routing import needs_model
-from greenline.gate.proof.late_tests import UNTESTED
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
 
@@ -26,10 +25,10 @@ async def tester(job: Job) -> Outcome:
     arrived, after = job.dossier, bool(job.task.options.get("after"))
     if after and not arrived.needs_test and not (arrived.locked and arrived.feedback):
         return Outcome("pass", arrived, "the feature has its test")
-    data = await _make_room(job, after)
+    kept = await _make_room(job, after)
     outcome = await (_own if needs_model("tester", job.view.settings) else _outside)(job, after)
-    dossier = outcome.dossier.but(attempt=arrived.attempt, data=outcome.dossier.data | data)
-    if SET_ASIDE in dossier.data:
+    dossier = outcome.dossier.but(attempt=arrived.attempt, **kept)
+    if dossier.saved_work:
         changed = "is as it was" if dossier.work == arrived.locked_at else "has changed, so read it again"
         command = dossier.verification or job.feature.verification
         dossier = noted(job, dossier, f"The test (`{command}`) was looked at again, and {changed}. {outcome.summary}")
@@ -44,14 +43,14 @@ async def _make_room(job: Job, after: bool) -> dict[str, object]:
     base = await job.store.files(job.base.commit)
     if after:
         await put(job, {path: base.get(path) for path in dossier.locked if path not in own})
-        return {UNTESTED: dossier.data.get(UNTESTED) or job.work.model_dump()}
+        return {"untested": dossier.untested or job.work}
     if not (dossier.locked and dossier.attempt):
         return {}
     # The test must be seen to fail without the developer's work.
     await put(job, {path: base.get(path) for path in dossier.locked})
     aside = job.work
     await put(job, own, onto=job.base.commit)
-    return {SET_ASIDE: aside.model_dump()}
+    return {"saved_work": aside}
 
 
 def _instructions(after: bool) -> str:
@@ -86,6 +85,6 @@ async def amend(job: Job, text: str) -> Dossier:
     dossier = job.dossier
     if len(dossier.locked) != 1:
         raise Invalid("only a test of one file can be edited; reject it with a comment instead")
-    data = {UNTESTED: job.work.model_dump()} if job.task.options.get("after") else {}
+    untested = job.work if job.task.options.get("after") else None
     await put(job, {dossier.locked[0]: text.encode(errors="replace")})
-    return job.dossier.but(data=dossier.data | data)
+    return job.dossier.but(untested=untested)

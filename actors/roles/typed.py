@@ -14,7 +14,7 @@ from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job, Stopped
 from greenline.agent.loop import take_turn
 from greenline.agent.tool import PlainSchema, Tool, describe
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.sandbox.process import clip
 
 TRIES = 3

@@ -5,7 +5,8 @@ from pydantic import Field
 from greenline.actors.roles.material import documents, listed, noted, put, shown
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.job import Job
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.project_files import README, command_blocks, is_test_file
 
 _SHOWN_FILES = 100

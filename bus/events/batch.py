@@ -57,8 +57,9 @@ class Steered(Event):
 
 
 class Paused(Event):
-    cause: Literal["cap", "quota", "outage", "approval", "blocked", "disk", "setup"]
+    cause: Literal["cap", "quota", "outage", "approval", "blocked", "disk", "setup", "machine"]
     reason: str
+    until: float | None = None  # the time at which a provider or a program says that its limit ends
 
 
 class Notice(Event):

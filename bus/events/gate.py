@@ -32,6 +32,7 @@ class Ran(Event):
     exit_code: int
     seconds: float
     output: str | None = None  # a blob; none for a holdout
+    setup_seconds: float = 0  # before it, for the checkout and the set-up
 
 
 class Flaky(Event):

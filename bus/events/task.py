@@ -1,41 +1,13 @@
 """Events of a task: one visit to one node of a feature's flow."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
-from greenline.features.feature import Feature, Proof
+from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON, Route
 from greenline.git.code import Code
 from greenline.record import Record
-
-
-class Dossier(Record):
-    """What is known of a feature. It travels along the flow's edges, and each role adds to it."""
-
-    base: Code | None = None  # the commit of the branch that the work stands on
-    work: Code | None = None  # the work so far, as a descendant of `base`
-    attempt: int = 0  # turns that a developer has had
-    feedback: str = ""  # why the work came back
-    needs_test: bool = False
-    verification: str | None = None  # a command that the tester wrote
-    locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
-    locked_at: Code | None = None
-    proof: Proof | None = None  # the verifier's alone
-    notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
-    threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
-    parts: tuple[Feature, ...] = ()
-    data: dict[str, Any] = {}  # anything else that a role keeps
-
-    @staticmethod
-    def joined(dossiers: Sequence["Dossier"], fork: "Dossier") -> "Dossier":
-        """What parallel steps each added to `fork`. Where two changed one thing, the later wins."""
-        fields: dict[str, Any] = dict(fork)
-        for dossier in dossiers:
-            for name, value in dossier:
-                if value != getattr(fork, name):
-                    fields[name] = fields[name] | value if isinstance(value, dict) else value
-        return fork.but(**fields)
 
 
 class Outcome(NamedTuple):

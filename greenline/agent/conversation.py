@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from greenline.agent.job import Job, Stopped
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.models.model import Message, ModelError, Request, ToolSpec
 from greenline.record import Record
 from greenline.sandbox.process import clip

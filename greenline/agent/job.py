@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar
 
 from greenline.bus.bus import Bus
+from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchRevised, Paused
-from greenline.bus.events.task import Dossier, Outcome, Stepped, Task
+from greenline.bus.events.task import Outcome, Stepped, Task
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
 from greenline.git.store import Store

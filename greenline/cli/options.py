@@ -26,6 +26,7 @@ FLAGS: dict[str, str | None] = {
     "workers": "N",
     "model": "PROVIDER:NAME",
     "base_url": "URL",
+    "effort": "LEVEL",
     "agent": "NAME",
     "agent_cmd": "CMD",
     "flow": "NAME",

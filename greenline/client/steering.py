@@ -29,7 +29,7 @@ async def describe(view: BatchView, bus: Bus, task: Task) -> Subject:
     dossier, author = task.dossier, task.options.get("author")
     step, note = task.options.get("step", task.node), dossier.notes.get(author or "")
     parts = [dossier.feedback]  # why an edit was not taken
-    parts += [f"The {name} will be: {command}" for name, command in dossier.data.get("adopts", {}).items()]
+    parts += [f"The {name} will be: {command}" for name, command in dossier.adopts.items()]
     if command := dossier.verification or (task.feature and task.feature.verification):
         parts.append(f"The command: {command}")
     subject = Subject(step, "", note, _SUFFIXES.get(author or "", ".md"))

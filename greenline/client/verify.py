@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from greenline.bus.bus import Bus
+from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, FeatureMoved
-from greenline.bus.events.task import Dossier, Outcome, Task
+from greenline.bus.events.task import Outcome, Task
 from greenline.bus.log import Lease, LogLocation, open_log
 from greenline.bus.view import BatchView
 from greenline.client.run import Watcher, run_batch

@@ -4,12 +4,14 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
+from greenline.features.proof import Proof
 from greenline.record import Record
 
 LIST_PATH = ".agent/feature_list.json"
 BACKLOG_PATH = "BACKLOG.md"
 
 State = Literal["not_started", "active", "passing", "blocked"]
+Needs = Literal["approval", "answer"]
 
 MOVES: dict[State, set[State]] = {
     "not_started": {"not_started", "active"},
@@ -18,17 +20,17 @@ MOVES: dict[State, set[State]] = {
     "blocked": {"not_started"},
 }
 
-_RESULTS = {"state", "evidence", "blocker", "proof"}
+_RESULTS = {"state", "evidence", "blocker", "proof", "needs", "review"}
+_ORDERS = {"follow_up", "dropped"}
 
 
-class Proof(Record):
-    """What the verifier saw hold, and must see hold on every later commit."""
+class FollowUp(Record):
+    """A person's order about a feature that has landed. Until its work lands, `proof` must go on holding."""
 
-    kind: Literal["tests", "exit-code"]
-    origin: Literal["given", "tester", "self-tested", "inherited", "other-work", "refactor"] = "given"
-    command: str
-    tests: tuple[str, ...] = ()
-    shared: bool = False  # `tests` stand in for the command, which may still fail for other features
+    action: Literal["revise", "drop"]
+    comment: str = ""
+    proof: Proof
+    evidence: str | None = None
 
 
 class Feature(Record):
@@ -53,6 +55,22 @@ class Feature(Record):
     parts: tuple[str, ...] = ()  # the features that a planner split it into
     unverified: bool = False  # the list says done, and there is no command to show it
     requested: bool = False  # `greenline add` asked for it, so it goes on although no list of the user's holds it
+    needs: Needs | None = None  # what a blocked feature waits for
+    review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
+    follow_up: FollowUp | None = None
+    dropped: bool = False  # a person took it out, and it stays out until `retry`
+
+    @property
+    def done(self) -> bool:
+        """Features that depend on it may start."""
+        return self.state == "passing" or self.unverified
+
+    @property
+    def standing_proof(self) -> Proof | None:
+        """What must hold on the branch for its sake."""
+        if self.follow_up:
+            return self.follow_up.proof
+        return self.proof if self.state == "passing" else None
 
     @property
     def title(self) -> str:
@@ -66,7 +84,7 @@ class Feature(Record):
 
     def definition(self) -> dict[str, Any]:
         """What the user asked for. When this changes, work on the feature starts again."""
-        return self.model_dump(include=set(Feature.model_fields) - _RESULTS - {"priority", "estimate"})
+        return self.model_dump(include=set(Feature.model_fields) - _RESULTS - _ORDERS - {"priority", "estimate"})
 
     def native(self) -> dict[str, Any]:
         """The entry as `--json` shows it."""

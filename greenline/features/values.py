@@ -7,8 +7,8 @@ from typing import Any
 from unicodedata import normalize
 
 from greenline.features.commands import Trust, command_in
-from greenline.features.feature import Proof
 from greenline.features.fields import folded, meaning_of, says_nothing, state_named
+from greenline.features.proof import Proof
 
 MAX_ID = 200
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell

@@ -26,7 +26,7 @@ JOBS = {
     "readme": ("pass", "fail", "red"),
     "land": ("pass", "fail", "conflict"),
 }
-ANY_STEP = ("stopped", "crashed", "flaky")
+ANY_STEP = ("stopped", "crashed", "flaky", "waits")
 
 WRITING = ("architect", "designer", "developer", "solver", "tester", "writer")  # roles that change files
 # The outcomes after which work may land. The evaluator passes only work that has been verified.

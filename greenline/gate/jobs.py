@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from greenline.bus.bus import Bus
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Dossier, Outcome, Task
+from greenline.bus.events.task import Outcome, Task
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal

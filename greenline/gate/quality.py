@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.gate.context import GateContext
 from greenline.git.store import Change, Store
 from greenline.project_files import is_test_file

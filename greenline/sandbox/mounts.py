@@ -150,7 +150,7 @@ class Survey:
         self._root, self._home = Path(source.path), real(Path.home())
         lent = () if source.travelled else source.lent
         self._tools = host_tools.toolchains(variables, [*(self._root / name for name in lent), *layered])
-        self._prefixes = {tool for tool in self._tools if host_tools.installation(tool / "bin") == tool != _ROOT}
+        self._prefixes = {tool for tool in self._tools if host_tools.installation(tool / "bin") == tool != Path("/")}
 
         # --agent-cmd with the text of its scripts, and the folders and logs beside the repository that it may write
         self.program = host_tools.with_scripts(settings.agent_cmd, self._root) if settings.agent_cmd else ""
@@ -180,7 +180,7 @@ class Survey:
         """The repository's parent, if the program mentions anything in it. Of `/` and home, only what it mentions."""
         parent = self._root.parent
         entries = {path.relative_to(parent).parts[:1] for path in self._named if path.is_relative_to(parent)}
-        if parent not in (self._home, _ROOT):
+        if parent not in (self._home, Path("/")):
             if entries and parent.is_dir():
                 yield parent
             return
@@ -190,14 +190,14 @@ class Survey:
 
     def _logs_beside(self) -> list[Path]:
         logs = [path for path in self._named if path.suffix in _LOGS and path.parent == self._root.parent]
-        return logs if self._root.parent in (self._home, _ROOT) else []
+        return logs if self._root.parent in (self._home, Path("/")) else []
 
     def _homes(self, variables: Mapping[str, str], with_setup: bool) -> list[Path]:
         """The folders to which tools expect to write. A set-up may install into any toolchain that the user could."""
         folders = {self._home, *(real(Path(variables[name])) for name in _HOMES if variables.get(name))}
         if with_setup:
             folders |= {real(prefix) for prefix in self._prefixes if os.access(prefix, os.W_OK)}
-        folders = {path for path in folders - {_ROOT, TMP, Path("/usr")} if os.path.isdir(path)}
+        folders = {path for path in folders - {Path("/"), TMP, Path("/usr")} if os.path.isdir(path)}
         return [path for path in folders if not path.is_relative_to(self._root) and folders.isdisjoint(path.parents)]
 
     def _tools_shown(self, variables: Mapping[str, str]) -> Mounts:

@@ -1,6 +1,7 @@
 """The conductor's decisions, with the verifier and the agents played by hand."""
 
 from greenline.actors.conductor.batch import Batch
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
@@ -12,7 +13,7 @@ from greenline.bus.events.batch import (
     Steered,
 )
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Dossier, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
 from greenline.features.feature import Feature
 from greenline.flows.flow import Edge, Flow, Node
 from greenline.git.code import Code, Source

@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.calls import CallSettled, Miss
-from greenline.bus.events.task import Dossier, Noted, TaskDone
+from greenline.bus.events.task import Noted, TaskDone
 from greenline.cli.reports.markdown import code, text
 from greenline.models.usage import Usage
 from tests.project import BRANCH, TOUCH, makes, shell_agent

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from greenline.features.feature import LIST_PATH, Feature, Proof
+from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
 from greenline.features.writing import render_list
 from tests.project import BRANCH, TOUCH, makes

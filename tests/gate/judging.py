@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from greenline.bus.bus import Bus
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.bus.sqlite import SqliteLog
 from greenline.bus.view import BatchView
 from greenline.client.config import load_settings

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.events.task import Outcome
 from greenline.bus.log import Lease
 from greenline.errors import named
 from greenline.features.feature import Feature

@@ -4,8 +4,9 @@ import json
 import re
 from dataclasses import replace
 
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.events.task import Outcome
 from greenline.bus.log import Lease
 from greenline.errors import named
 from greenline.features.feature import Feature
@@ -16,8 +17,6 @@ from greenline.gate.protection import require_allowed
 from greenline.gate.results import RunResult
 from greenline.project_files import CONFIG, is_empty, is_reserved
 from greenline.settings import may_adopt_setup
-
-ADOPTS = "adopts"  # in the dossier's data: the set-up and the check that the architect chose
 
 
 async def skeleton(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
@@ -73,7 +72,7 @@ async def _require_allowed(gate: GateContext, feature: Feature, dossier: Dossier
     if reserved := [change.path for change in changes if is_reserved(change.path)]:
         raise Rejected("protected", f"these files are not the architect's to write: {named(reserved)}")
     open_to = ("setup", "check") if may_adopt_setup(gate.settings) else ("check",)
-    chosen = dossier.data.get(ADOPTS, {})
+    chosen = dossier.adopts
     return {name: chosen[name] for name in open_to if name in chosen and getattr(gate.settings, name) is None}
 
 

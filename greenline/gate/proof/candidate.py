@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from greenline.bus.events.task import Dossier
+from greenline.bus.dossier import Dossier
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.commands.trace import trace

@@ -1,6 +1,7 @@
 """Verifies work whose test was written after its code."""
 
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import FLAKY, GateContext
@@ -9,17 +10,15 @@ from greenline.gate.proof.rules import Rejected
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
 
-UNTESTED = "untested"  # in the dossier's data: the work as the tester found it
-
 _TESTERS_FAULT = ("no-test", "not-red", "no-proof")
 
 
 async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
     """Outcomes: pass; weak, if the test is at fault; fail, if the code is. The test is locked unless it is weak."""
-    fresh, locked = dossier.data.get(UNTESTED), dossier
+    fresh, locked = dossier.untested, dossier
     try:
         if fresh:
-            locked = await _lock(gate, dossier, Code(**fresh))
+            locked = await _lock(gate, dossier, fresh)
         return await verify.verify(gate, feature, locked)
     except Rejected as refusal:
         if refusal.reason == FLAKY:
@@ -39,5 +38,4 @@ async def _lock(gate: GateContext, dossier: Dossier, untested: Code) -> Dossier:
     locked = tuple(sorted(path for path in {*written, *dossier.locked} if path in now and path not in theirs))
     if not locked:
         raise Rejected("no-test", "write a test file, and give the command that runs it")
-    data = {key: value for key, value in dossier.data.items() if key != UNTESTED}
-    return dossier.but(locked=locked, locked_at=dossier.work, needs_test=False, data=data)
+    return dossier.but(locked=locked, locked_at=dossier.work, needs_test=False, untested=None)

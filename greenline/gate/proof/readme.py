@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext

@@ -1,7 +1,7 @@
 """Judgements over results. Nothing here runs a command."""
 
 from greenline.errors import named
-from greenline.features.feature import Proof
+from greenline.features.proof import Proof
 from greenline.gate.results import RunResult
 from greenline.sandbox.process import clip
 

@@ -2,9 +2,11 @@
 
 import re
 
-from greenline.bus.events.task import Dossier, Outcome
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.errors import named
-from greenline.features.feature import Feature, Proof
+from greenline.features.feature import Feature
+from greenline.features.proof import Proof
 from greenline.gate.commands.inferred import command_for, joined
 from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext, together
@@ -28,7 +30,6 @@ from greenline.gate.results import RunResult
 from greenline.git.tree import Tree
 from greenline.project_files import is_test_file
 
-_SEEN_RED = "seen_red"  # in the dossier's data: the commit at which the locked test was confirmed
 _MAY_SKIP = re.compile(r"skip|xfail|todo|expectedFailure|runIf|\bx(it|test|describe)\b|\.only\b", re.I)
 
 
@@ -121,7 +122,7 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
         locked=tuple(path for path in side if not is_manifest(path)),
         locked_at=candidate.work,
         needs_test=False,
-        data=dossier.data | {_SEEN_RED: candidate.work.commit},
+        seen_red=candidate.work.commit,
     )
     return Outcome("pass", confirmed, "the test is red")
 
@@ -227,7 +228,7 @@ async def _prove_with(candidate: Candidate, dossier: Dossier, command: str) -> P
         if not turned:
             raise Rejected("no-proof", f"`{command}` is shared, so turn a test of your own green", after)
         return proof_of(after, origin, turned, shared=True)
-    seen_red = bool(dossier.locked_at and dossier.data.get(_SEEN_RED) == dossier.locked_at.commit)
+    seen_red = bool(dossier.locked_at and dossier.seen_red == dossier.locked_at.commit)
     if turned or not before.green or seen_red or (origin == "given" and not dossier.needs_test):
         return proof_of(after, origin)
     if not dossier.locked and not is_shared(gate, feature) and await _was_red(gate, feature, after):

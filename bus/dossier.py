@@ -1,0 +1,63 @@
+"""What is known of a feature while it is built."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from greenline.features.feature import Feature, Needs
+from greenline.features.proof import Proof
+from greenline.git.code import Code
+from greenline.record import Record
+
+
+class Dossier(Record):
+    """What is known of a feature. It travels along the flow's edges, and each role adds to it."""
+
+    base: Code | None = None  # the commit of the branch that the work stands on
+    work: Code | None = None  # the work so far, as a descendant of `base`
+    attempt: int = 0  # turns that a developer has had
+    feedback: str = ""  # why the work came back
+    needs_test: bool = False
+    verification: str | None = None  # a command that the tester wrote
+    locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
+    locked_at: Code | None = None
+    proof: Proof | None = None  # the verifier's alone
+    notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
+    threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
+    parts: tuple[Feature, ...] = ()
+    data: dict[str, Any] = {}  # anything else that a role keeps; the gate relies on none of it
+    seen_red: str | None = None  # the commit at which the locked test was confirmed
+    untested: Code | None = None  # the work as a tester found it, who came after the developer
+    saved_work: Code | None = None  # the developer's work, while the tester looks at its test again
+    adopts: dict[str, str] = {}  # the set-up and the check that the architect chose
+    edit: str | None = None  # a step's result, as a person changed it
+    message: str = ""  # the developer's commit message
+    lesson: str = ""  # one line about the project for later agents, kept if the work lands
+
+    needs: Needs | None = None  # what the feature waits for, if this step's outcome leads nowhere
+    review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
+    shown: str | None = None  # with `needs`: a blob of text that holds just what a person must judge
+    doubt: str | None = None  # with `needs`: a digest of the change that they would allow
+    approved: str | None = None  # the `doubt` that a person has allowed
+
+    @staticmethod
+    def joined(dossiers: Sequence["Dossier"], fork: "Dossier") -> "Dossier":
+        """What parallel steps each added to `fork`. Where two changed one thing, the later wins."""
+        fields: dict[str, Any] = dict(fork)
+        for dossier in dossiers:
+            for name, value in dossier:
+                if value != getattr(fork, name):
+                    fields[name] = fields[name] | value if isinstance(value, dict) else value
+        return fork.but(**fields)
+
+
+def dossier_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept these fields in `data`."""
+    data = dict(stored.get("data", {}))
+    moved = {
+        "seen_red": "seen_red",
+        "untested": "untested",
+        "set_aside": "saved_work",
+        "adopts": "adopts",
+        "edit": "edit",
+    }
+    return stored | {field: data.pop(key) for key, field in moved.items() if key in data} | {"data": data}
