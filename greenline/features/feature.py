@@ -80,7 +80,7 @@ class Feature(Record):
         """The feature in another state, with the results of the last one cleared."""
         if state not in MOVES[self.state]:
             raise ValueError(f"{self.id} cannot move from {self.state} to {state}")
-        return self.but(**{**dict.fromkeys(_RESULTS), "state": state, **results})
+        return self.but(**{**dict.fromkeys(_RESULTS), "review": (), "state": state, **results})
 
     def definition(self) -> dict[str, Any]:
         """What the user asked for. When this changes, work on the feature starts again."""
