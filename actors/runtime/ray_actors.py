@@ -82,7 +82,7 @@ def reach(log: RemoteLog | str) -> contextlib.AbstractAsyncContextManager[Any]:
     return open_log(log) if isinstance(log, str) else contextlib.nullcontext(log)
 
 
-async def serve(post: "Post", log: RemoteLog | str, environment: "Changes") -> None:
+async def run_service(post: "Post", log: RemoteLog | str, environment: "Changes") -> None:
     """Keys arrive here as an argument, so they are in neither the log nor Ray's records of the job."""
     from greenline.actors.runtime.supervisor import build
 
@@ -150,8 +150,9 @@ def _host_class(kind: str) -> Any:
         return getattr(greenline, "__version__", None)
 
     async def serve(self: object, *arguments: Any) -> None:
+        from greenline.actors.runtime import ray_actors  # on the node, which may lack Greenline
 
-        await serve(*arguments)
+        await ray_actors.run_service(*arguments)
 
     name = "".join(filter(str.isalnum, kind.title())) or "Agent"
     made = type(name, (), {"version": version, "serve": serve, "__module__": __name__})
