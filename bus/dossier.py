@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from greenline.features.feature import Feature, Needs
-from greenline.features.proof import Proof
+from greenline.features.proof import Proof, SuiteChange
 from greenline.git.code import Code
 from greenline.record import Record
 
@@ -38,6 +38,13 @@ class Dossier(Record):
     shown: str | None = None  # with `needs`: a blob of text that holds just what a person must judge
     doubt: str | None = None  # with `needs`: a digest of the change that they would allow
     approved: str | None = None  # the `doubt` that a person has allowed
+    told: tuple[str, ...] = ()  # the sorts of doubt of which the developer has been told
+
+    named_kind: str | None = None  # the kind of work that the tester proposes
+    kind: str | None = None  # the kind that the verifier has fixed, where the user gave none
+    suite: SuiteChange | None = None  # with `proof`: what the work does to the tests that existed
+    unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
+    unmarked_work: Code | None = None  # the work as it was before that conflict
 
     @staticmethod
     def joined(dossiers: Sequence["Dossier"], fork: "Dossier") -> "Dossier":

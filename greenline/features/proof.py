@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from greenline.git.code import Code
 from greenline.record import Record
 
 
@@ -20,3 +21,22 @@ class Proof(Record):
     def shows_change(self) -> bool:
         """False where it shows only that nothing broke."""
         return self.origin != "refactor"
+
+
+class OldForm(Record):
+    """Tests as they were before work edited them without leave. They must keep passing until the batch ends."""
+
+    base: Code  # the commit that holds them
+    files: tuple[str, ...]
+    command: str
+    red: tuple[str, ...] = ()  # what already failed under the command, as ids or prefixes of ids
+
+
+class SuiteChange(Record):
+    """What verified work does to the tests that existed."""
+
+    retired: tuple[str, ...] = ()  # tests that passed, and may now be gone or skipped
+    reddened: tuple[str, ...] = ()  # a dropped feature's tests that may now fail, as ids or prefixes of ids
+    released: tuple[str, ...] = ()  # tests whose old form need not pass any more, as ids or prefixes of ids
+    proofs: dict[str, Proof] = {}  # of earlier features, as they follow their tests
+    old_forms: tuple[OldForm, ...] = ()
