@@ -13,6 +13,7 @@ class Proof(Record):
     origin: Literal["given", "tester", "self-tested", "inherited", "other-work", "refactor"] = "given"
     command: str
     tests: tuple[str, ...] = ()
+    unnamed: int = 0  # passing tests beyond those that `tests` names
     shared: bool = False  # `tests` stand in for the command, which may still fail for other features
     work: str | None = None  # the kind of work that it was judged as; none for a plain feature
     approved: bool = False  # a person allowed what the gate could not judge
