@@ -9,9 +9,10 @@ from shlex import quote
 
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal, suggestion
+from greenline.features.feature import LIST_PATH
 from greenline.git.code import Blobs, Code
 from greenline.git.command import clean_environment
-from greenline.git.repository import Repository
+from greenline.git.repository import IncompleteHistory, Repository
 
 
 def blocked_ref(feature: str) -> str:
@@ -20,40 +21,95 @@ def blocked_ref(feature: str) -> str:
     return f"refs/greenline/blocked/{name}{suffix}"
 
 
+def waiting_ref(branch: str) -> str:
+    """It holds the result for as long as the branch is checked out, and so cannot be moved."""
+    return f"refs/greenline/waiting/{branch}"
+
+
+async def result_ref(repository: Repository, branch: str) -> str:
+    """What the user should merge to take the result."""
+    return waiting_ref(branch) if await repository.git.resolve(waiting_ref(branch)) else branch
+
+
 class BranchKeeper:
     def __init__(self, repository: Repository, blobs: Blobs) -> None:
         self._repository, self._blobs = repository, blobs
         self._set: dict[str, str] = {}
+        self._said: set[str] = set()
+        self._looked_at: str | None = None  # the user's HEAD
+        self.behind = False  # the branch is not where the log says, and a later `sync` must try again
 
     async def sync(self, view: BatchView, always: bool = False) -> list[str]:
         """Returns notices. With `always`, it looks at the branch even if the log has not moved it."""
         notices = []
-        for feature in view.features.values():
-            if feature.state == "blocked":
+        try:
+            ref = f"refs/heads/{view.settings.branch}"
+            if view.head and (always or self._set.get(ref) != view.head.commit):
+                self.behind = True
+                notices += await self._move_branch(view, view.head)
+            for feature in view.features.values():
                 progress = view.progress[feature.id]
-                if progress.work and progress.work != progress.base:
-                    await self._keep(blocked_ref(feature.id), progress.work)
-        ref = f"refs/heads/{view.settings.branch}"
-        if view.head and (always or self._set.get(ref) != view.head.commit):
-            git, found = self._repository.git, view.spec.source.branch
-            await self._repository.receive(view.head, self._blobs)
-            now = await git.resolve(ref)
-            if now != view.head.commit:
-                await self._repository.require_not_checked_out(view.settings.branch)
-                ours = now in (None, self._set.get(ref), found and found.commit)
-                if now and not ours and not await git.is_ancestor(now, view.head.commit):
-                    aside = f"refs/greenline/displaced/{now[:10]}"
-                    await git("update-ref", aside, now)
-                    notices.append(f"something else moved {view.settings.branch}; its commit is kept as {aside}")
-                await git("update-ref", "--create-reflog", "-m", "greenline", ref, view.head.commit, now or "")
-            self._set[ref] = view.head.commit
+                if feature.state == "blocked" and progress.work and progress.work != progress.base:
+                    await self._keep(view, blocked_ref(feature.id), progress.work)
+        except IncompleteHistory as refusal:
+            if view.ended or view.paused:
+                raise
+            notices.append(f"{view.settings.branch} stays where it is: {refusal}")
+        new = [notice for notice in notices if notice not in self._said]
+        self._said.update(new)
+        return new
+
+    async def _move_branch(self, view: BatchView, head: Code) -> list[str]:
+        repository, git, branch = self._repository, self._repository.git, view.settings.branch
+        ref, waiting, notices = f"refs/heads/{branch}", waiting_ref(branch), []
+        repository.reserve(branch, view.spec.source.folder)
+        await repository.receive(head, self._blobs, view.spec.source)
+        now, waited = await git.resolve(ref), await git.resolve(waiting)
+        taken = view.ended and waited and now and await git.is_ancestor(head.commit, now)
+        if now != head.commit and not taken:
+            if await repository.is_checked_out(branch):
+                await git("update-ref", waiting, head.commit)
+                return [
+                    f"{branch} is checked out, so it moves only once you leave it. Until then the result is "
+                    f"{waiting}; take it with `git merge {quote(waiting)}`"
+                ]
+            found = view.spec.source.branch
+            ours = now in (None, self._set.get(ref), found and found.commit)
+            if now and not ours and not await git.is_ancestor(now, head.commit):
+                aside = f"refs/greenline/displaced/{now[:10]}"
+                await git("update-ref", aside, now)
+                notices.append(f"something else moved {branch}; its commit is kept as {aside}")
+            await git("update-ref", "--create-reflog", "-m", "greenline", ref, head.commit, now or "")
+        if waited:
+            await git("update-ref", "-d", waiting)
+        self._set[ref], self.behind = head.commit, False
         return notices
 
-    async def _keep(self, ref: str, code: Code) -> None:
+    async def _keep(self, view: BatchView, ref: str, code: Code) -> None:
         if self._set.get(ref) != code.commit:
-            await self._repository.receive(code, self._blobs)
+            await self._repository.receive(code, self._blobs, view.spec.source)
             await self._repository.git("update-ref", ref, code.commit)
             self._set[ref] = code.commit
+
+    async def list_has_changed(self, view: BatchView) -> bool:
+        """Whether the user has committed another list since the batch began, in commits that can join the branch.
+
+        The record would conflict with that list, unless the batch is revised with it. Each HEAD is reported once.
+        """
+        git, source = self._repository.git, view.spec.source
+        if view.ended or view.paused or not view.head or not source.on_branch:
+            return False
+        head = await git.resolve("HEAD")
+        if not head or head in (self._looked_at, source.head.commit):
+            return False
+        self._looked_at = head
+        if await self._repository.on_branch() != source.on_branch:
+            return False
+        if await git.read(head, LIST_PATH) in (None, await git.read(source.head.commit, LIST_PATH)):
+            return False
+        asked = ("--write-tree", "--name-only", "--no-messages", "-z", view.head.commit, head)
+        merge = await git.run("merge-tree", *asked, ok=None)
+        return bool(merge.stdout) and set(os.fsdecode(merge.stdout).split("\0")[1:]) <= {"", LIST_PATH}
 
 
 _FOR_CREDENTIALS = ("GIT_ASKPASS", "GIT_TERMINAL_PROMPT", "GIT_CONFIG", "GIT_PROXY", "GIT_HTTP")
@@ -82,4 +138,5 @@ def push(root: Path, remote: str, branch: str) -> str:
 
 def _git(root: Path, *args: str) -> subprocess.CompletedProcess[str]:
     env = clean_environment() | {name: v for name, v in os.environ.items() if name.startswith(_FOR_CREDENTIALS)}
+    del env["GIT_NO_LAZY_FETCH"]
     return subprocess.run(["git", *args], cwd=root, env=env, capture_output=True, text=True, errors="replace")

@@ -14,6 +14,7 @@ from greenline.errors import Refusal, named, suggestion
 from greenline.flows.loading import load_flows
 from greenline.flows.routing import load_rules, needs_model, route
 from greenline.gate.proof.holdout import ATTACHMENT, pack, require_hideable
+from greenline.git import local_rules
 from greenline.git.code import Blobs
 from greenline.git.repository import Repository
 from greenline.git.store import cache_root
@@ -88,6 +89,7 @@ _LOWEST_PORT = 1024
 async def _prepare_isolation(draft: Draft) -> None:
     if faults := [*_setting_faults(draft), *_lfs_faults(draft), *await _submodule_faults(draft)]:
         raise Refusal(*faults)
+    await _note_filters(draft)
     if draft.travels:
         if left := [*draft.spec.source.lent, *draft.spec.settings.copy_files]:
             draft.notices.append(f"only commits are sent, so {named(left)} stay here; --setup can make what tests need")
@@ -110,7 +112,7 @@ def _setting_faults(draft: Draft) -> Iterator[str]:
     for name in settings.caches:
         if host_tools.resolve(name, root) in (root, Path("/")):
             yield f"caches names {name!r}, which is no cache. Name the folder that your tools write to."
-    if not draft.travels and cache_root().is_relative_to(root):
+    if not draft.travels and cache_root().is_relative_to(draft.repository.top):
         yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
 
 
@@ -121,9 +123,22 @@ def _lfs_faults(draft: Draft) -> Iterator[str]:
         yield "the repository uses Git LFS, and git-lfs is not on the PATH. Install it, and run `git lfs pull`."
 
 
+async def _note_filters(draft: Draft) -> None:
+    """A filter is a program of the user's, often with a key, so it never runs on an agent's files."""
+    source, git = draft.spec.source, draft.repository.top_git
+    for name in await local_rules.filters(git, source.head.commit):
+        if name in source.encrypting:
+            draft.notices.append(
+                f"workspaces cannot run the git filter {name}, so agents see its files as they are stored, "
+                "and no change to them lands"
+            )
+        elif name != "lfs":
+            draft.notices.append(f"workspaces cannot run the git filter {name}, so its files land as they are written")
+
+
 async def _submodule_faults(draft: Draft) -> list[str]:
     """Workspaces copy a submodule's files from the checkout, so those must be the committed ones."""
-    names, root = draft.spec.source.submodules, draft.repository.root
+    names, root = draft.spec.source.submodules, draft.repository.top
     if not names:
         return []
     if draft.travels:
@@ -132,7 +147,7 @@ async def _submodule_faults(draft: Draft) -> list[str]:
         if not (root / name / ".git").exists():
             draft.notices.append(f"the submodule {name} is not checked out, so it is empty in workspaces too")
     asked = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=none", "--", *names)
-    rows = (await draft.repository.git(*asked, env={"GIT_WORK_TREE": str(root)})).split("\0")
+    rows = (await draft.repository.top_git(*asked)).split("\0")
     return [
         f"the submodule {row[3:]} differs from what is committed. Commit it, or run `git submodule update`."
         for row in rows
@@ -143,7 +158,7 @@ async def _submodule_faults(draft: Draft) -> list[str]:
 async def _bring_agent_scripts(draft: Draft) -> None:
     """A workspace takes the checkout's place, so an untracked script that --agent-cmd runs is copied into it."""
     settings, repository = draft.spec.settings, draft.repository
-    lent = [repository.root / name for name in draft.spec.source.lent]
+    lent = [repository.top / name for name in draft.spec.source.lent]
     for script in host_tools.started_by(settings.agent_cmd or "", repository.root).values():
         if not script.is_relative_to(repository.root) or any(map(script.is_relative_to, lent)):
             continue
@@ -198,13 +213,13 @@ def _files(folder: Path) -> list[Path]:
 
 async def _require_unknown(repository: Repository, folder: Path, files: list[Path]) -> None:
     """Agents can read every commit, so neither the folder nor a copy of a file may be in any."""
-    git, root = repository.git, repository.root.resolve()
+    git, root = repository.top_git, repository.top.resolve()
     cure = "Write held-out tests that were never committed, and keep them outside the repository."
     if folder.is_relative_to(root):
         inside = str(folder.relative_to(root))
         if commit := await git("rev-list", "--all", "--full-history", "--max-count=1", "--", inside):
             raise Refusal(f"the holdout folder {inside} is in commit {commit[:10]}, where agents can read it. {cure}")
-        if await git("ls-files", "--", inside, env={"GIT_WORK_TREE": str(root)}):
+        if await git("ls-files", "--", inside):
             raise Refusal(f"git tracks the holdout folder {inside}. Run `git rm -r --cached {inside}`, and ignore it.")
     telling = [f for f in files if f.stat().st_size >= _FEWEST_TELLING_BYTES and f.name not in _SHARED_BY_CHANCE]
     telling = [file for file in telling if os.access(file, os.R_OK) and "\n" not in str(file)]

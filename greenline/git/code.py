@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgpack
 
-from greenline.git.command import Git
+from greenline.git.command import Git, is_small
 from greenline.record import Record
 
 
@@ -30,6 +30,12 @@ class Source(Record):
     lent: tuple[str, ...] = ()  # untracked folders of dependencies and tools, which workspaces may use
     submodules: tuple[str, ...] = ()
     lfs: bool = False
+    folder: str = ""  # the project's, if it is not at the top. `lent` and `submodules` are named from the top
+    ignored: str = ""  # the user's rules that no commit holds, in the form of a .gitignore
+    encrypting: tuple[str, ...] = ()  # git filters that files must pass, and that workspaces cannot run
+    on_branch: str | None = None  # the branch that the user is on
+    tags: dict[str, str] = {}  # those in the history of `head`, oldest first, each with its object
+    tags_parcel: str | None = None
 
     @property
     def travelled(self) -> bool:
@@ -43,9 +49,31 @@ class Blobs(Protocol):
     async def get(self, digest: str) -> bytes: ...
 
 
-async def pack_commit(git: Git, blobs: Blobs, commit: str, needs: Sequence[Code] = ()) -> Code:
-    pack = await git.pack(commit, *(need.commit for need in needs))
+async def pack_commit(git: Git, blobs: Blobs, commit: str, needs: Sequence[Code] = (), thin: bool = False) -> Code:
+    """With `thin`, it holds only how its files differ from those of `needs`, even if they are not its ancestors."""
+    known = [need.commit for need in needs]
+    pack = await git.pack(commit, *known, thin=thin)
+    if thin and not is_small(pack):  # older clients cannot complete a large thin pack
+        pack = await git.pack(commit, *known, *(f"{each}^{{tree}}" for each in known))
     return Code(commit=commit, parcel=blobs.put(msgpack.packb([[(n.commit, n.parcel) for n in needs], pack])))
+
+
+async def parcels(blobs: Blobs, *codes: Code | None) -> AsyncIterator[tuple[Code, bytes | None]]:
+    """The codes and all that they need, each once, with its parcel's bytes if it has one."""
+    waiting, seen = list(filter(None, codes)), set[Code]()
+    while waiting:
+        if (code := waiting.pop()) not in seen:
+            seen.add(code)
+            body = await blobs.get(code.parcel) if code.parcel else None
+            yield code, body
+            waiting += [Code(commit=c, parcel=p) for c, p in msgpack.unpackb(body)[0]] if body else []
+
+
+async def renew_parcels(blobs: Blobs, source: Source) -> None:
+    """Stores again what `source` takes from earlier batches. That costs no room, and keeps it from being pruned."""
+    async for _, body in parcels(blobs, source.head, source.branch):
+        if body:
+            blobs.put(body)
 
 
 async def missing_packs(

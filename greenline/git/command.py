@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import posixpath
 import subprocess
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -25,12 +27,20 @@ class GitError(Exception):
 
 
 class Git:
-    """Bound to one git directory. No hook runs, and `isolated` also shuts out the user's configuration."""
+    """Bound to one git directory. No hook runs, and `isolated` also shuts out the user's configuration.
 
-    def __init__(self, git_dir: Path, isolated: bool) -> None:
-        self.git_dir = git_dir
+    `folder` is where the project lies in the repository. With a `work_tree`, git runs there, so that the paths that
+    it takes and prints are the project's.
+    """
+
+    def __init__(self, git_dir: Path, isolated: bool, folder: str = "", work_tree: Path | None = None) -> None:
+        self.git_dir, self.folder = git_dir, folder
+        self._cwd = work_tree / folder if work_tree else Path("/")
         self._env = clean_environment() | {"GIT_DIR": str(git_dir), "GIT_LITERAL_PATHSPECS": "1"}
         self._options = ["-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
+        if work_tree:
+            self._env["GIT_WORK_TREE"] = str(work_tree)
+            self._options += ["-c", "diff.relative=true"]
         if isolated:
             self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
             self._options += ["-c", f"core.excludesFile={os.devnull}", "-c", f"core.attributesFile={os.devnull}"]
@@ -52,7 +62,7 @@ class Git:
                 stdin=None if isinstance(stdin, bytes) else stdin,
                 stdout=stdout or subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                cwd=env.get("GIT_WORK_TREE", "/"),
+                cwd=env.get("GIT_WORK_TREE", self._cwd),
                 env={**self._env, **env},
                 start_new_session=True,  # out of Ctrl-C's way
             ),
@@ -75,22 +85,49 @@ class Git:
         done = await self.run("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", ok=(0, 1))
         return done.stdout.decode().strip() or None
 
+    def from_top(self, path: str) -> str:
+        """A path of the project, as the repository names it."""
+        return posixpath.normpath(f"{self.folder}/{path}") if self.folder else path
+
+    def from_project(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self.folder}") if self.folder else path
+
     async def read(self, commit: str, path: str) -> bytes | None:
-        done = await self.run("cat-file", "blob", f"{commit}:{path}", ok=None)
+        done = await self.run("cat-file", "blob", f"{commit}:{self.from_top(path)}", ok=None)
         return None if done.returncode else done.stdout
 
     async def is_ancestor(self, old: str, new: str) -> bool:
         return (await self.run("merge-base", "--is-ancestor", old, new, ok=(0, 1))).returncode == 0
 
-    async def pack(self, commit: str, *without: str, into: IO[bytes] | None = None) -> bytes:
-        """What a partial clone has never fetched is left out."""
-        revisions = "".join([f"{commit}\n", *(f"^{known}\n" for known in without)])
-        arguments = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor")
-        return (await self.run("pack-objects", *arguments, stdin=revisions.encode(), stdout=into)).stdout
+    async def present(self, names: Iterable[str]) -> list[str]:
+        """Those of the objects that this repository holds."""
+        asked = "".join(f"{name}\n" for name in names).encode()
+        rows = (await self("cat-file", "--batch-check=%(objectname)", stdin=asked)).splitlines() if asked else []
+        return [row for row in rows if " " not in row]
+
+    async def pack(
+        self, wanted: str | Sequence[str], *without: str, into: IO[bytes] | None = None, thin: bool = False
+    ) -> bytes:
+        """What a partial clone has never fetched is left out. A `thin` pack builds on the files of `without`."""
+        names = [*([wanted] if isinstance(wanted, str) else wanted), *(f"^{known}" for known in without)]
+        arguments = ["--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor"]
+        arguments += ["--thin", "--shallow"] if thin else []
+        revisions = "".join(f"{name}\n" for name in names).encode()
+        return (await self.run("pack-objects", *arguments, stdin=revisions, stdout=into)).stdout
 
     async def unpack(self, pack: bytes) -> None:
-        few = int.from_bytes(pack[8:12], "big") < 500
-        await self.run(*(("unpack-objects", "-q") if few else ("index-pack", "--stdin")), stdin=pack)
+        await self.run(*(("unpack-objects", "-q") if is_small(pack) else ("index-pack", "--stdin")), stdin=pack)
+
+    async def copy_from(self, other: "Git", wanted: str | Sequence[str], *without: str) -> None:
+        """Through a file, as a whole history may not fit in memory."""
+        with tempfile.TemporaryFile(dir=self.git_dir) as pack:
+            await other.pack(wanted, *without, into=pack)
+            pack.seek(0)
+            await self.run("index-pack", "--stdin", stdin=pack)
+
+
+def is_small(pack: bytes) -> bool:
+    return int.from_bytes(pack[8:12], "big") < 500  # objects
 
 
 def clean_environment() -> dict[str, str]:
@@ -104,4 +141,4 @@ def clean_environment() -> dict[str, str]:
         "GIT_SSL",
     )
     env = {name: v for name, v in os.environ.items() if not name.startswith("GIT_") or name.startswith(kept)}
-    return env | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+    return env | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}

@@ -1,17 +1,23 @@
-"""A node's own copy of a repository's objects. It is a cache: the bus can fill it again."""
+"""A node's own copy of a repository's objects. It is a cache: the bus can fill it again.
+
+Commits and trees are always the whole repository's. Paths are the project's, which may lie in a sub-folder.
+"""
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from greenline.git import collecting
 from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
-from greenline.git.command import Git
+from greenline.git.command import Git, GitError
 
 # Never part of a candidate, whatever the project's own .gitignore says.
 _EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
@@ -53,15 +59,22 @@ class Store:
         self.source, self.blobs = source, blobs
         self.root = cache_root() / f"{source.key}{_boot()}"
         self.workspaces = self.root / "workspaces"
-        self.git = Git(self.root / "store.git", isolated=True)
-        self._whole = self.git.git_dir / "whole"  # one empty file for each commit that has all its objects
+        self.git = Git(self.root / "store.git", isolated=True, folder=source.folder)
+        self._whole = self.git.git_dir / "whole"  # an empty file for each commit that has all its objects, dated by use
         self._fetching = asyncio.Lock()
+        self._opened = False
+        self._refs: dict[str, str] | None = None
+        self._codes: dict[str, Code] = {}
         self._trees: dict[str, str] = {}
         self._listings: dict[str, dict[str, Blob]] = {}
 
     async def fetch(self, *codes: Code | None) -> None:
         """Makes the commits readable here."""
         async with self._fetching:
+            self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not self._opened:
+                weakref.finalize(self, os.close, await collecting.hold(self.git, self.root / "store.lock"))
+                self._opened = True
             if not self._whole.exists():
                 await self._create()
             os.utime(self.git.git_dir)  # for cleaning
@@ -69,12 +82,41 @@ class Store:
                 async for commit, pack in missing_packs(self.blobs, code, self._has):
                     await (self.git.unpack(pack) if pack else self._copy_from_user(commit))
                     (self._whole / commit).touch()
+                self._codes[code.commit] = code
 
     async def _has(self, commit: str) -> bool:
-        return (self._whole / commit).exists()
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self._whole / commit)
+            return True
+        return False
+
+    async def refs(self) -> dict[str, str]:
+        """The user's tags and the branch that they were on, with their objects fetched."""
+        if self._refs is None:
+            self._refs = await self._fetch_refs()
+        return self._refs
+
+    async def _fetch_refs(self) -> dict[str, str]:
+        source = self.source
+        try:
+            await self.fetch(source.head)
+            mark = f"tags-{hashlib.sha256(repr(source.tags).encode()).hexdigest()}"
+            if source.tags and not await self._has(mark):
+                if source.tags_parcel:
+                    await self.git.unpack(await self.blobs.get(source.tags_parcel))
+                else:
+                    await self.git.copy_from(self._user, list(source.tags.values()), source.head.commit)
+                (self._whole / mark).touch()
+        except GitError:  # the user has rewritten and pruned them meanwhile
+            return {}
+        branch = {f"refs/heads/{source.on_branch}": source.head.commit} if source.on_branch else {}
+        return {f"refs/tags/{name}": target for name, target in source.tags.items()} | branch
+
+    @property
+    def _user(self) -> Git:
+        return Git(Path(self.source.git_dir), isolated=False)
 
     async def _create(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = Path(tempfile.mkdtemp(dir=self.root))
         git = Git(draft, isolated=True)
         await git("init", "--bare", "--quiet", "--template=", f"--object-format={self.source.object_format}")
@@ -90,19 +132,13 @@ class Store:
             shutil.rmtree(draft)
 
     async def _copy_from_user(self, commit: str) -> None:
-        """Through a file, as a whole history may not fit in memory."""
-        user, seen = Git(Path(self.source.git_dir), isolated=False), self.git.git_dir / "seen"
-        asked = "".join(f"{name}\n" for name in os.listdir(seen)).encode()
-        rows = (await user("cat-file", "--batch-check", stdin=asked)).splitlines() if asked else []
-        with tempfile.TemporaryFile(dir=self.root) as pack:
-            await user.pack(commit, *(row.split()[0] for row in rows if " commit " in row), into=pack)
-            pack.seek(0)
-            await self.git.run("index-pack", "--stdin", stdin=pack)
+        seen = self.git.git_dir / "seen"
+        await self.git.copy_from(self._user, commit, *await self._user.present(os.listdir(seen)))
         (seen / commit).touch()
 
-    async def ship(self, commit: str, *needs: Code) -> Code:
+    async def ship(self, commit: str, *needs: Code, thin: bool = False) -> Code:
         """Names a commit made here, so that other nodes can fetch it."""
-        code = await pack_commit(self.git, self.blobs, commit, needs)
+        code = self._codes[commit] = await pack_commit(self.git, self.blobs, commit, needs, thin)
         (self._whole / commit).touch()
         return code
 
@@ -121,14 +157,30 @@ class Store:
         self._trees[commit] = self._trees[tree] = tree
         return commit
 
-    async def work(self, tree: str, base: Code) -> Code:
-        """`tree` as work in progress on `base`; `base` itself if nothing differs."""
+    async def work(self, tree: str, base: Code, after: str | None = None) -> Code:
+        """`tree` as work in progress on `base`; `base` itself if nothing differs.
+
+        `after` is the commit of an earlier state of the work. Only what changed since then is stored.
+        """
         if tree == await self.tree(base.commit):
             return base
-        return await self.ship(await self.commit(tree, [base.commit], "Work in progress\n", dated=False), base)
+        commit = await self.commit(tree, [base.commit], "Work in progress\n", dated=False)
+        if commit in self._codes:
+            return self._codes[commit]
+        if after != base.commit and (earlier := self._codes.get(after or "")):
+            return await self.ship(commit, base, earlier, thin=True)
+        return await self.ship(commit, base)
 
     async def files(self, commit: str) -> dict[str, Blob]:
-        """`commit` is the id of a commit or a tree. The last few answers are remembered."""
+        """The project's files. `commit` is the id of a commit or a tree."""
+        listing, inside = await self.all_files(commit), f"{self.source.folder}/"
+        if not self.source.folder:
+            return listing
+        return {path.removeprefix(inside): blob for path, blob in listing.items() if path.startswith(inside)}
+
+    async def all_files(self, commit: str) -> dict[str, Blob]:
+        """The whole repository's, named from its top. The last few answers are remembered."""
+        commit = self._trees.get(commit, commit)
         if (listing := self._listings.pop(commit, None)) is None:
             rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
             entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
@@ -144,17 +196,18 @@ class Store:
         for head, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, status = head[1:].split()
             before = None if status == "A" else Blob(old_mode, old_id)
-            found.append(Change(path, before, None if status == "D" else Blob(new_mode, new_id)))
+            found.append(Change(self.git.from_project(path), before, None if status == "D" else Blob(new_mode, new_id)))
         return found
 
     async def diff(self, old: str, new: str) -> str:
-        return (await self.git.run("diff-tree", "-p", "-M", old, new)).stdout.decode(errors="replace")
+        inside = [f"--relative={self.source.folder}/"] if self.source.folder else []
+        return (await self.git.run("diff-tree", "-p", "-M", *inside, old, new)).stdout.decode(errors="replace")
 
     async def merge(self, ours: str, theirs: str) -> Merge:
         arguments = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
         done = await self.git.run("merge-tree", *arguments, ours, theirs, ok=(0, 1))
         tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
-        return Merge(tree, tuple(conflicts) or (("(a folder)",) if done.returncode else ()))
+        return Merge(tree, tuple(map(self.git.from_project, conflicts)) or (("(a folder)",) if done.returncode else ()))
 
     async def edit(self, tree: str, files: Mapping[str, Blob | bytes | None]) -> str:
         """`tree` with some files replaced, added or, for None, removed."""
@@ -163,7 +216,7 @@ class Store:
             if isinstance(file, bytes):
                 file = Blob("100644", await self.git("hash-object", "-w", "--stdin", stdin=file))
             mode, name = file or ("0", "0" * len(tree))
-            lines.append(os.fsencode(f"{mode} {name}\t{path}\0"))
+            lines.append(os.fsencode(f"{mode} {name}\t{self.git.from_top(path)}\0"))
         with tempfile.TemporaryDirectory(dir=self.root) as folder:
             env = {"GIT_INDEX_FILE": f"{folder}/index"}
             await self.git("read-tree", tree, env=env)

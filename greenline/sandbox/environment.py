@@ -127,7 +127,7 @@ def inherited(settings: Settings, access: Access) -> dict[str, str]:
     variables = without_secrets(os.environ, allowed)
     for name in (*REPOSITORY_VARIABLES, "CARGO_TARGET_DIR", "OLDPWD", "GREENLINE_CACHE_DIR", "GREENLINE_STATE_DIR"):
         variables.pop(name, None)
-    return variables
+    return {"CI": "true"} | variables  # or many test scripts would watch for changes, and never end
 
 
 def confined(variables: Mapping[str, str], place: WorkspacePaths, settings: Settings, access: Access) -> dict[str, str]:
@@ -158,4 +158,4 @@ def unconfined(variables: Mapping[str, str], place: WorkspacePaths, tmp: Path) -
         files = [own] if own else [xdg / "git/config", Path.home() / ".gitconfig"]
         includes = "".join(f"[include]\npath = {json.dumps(str(file), ensure_ascii=False)}\n" for file in files)
         config.write_text(includes + GIT_OVERRIDES)
-    return moved | {"TMPDIR": str(tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(place.tree)}
+    return moved | {"TMPDIR": str(tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(place.cwd)}

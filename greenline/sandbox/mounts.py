@@ -147,13 +147,13 @@ class Survey:
     def __init__(
         self, source: Source, settings: Settings, variables: Mapping[str, str], layered: Iterable[Path]
     ) -> None:
-        self._root, self._home = Path(source.path), real(Path.home())
+        self._root, self._project, self._home = Path(source.path), Path(source.path, source.folder), real(Path.home())
         lent = () if source.travelled else source.lent
         self._tools = host_tools.toolchains(variables, [*(self._root / name for name in lent), *layered])
         self._prefixes = {tool for tool in self._tools if host_tools.installation(tool / "bin") == tool != Path("/")}
 
         # --agent-cmd with the text of its scripts, and the folders and logs beside the repository that it may write
-        self.program = host_tools.with_scripts(settings.agent_cmd, self._root) if settings.agent_cmd else ""
+        self.program = host_tools.with_scripts(settings.agent_cmd, self._project) if settings.agent_cmd else ""
         self._named = self._named_by_program()
         self.areas = [] if source.travelled else list(self._areas_beside())
         self.logs = [] if source.travelled else self._logs_beside()
@@ -173,7 +173,7 @@ class Survey:
         words = set(re.findall(r"\w+", self.program)) - {"HOME", "PATH", "PWD", "OLDPWD", "TMPDIR", "_"}
         values = {Path(value) for name, value in os.environ.items() if name in words and value.startswith("/")}
         others = [self._root, *(prefix for prefix in self._prefixes if not self.holds_repository(prefix))]
-        named = host_tools.named_in(self.program, self._root) | values
+        named = host_tools.named_in(self.program, self._project) | values
         return {path for path in named if not any(map(path.is_relative_to, others))}
 
     def _areas_beside(self) -> Iterator[Path]:
@@ -255,7 +255,7 @@ class Layout:
 
     def _show_needs(self, command: str) -> None:
         """The scripts that the command mentions, and the sockets of a PostgreSQL whose port it may reach."""
-        for script in host_tools.scripts_in(command, self._place.checkout):
+        for script in host_tools.scripts_in(command, self._place.project):
             folder = host_tools.installation(script.parent)
             self._mounts.bind(
                 Mount.WANTED, script if folder == TMP or self._survey.holds_repository(folder) else folder

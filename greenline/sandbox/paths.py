@@ -9,19 +9,30 @@ from greenline.settings import Settings
 
 
 class WorkspacePaths:
-    def __init__(self, folder: Path, checkout: Path, build_cache: Path) -> None:
+    """`checkout` and `tree` are the repository's top, and `project` and `cwd` the project's folder in each."""
+
+    def __init__(self, folder: Path, checkout: Path, build_cache: Path, inside: str = "") -> None:
         self.folder = folder
-        self.checkout = checkout  # the user's; it need not exist on this node
+        self.checkout, self.project = checkout, checkout / inside  # the user's; they need not exist on this node
+        self.tree, self.cwd = folder / "tree", folder / "tree" / inside
         self.build_cache = build_cache  # shared by the workspaces of one pool
-        self.tree = folder / "tree"
         self.scratch = folder / "scratch"
         self.tmp = folder / "tmp"
-        self.made = folder / "made"  # what the set-up made in the tree, as it left it
-        self.layers = folder / "layers"  # what the set-up wrote to the home folder and to toolchains
         self.blank = folder / "blank"  # an empty file
+        self.setup: Path | None = None  # the folder of the set-up that it uses
+
+    @property
+    def made(self) -> Path:
+        """What the set-up made in the tree, as it left it."""
+        return (self.setup or self.folder / "no-setup") / "made"
+
+    @property
+    def layers(self) -> Path:
+        """What the set-up wrote to the home folder and to toolchains."""
+        return self.made.with_name("layers")
 
     def locate(self, name: str) -> Path:
-        return resolve(name, self.checkout)
+        return resolve(name, self.project)
 
     def caches(self, settings: Settings, inside: bool) -> Iterator[Path]:
         """The named caches inside the repository, or those outside it."""
@@ -29,8 +40,8 @@ class WorkspacePaths:
 
     def anchor(self, command: str) -> str:
         """`command` with the full paths of the scripts that it runs from beside the checkout."""
-        for word, script in started_by(command, self.checkout).items():
-            if word.startswith("../"):
+        for word, script in started_by(command, self.project).items():
+            if word.startswith("../") and not script.is_relative_to(self.checkout):
                 command = re.sub(rf"(?<![\w./]){re.escape(word)}", str(script).replace("\\", r"\\"), command)
         return command
 

@@ -8,16 +8,17 @@ import asyncio
 import contextlib
 import hashlib
 import os
-import re
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from greenline.git.command import Git
+from greenline.git.local_rules import literal
 from greenline.git.store import Store
 from greenline.sandbox.environment import GIT_OVERRIDES
-from greenline.sandbox.folders import remove, walk
+from greenline.sandbox.folders import is_folder, remove, renew, walk
 
 _TICK_MILLISECONDS = 10
 
@@ -25,8 +26,10 @@ _TICK_MILLISECONDS = 10
 class Checkout:
     """In every method, `spared` names the paths that are neither cleaned away nor part of a commit."""
 
-    def __init__(self, store: Store, path: Path, index: Path) -> None:
-        self._store, self._path, self._index = store, path, index
+    def __init__(self, store: Store, path: Path, index: Path, in_use: bool = False) -> None:
+        """While it is `in_use` by a program, `capture` changes nothing in the tree."""
+        self._store, self._path, self._index, self._in_use = store, path, index, in_use
+        self.left_out: dict[str, str] = {}  # what the last capture found changed and did not take, and why
         self._seal = index.with_name("seal")
         self._env = {"GIT_WORK_TREE": str(path), "GIT_INDEX_FILE": str(index), **_lfs_settings(store)}
 
@@ -34,12 +37,31 @@ class Checkout:
         listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
         return (await self._store.git(*args, stdin=listed, env=self._env)).removesuffix("\0").split("\0")
 
+    def forget(self) -> None:
+        """The next reset writes every file, so each is younger than whatever a build has left."""
+        self._seal.unlink(missing_ok=True)
+        self._index.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def beside_program(self) -> Iterator["Checkout"]:
+        """A twin that can capture while a program is at work, and leaves this one as it is."""
+        with tempfile.TemporaryDirectory(dir=self._index.parent) as folder:
+            yield Checkout(self._store, self._path, Path(shutil.copy2(self._index, folder)), in_use=True)
+
     async def reset(self, commit: str, spared: Collection[str]) -> None:
         """Leaves the commit's files and nothing else. Only what differs is written."""
         self._seal.unlink(missing_ok=True)
         await asyncio.to_thread(self._sweep, spared, thorough=True)
         await self.restore(commit)
         await self._git("clean", "-ffdxq", *_excluding(spared))
+        self.mend_project_folder()
+
+    def mend_project_folder(self) -> None:
+        """Greenline's own tools start from it, so no link may stand in its way."""
+        folder = self._path
+        for name in Path(self._store.source.folder).parts:
+            if not is_folder(folder := folder / name):
+                renew(folder)
 
     async def seal(self, label: str) -> None:
         """Notes that the files, `.git` too, are now as `label` describes them."""
@@ -78,9 +100,13 @@ class Checkout:
         names = await self._git("ls-files", "-oz", "--directory", *_excluding(spared))
         return [name.removesuffix("/") for name in names if name]
 
-    async def capture(self, spared: Collection[str]) -> str | None:
-        """The files as a git tree, ignored ones aside. None if nothing changed since the last reset or capture."""
-        await asyncio.to_thread(self._sweep, spared, thorough=False)
+    async def capture(self, spared: Collection[str], only: Callable[[str], object] | None = None) -> str | None:
+        """The files as a git tree, ignored ones aside. None if nothing changed since the last reset or capture.
+
+        It takes the changes in the project's folder, or else `only` those to some paths.
+        """
+        if not self._in_use:
+            await asyncio.to_thread(self._sweep, spared, thorough=False)
         rows = await self._git("diff-files", "-z", "--ignore-submodules=all")
         gone, changed = [], await self._new_files(spared)
         for head, name in zip(rows[::2], rows[1::2], strict=False):
@@ -89,49 +115,70 @@ class Checkout:
                 gone.append(name)
             elif old_mode != new_mode or not self._holds(name, blob):
                 changed.append(name)
+        self.left_out = {} if only else await self._not_to_take([*gone, *changed])
+        wanted = only or (lambda name: name not in self.left_out)
+        gone, changed = list(filter(wanted, gone)), list(filter(wanted, changed))
         if gone:
             await self._git("update-index", "--force-remove", "-z", "--stdin", paths=gone)
         if changed:
-            await self._git("update-index", "--add", "--replace", "-z", "--stdin", paths=changed)
+            await self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", paths=changed)
         return (await self._git("write-tree"))[0] if gone or changed else None
 
+    async def _not_to_take(self, names: list[str]) -> dict[str, str]:
+        source, found = self._store.source, dict[str, str]()
+        for attributes in (["--cached"], []) if names and source.encrypting else ():  # as committed, and as edited
+            rows = await self._git("check-attr", *attributes, "-z", "--stdin", "filter", paths=names)
+            filtered = zip(rows[::3], rows[2::3], strict=True)
+            found |= {name: f"it needs the git filter {used}" for name, used in filtered if used in source.encrypting}
+        outside = (name for name in names if source.folder and not name.startswith(f"{source.folder}/"))
+        return found | dict.fromkeys(outside, "it is outside the project's folder")
+
     async def _new_files(self, spared: Collection[str]) -> list[str]:
+        (rules := self._index.with_name("ignored")).write_text(self._store.source.ignored)
+        asked = ("ls-files", "-oz", f"--exclude-from={rules}", "--exclude-standard", *_excluding(spared))
         while True:
-            names = await self._git("ls-files", "-oz", "--exclude-standard", *_excluding(spared))
-            if not (nested := [name for name in names if name.endswith("/")]):
+            names = await self._git(*asked)
+            if self._in_use or not (nested := [name for name in names if name.endswith("/")]):
                 return [name for name in names if name and self._make_readable(name)]
             for name in nested:  # a repository of its own: its files count, and its history does not
                 remove(self._path / name / ".git")
 
     def _make_readable(self, name: str) -> bool:
         """False for anything but a file or a link."""
-        mode = (self._path / name).lstat().st_mode
-        if stat.S_ISREG(mode) and not mode & stat.S_IRUSR:
+        try:
+            mode = (self._path / name).lstat().st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        if stat.S_ISREG(mode) and not mode & stat.S_IRUSR and not self._in_use:
             (self._path / name).chmod(mode | stat.S_IRUSR)
         return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
 
     def _holds(self, name: str, blob: str) -> bool:
         """Byte for byte. Git would call a file changed that was committed against its own .gitattributes."""
         file = self._path / name
-        if file.is_symlink():
+        if self._in_use or file.is_symlink():
             return False
         start = hashlib.new(self._store.source.object_format, b"blob %d\0" % file.stat().st_size)
         with file.open("rb") as content:
             return hashlib.file_digest(content, lambda: start).hexdigest() == blob
 
-    async def write_git_dir(self, head: str, spared: Collection[str], alone: str | None = None) -> None:
-        """A repository with no stash, hook or remote, in which `head` is the last commit.
+    async def write_git_dir(
+        self, commit: str, head: str, refs: Mapping[str, str], spared: Collection[str], alone: bool = False
+    ) -> None:
+        """A repository with no stash, hook or remote, in which `head` is the last commit, and `commit` is unstaged.
 
-        It borrows the store's objects. With `alone`, it holds those of that commit and of `head`, and no others.
+        It borrows the store's objects. With `alone`, it holds those of the commits and refs, and no others.
         """
         git_dir, store = self._path / ".git", self._store.git.git_dir
         remove(git_dir)
-        excluded = "".join(f"{_pattern(name)}\n" for name in spared)
+        excluded = "".join(f"{literal(name)}\n" for name in spared)
+        own = "refs/heads/work" + "-copy" * any(f"{ref}/".startswith("refs/heads/work/") for ref in refs)
         files = {
             "objects/info/alternates": "" if alone else f"{store / 'objects'}\n",
-            "HEAD": "ref: refs/heads/work\n",
-            "refs/heads/work": f"{head}\n",
-            "info/exclude": (store / "info/exclude").read_text() + excluded,
+            "HEAD": f"ref: {own}\n",
+            own: f"{head}\n",
+            "packed-refs": "".join(f"{target} {ref}\n" for ref, target in refs.items()),
+            "info/exclude": self._store.source.ignored + (store / "info/exclude").read_text() + excluded,
             "config": (
                 f"[core]\nrepositoryformatversion = {int(len(head) > 40)}\n"
                 + ("[extensions]\nobjectformat = sha256\n" if len(head) > 40 else "")
@@ -145,17 +192,14 @@ class Checkout:
         shutil.copy2(self._index, git_dir / "index")
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(store / "shallow", git_dir / "shallow")
+        if head != commit:
+            await self._store.git("read-tree", "--reset", head, env=self._env | {"GIT_INDEX_FILE": f"{git_dir}/index"})
         if alone:
-            for commit, *known in [[head]] if alone == head else [[head], [alone, head]]:
-                await Git(git_dir, isolated=True).unpack(await self._store.git.pack(commit, *known))
-
-
-def _pattern(name: str) -> str:
-    return "/" + re.sub(r"([][*?\\ ])", r"\\\1", name)
+            await Git(git_dir, isolated=True).unpack(await self._store.git.pack([commit, head, *refs.values()]))
 
 
 def _excluding(names: Iterable[str]) -> list[str]:
-    return [f"--exclude={_pattern(name)}" for name in names]
+    return [f"--exclude={literal(name)}" for name in names]
 
 
 def _lfs_settings(store: Store) -> dict[str, str]:

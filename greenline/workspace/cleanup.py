@@ -1,4 +1,4 @@
-"""Frees the disk that old workspaces and stores take. All of it can be built again."""
+"""Frees the disk that old workspaces, set-ups and stores take. All of it can be built again."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ def clean_cache(workspace_days: float = 3, store_days: float = 14) -> None:
     """Removes this node's workspaces and stores that have been unused for so long. One that is held stays."""
     for store in cache_root().glob("*/store.git"):
         with contextlib.suppress(OSError):  # another process is cleaning too
-            locks = store.parent.glob("workspaces/*.lock")
+            locks = [*store.parent.glob("workspaces/*.lock"), *store.parent.glob("setups/*/*.lock")]
             kept = [lock for lock in locks if not _clean_workspace(lock, workspace_days)]
             if not kept and _idle(store, store_days):
                 _discard(store.parent)

@@ -4,38 +4,24 @@ Commands never change the originals. A dependency folder is shown through a laye
 sandbox can do that. All else is a copy, which each checkout mends.
 """
 
-import contextlib
 import glob
 import hashlib
 import itertools
-import json
 import os
 import re
-import shlex
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from greenline.git.code import Source
 from greenline.git.repository import is_dependency_folder
-from greenline.git.store import Blob, Store
+from greenline.git.store import Blob
 from greenline.sandbox import bubblewrap, host_tools
 from greenline.sandbox.folders import is_folder, mirror, reachable, remove, renew, walk
 from greenline.sandbox.paths import WorkspacePaths
-from greenline.sandbox.process import Exit
 from greenline.settings import Settings
+from greenline.workspace.manifests import MANIFEST
+from greenline.workspace.setups import Setups
 
-_MANIFEST = re.compile(
-    r"""(^|/)(
-        pyproject\.toml | setup\.(py|cfg) | Pipfile | (requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)
-        | [^/]*-requirements\.txt | environment\.ya?ml | package\.json | npm-shrinkwrap\.json | pnpm-workspace\.yaml
-        | \.npmrc | \.yarnrc(\.yml)? | deno\.jsonc? | Cargo\.toml | rust-toolchain(\.toml)? | go\.(mod|sum|work)
-        | pom\.xml | [^/]*\.gradle(\.kts)? | libs\.versions\.toml | Gemfile | [^/]*\.gemspec | composer\.json
-        | mix\.exs | pubspec\.yaml | Package\.(swift|resolved) | [^/]*\.[cf]sproj | conanfile\.(txt|py) | vcpkg\.json
-        | \.python-version | \.nvmrc | \.tool-versions | [^/]*\.lock(b|file)? | [^/]*[.-]lock\.(json|ya?ml|toml)
-    )$""",
-    re.VERBOSE,
-)
 # A set-up that builds such a folder from nothing needs no copy of the checkout's.
 _BUILDS_NODE_MODULES = re.compile(r"\bnpm ci\b|\bpnpm (i|install)\b")
 _BUILDS_VIRTUALENV = re.compile(r"-m (venv|virtualenv)\b|\buv (venv|sync)\b")
@@ -50,24 +36,30 @@ def copied_files(checkout: Path, patterns: Iterable[str]) -> list[str]:
 
 
 class Dependencies:
-    def __init__(self, place: WorkspacePaths, source: Source, settings: Settings) -> None:
-        self._place, self._settings = place, settings
+    """All names are from the repository's top."""
+
+    def __init__(self, place: WorkspacePaths, source: Source, settings: Settings, setups: Setups) -> None:
+        self._place, self._settings, self._setups = place, settings, setups
         self._source = source.but(lent=(), submodules=()) if source.travelled else source
         self._confined = bubblewrap.confines(settings)
-        self._record, self._stamp = place.folder / "prepared.json", place.folder / "supplied"
-        self.prepared_for: str | None = None  # the key of the set-up that the workspace has had
+        self._stamp = place.folder / "copied"
+        self.prepared_for: str | None = None  # the key of the set-up that the workspace uses
         self._made: list[str] = []
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            self.prepared_for, self._made = json.loads(self._record.read_text())
-        self._copied = [] if source.travelled else copied_files(place.checkout, settings.copy_files)
+        self.build_caches: list[str] = []
+        copied = [] if source.travelled else copied_files(place.project, settings.copy_files)
+        self._copied = [os.path.join(source.folder, name) for name in copied]
 
     def setup_key(self, files: Mapping[str, Blob]) -> str:
         """It changes with the set-up, a script that it runs, a manifest or a lock file."""
-        command, root = self._settings.setup or "", self._place.checkout
-        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, root)}
-        inputs = [(name, blob) for name, blob in files.items() if name in named or _MANIFEST.search(name)]
+        settings, place = self._settings, self._place
+        command, root = settings.setup or "", place.checkout
+        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, place.project)}
+        inputs = [(name, blob) for name, blob in files.items() if name in named or MANIFEST.search(name)]
         lent = [(name, (root / name).stat().st_mtime_ns) for name in self._lent()]
-        context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"))
+        # It serves one workspace alone if it holds that one's path, or may have prepared a database for it.
+        reaches_out = settings.forward_ports or settings.network
+        own = not self._confined or reaches_out or "GREENLINE_SLOT" in host_tools.with_scripts(command, place.project)
+        context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"), own and place.folder.name)
         return hashlib.sha256(repr(context).encode(errors="replace")).hexdigest()
 
     def _lent(self) -> list[str]:
@@ -90,7 +82,7 @@ class Dependencies:
     def names(self) -> list[str]:
         """Every path in the tree that is no part of a commit, the named caches among them."""
         caches = (str(path.relative_to(self._place.checkout)) for path in self._place.caches(self._settings, True))
-        return [*self._originals(), *caches]
+        return [*self._originals(), *caches, *self.build_caches]
 
     def layered(self) -> dict[str, Path]:
         """The folders that the sandbox mounts for a command, each with its original."""
@@ -144,12 +136,32 @@ class Dependencies:
                     file.chmod(file.stat().st_mode | 0o200)
                     file.write_bytes(os.fsencode(moved))
 
+    async def take(self, key: str, afresh: bool = False) -> bool:
+        """Uses the finished set-up of that key. If there is none, the caller must run it, and `keep` or `forget`."""
+        self.forget()
+        made = await self._setups.take(key, afresh)
+        self._place.setup = self._setups.folder
+        if made is not None:
+            self.prepared_for, self._made = key, made
+        return made is not None
+
     def forget(self) -> None:
-        """Drops all that a set-up made."""
-        self._record.unlink(missing_ok=True)
-        self.prepared_for, self._made = None, []
-        remove(self._place.made)
-        remove(self._place.layers)
+        """Goes on without a set-up."""
+        self._setups.release()
+        self.prepared_for, self._made, self._place.setup = None, [], None
+
+    @property
+    def version(self) -> str:
+        """It changes whenever the workspace gets the results of another run of the set-up."""
+        folder = self._place.setup
+        return f"{folder} {folder.stat().st_mtime_ns}" if folder and self.prepared_for else ""
+
+    def distrust_copies(self) -> None:
+        self._stamp.unlink(missing_ok=True)
+
+    @property
+    def package_folders(self) -> list[str]:
+        return [name for name, original in self._originals().items() if is_dependency_folder(original)]
 
     @property
     def given(self) -> list[str]:
@@ -160,12 +172,13 @@ class Dependencies:
     def keep(self, key: str, made: Iterable[str]) -> None:
         """Sets aside what a set-up made in the tree."""
         given = self.given
-        self._made = [name for top in made for name in self._itemized(top) if name not in given]
+        found = (name for top in made for name in self._itemized(top))
+        self._made = [name for name in found if not any(f"{name}/".startswith(f"{each}/") for each in given)]
         for name in filter(lambda name: not name.endswith("/"), self._made):
             (self._place.made / name).parent.mkdir(parents=True, exist_ok=True)
             (self._place.tree / name).rename(self._place.made / name)
         self.prepared_for = key
-        self._record.write_text(json.dumps([key, self._made]))
+        self._setups.finish(self._made)
 
     def _itemized(self, name: str) -> list[str]:
         """A small folder as its entries, so that an agent's new files in it still count. A folder ends in a slash."""
@@ -175,58 +188,3 @@ class Dependencies:
             return [] if top.name == "__pycache__" else [name]
         kept = (Path(entry) for entry in entries if not {".git", "__pycache__"} & set(Path(entry).parts))
         return [f"{path.relative_to(tree)}{'/' * is_folder(path)}" for path in (top, *kept)]
-
-
-Run = Callable[[str], Awaitable[Exit]]
-
-# It imports none of the project's code, and leaves the current folder out as the `pytest` script does.
-_PROBE = """
-import importlib.util, json, os, sys
-sys.path = [entry for entry in sys.path if entry]
-found = {"": sys.path}
-for name in sys.argv[1:]:
-    try:
-        spec = importlib.util.find_spec(name)
-        places = list(spec.submodule_search_locations or [spec.origin])
-        found[name] = [os.path.dirname(os.path.realpath(place)) for place in places[:1]]
-    except Exception:
-        pass
-print("\\n" + json.dumps(found))
-"""
-_MOST_NAMES = 2000
-
-_known: WeakKeyDictionary[Store, tuple[str, ...]] = WeakKeyDictionary()
-
-
-async def roots(store: Store, place: WorkspacePaths, commit: str, run: Run) -> tuple[str, ...]:
-    """The folders of the tree to put on PYTHONPATH, because Python looks for them elsewhere. Asked once a batch."""
-    if store not in _known:
-        found = await _elsewhere(store, place, commit, run)
-        _known[store] = tuple(dict.fromkeys(root for _, _, root in found))
-    return _known[store]
-
-
-async def strays(store: Store, place: WorkspacePaths, commit: str, run: Run) -> dict[str, Path]:
-    """The project's modules that Python still finds outside the workspace, each with that place."""
-    found = await _elsewhere(store, place, commit, run)
-    return {name: folder for name, folder, _ in found if name and not folder.is_relative_to(place.tree)}
-
-
-async def _elsewhere(store: Store, place: WorkspacePaths, commit: str, run: Run) -> list[tuple[str, Path, str]]:
-    """Each module, or "" for the search path, with its folder in some copy of the project and that folder's name."""
-    files = [Path(name) for name in await store.files(commit) if name.endswith(".py")]
-    folders = {str(parent) for file in files for parent in file.parents}
-    modules = sorted({part for file in files for part in file.with_suffix("").parts[:4] if part.isidentifier()})
-    if not modules:
-        return []
-    probe = shlex.join(["-c", _PROBE, *modules[:_MOST_NAMES]])
-    done = await run(f'for python in python python3 .venv/bin/python; do "$python" {probe} 2>/dev/null; done')
-    copies = [place.checkout, *store.workspaces.glob("*/tree")]
-    found = []
-    for line in done.output.splitlines():
-        with contextlib.suppress(ValueError, AttributeError):
-            for name, places in json.loads(line).items():
-                for folder in (Path(os.path.realpath(each)) for each in places):
-                    inside = (str(folder.relative_to(copy)) for copy in copies if folder.is_relative_to(copy))
-                    found += [(name, folder, root) for root in inside if root in folders or root == "src"]
-    return found

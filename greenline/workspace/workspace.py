@@ -6,7 +6,7 @@ import fcntl
 import itertools
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
 
 from greenline.errors import Refusal
@@ -21,75 +21,107 @@ from greenline.sandbox.paths import WorkspacePaths
 from greenline.sandbox.ports import forwarding
 from greenline.sandbox.process import KEPT_BYTES, Exit, Launch, clip, run_process
 from greenline.settings import Settings
-from greenline.workspace import dependencies
+from greenline.workspace import agent_shell, build_caches, manifests, python_imports
 from greenline.workspace.checkout import Checkout
 from greenline.workspace.dependencies import Dependencies
-from greenline.workspace.hide_holdout import Veiled, veil
+from greenline.workspace.hide_holdout import ShownCommit, hide_holdout, shown_refs
+from greenline.workspace.setups import Setups
 
 _BASH = ("bash", "-o", "pipefail", "-c")
+_SETUP = Access(network=True, setup=True)
 
 
 class Workspace:
-    def __init__(self, store: Store, settings: Settings, place: WorkspacePaths, slot: int) -> None:
+    def __init__(self, store: Store, settings: Settings, pool: str, slot: int) -> None:
         self.store, self.settings, self.slot = store, settings, slot
-        self.path = place.tree
+        source, folder = store.source, store.workspaces / str(slot)
+        self._place = place = WorkspacePaths(folder, Path(source.path), store.root / "caches" / pool, source.folder)
+        self.path = place.cwd
         self.scratch = place.scratch  # emptied by `checkout`; writable, and at this same path, for commands
-        self._place, self._confined = place, bubblewrap.confines(settings)
+        self._confined, self._for_agent = bubblewrap.confines(settings), pool == "agent"
         self._tree = Checkout(store, place.tree, place.folder / "index")
-        self._supplies = Dependencies(place, store.source, settings)
+        self._dependencies = Dependencies(place, source, settings, Setups(store.root / "setups", pool))
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
+        self._saved: str | None = None  # the commit that was last checked out or stored
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
-        self._veiled = Veiled("")
+        self._shown = ShownCommit("")
         self._import_roots: tuple[str, ...] = ()
 
     @property
     def seen_at(self) -> str:
         """The workspace's path as its commands see it."""
-        return self.store.source.path if self._confined else str(self.path)
+        return str(self._place.project if self._confined else self.path)
 
-    async def checkout(self, commit: str, head: str | None = None) -> Exit | None:
-        """Leaves exactly the commit's files and the supplies. Returns the failure of `setup`, if any.
+    def close(self) -> None:
+        self._dependencies.forget()
 
-        To git inside the workspace, `head` is the last commit, and the difference is staged.
+    async def checkout(self, commit: str, head: str | None = None, relock: bool = False) -> Exit | None:
+        """Leaves exactly the commit's files and their dependencies. Returns the failure of `setup`, if any.
+
+        To git inside the workspace, `head` is the last commit. With `relock`, the set-up may write lock files, and
+        the next snapshot holds them. An agent's own edit of a manifest gets that too, if the set-up refuses it.
         """
-        self._veiled = await veil(self.store, commit) if self.settings.holdout_dir else Veiled(commit)
-        self._head, self._files, self._setup_due = head or commit, commit, False
-        commit = self._veiled.commit
-        self._setup_key = await self._key_for(commit)
-        failure = None
-        if self._setup_key != self._supplies.prepared_for:
-            await asyncio.to_thread(self._supplies.forget)
-            if self._setup_key:
-                failure = await self._set_up(commit, self._setup_key)
-        await self._reset(commit)
+        self._head, self._saved = head or commit, commit
+        await asyncio.to_thread(self._empty_side_folders)
+        failure = await self._show(commit, relock)
+        if failure and not relock and self._for_agent and await self._key_for(self._head) != self._setup_key:
+            failure = await self._show(commit, relock=True)
         if not self._confined:
-            self._import_roots = await dependencies.roots(self.store, self._place, commit, self.run)
+            self._import_roots = await python_imports.roots(self.store, self._place, self._shown.commit, self._run)
         return failure
+
+    async def _show(self, files: str, relock: bool) -> Exit | None:
+        self._shown = await hide_holdout(self.store, files) if self.settings.holdout_dir else ShownCommit(files)
+        self._files, self._setup_due = files, False
+        listing = await self.store.all_files(files)
+        self._dependencies.build_caches = build_caches.cargo_caches(listing)
+        if not self._place.tree.exists() and not self.store.source.travelled:
+            await asyncio.to_thread(build_caches.seed, self._place, listing)
+        self._setup_key = key = await self._key_for(self._shown.commit)
+        failure = None
+        if key and (relock or key != self._dependencies.prepared_for):
+            own = f"relocked-{self.slot}" if relock else key
+            if not await self._dependencies.take(own, afresh=relock):
+                failure = await self._set_up(own, relock)
+        await self._reset()
+        return failure
+
+    async def install(self) -> Exit | None:
+        """Runs the set-up if a manifest has been edited, and keeps the lock files that it writes. Returns its failure.
+
+        It cleans the tree, so no program may be at work there.
+        """
+        if not self.settings.setup:
+            return None
+        files = await self._capture()
+        return await self._show(files, relock=True) if self._setup_due else None
 
     async def stray_imports(self) -> dict[str, Path]:
         """The project's Python modules that a command would import from outside the workspace, and from where."""
-        return await dependencies.strays(self.store, self._place, self._files, self.run)
+        return await python_imports.strays(self.store, self._place, self._files, self._run)
 
     async def _key_for(self, files: str) -> str | None:
-        return self._supplies.setup_key(await self.store.files(files)) if self.settings.setup else None
+        return self._dependencies.setup_key(await self.store.all_files(files)) if self.settings.setup else None
 
-    async def _reset(self, commit: str, for_setup: bool = False) -> None:
+    async def _reset(self, for_setup: bool = False) -> None:
         """It needs no git if the same commit lies there untouched, as it often does between a train's commands."""
-        names = self._supplies.names
-        label = ascii(
-            (commit, self._head, names, self._supplies.prepared_for, self._confined, self.settings.holdout_dir)
-        )
-        await asyncio.to_thread(self._empty_side_folders)
+        commit, names, version = self._shown.commit, self._dependencies.names, self._dependencies.version
+        hidden, source = self.settings.holdout_dir, self.store.source
+        refs = await (shown_refs(self.store) if hidden else self.store.refs())
+        label = ascii((commit, self._head, names, version, self._confined, hidden, refs, source.ignored))
         if not for_setup and await asyncio.to_thread(self._tree.is_sealed, label):
             return
+        used = self._place.folder / "setup-used"
+        if version and (not used.exists() or used.read_text() != version):
+            self._tree.forget()  # that set-up may have built other files than these, and later
+            self._dependencies.distrust_copies()
+            used.write_text(version)
         await self._tree.reset(commit, names)
-        if copies := await asyncio.to_thread(self._supplies.provide, for_setup):
+        if copies := await asyncio.to_thread(self._dependencies.provide, for_setup):
             await self._tree.restore(commit)  # a tracked file wins over a copy
-        if self.settings.holdout_dir:
-            await self._tree.write_git_dir((await veil(self.store, self._head)).commit, names, alone=commit)
-        else:
-            await self._tree.write_git_dir(self._head, names)
+        head = (await hide_holdout(self.store, self._head)).commit if hidden else self._head
+        await self._tree.write_git_dir(commit, head, refs, names, alone=bool(hidden))
         if not copies and not for_setup:  # the original of a copy may change meanwhile
             await self._tree.seal(label)
 
@@ -99,23 +131,49 @@ class Workspace:
         self._place.build_cache.mkdir(parents=True, exist_ok=True)
         self._place.blank.touch()
 
-    async def _set_up(self, commit: str, key: str) -> Exit | None:
+    async def _set_up(self, key: str, relock: bool) -> Exit | None:
         assert self.settings.setup
-        await self._reset(commit, for_setup=True)
-        done = await self.run(self.settings.setup, access=Access(network=True, setup=True))
+        await self._reset(for_setup=True)
+        if relock:
+            done = await self._run(manifests.unlocked(self.settings.setup), manifests.UNLOCKED_VARIABLES, _SETUP)
+        else:
+            done = await self._run(self.settings.setup, access=_SETUP)
         if done.code:
-            await asyncio.to_thread(self._supplies.forget)
+            self._dependencies.forget()
             return done
-        self._supplies.keep(key, await self._tree.untracked(self._supplies.given))
+        if relock and (tree := await self._tree.capture(self._dependencies.names, only=await self._lock_files())):
+            self._files = await self._shown.real_tree(self.store, tree)
+            self._shown, self._setup_key = self._shown._replace(commit=tree), await self._key_for(tree)
+        self._dependencies.keep(key, await self._tree.untracked(self._dependencies.given))
         return None
+
+    async def _lock_files(self) -> Callable[[str], object]:
+        """Those beside the project's own files, and not those of the packages that were installed."""
+        folders = {os.path.dirname(name) for name in await self.store.all_files(self._files)}
+        return lambda name: os.path.dirname(name) in folders and manifests.LOCK_FILE.search(name)
 
     async def snapshot(self, base: Code) -> Code:
         """The files as they are now, ignored ones aside, as work on `base`."""
-        return await self.store.work(await self._capture(), base)
+        return await self._save(await self._capture(), base)
+
+    async def peek(self, base: Code) -> Code:
+        """A snapshot that is safe while a program is at work. If files move under it, it gives the last one again."""
+        with self._tree.beside_program() as twin:
+            try:
+                tree = await twin.capture(self._dependencies.names)
+            except GitError:
+                return await self._save(await self.store.tree(self._saved or self._files), base)
+        files = await self._shown.real_tree(self.store, tree) if tree else await self.store.tree(self._files)
+        return await self._save(files, base)
+
+    async def _save(self, tree: str, base: Code) -> Code:
+        work = await self.store.work(tree, base, after=self._saved)
+        self._saved = work.commit
+        return work
 
     async def _capture(self) -> str:
-        if tree := await self._tree.capture(self._supplies.names):
-            self._files = await self._veiled.lift(self.store, tree)
+        if tree := await self._tree.capture(self._dependencies.names):
+            self._files = await self._shown.real_tree(self.store, tree)
             self._setup_due = await self._key_for(tree) != self._setup_key
             return self._files
         return await self.store.tree(self._files)
@@ -130,19 +188,55 @@ class Workspace:
         access: Access = Access(),  # noqa: B008 - it is frozen
         keep: int = KEPT_BYTES,
     ) -> Exit:
-        """Runs `command` with bash and `pipefail` at the workspace's root.
+        """Runs `command` with bash and `pipefail` in the project's folder.
 
-        If a snapshot has shown a changed manifest, the set-up runs first.
+        If an agent has edited a manifest, the set-up runs first. Notes in brackets tell it what will not last.
         """
-        note = ""
-        if self._setup_due and (failure := await self.checkout(await self._capture(), self._head)):
+        if not self._for_agent:
+            return await self._run(command, env, access, stdin, timeout, keep)
+        notes = ""
+        if failure := await self.install():
             output = clip(failure.output.strip(), 4000)
-            note = f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
+            notes = f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
+        wrapped, mark = command, self.scratch / "installed"
+        if watched := not access.program and agent_shell.INSTALLS.search(command):
+            remove(mark)
+            wrapped = agent_shell.watching_packages(command, self._package_folders(), mark)
+        if access.program or agent_shell.ASKS_FOR_DIFF.search(command):
+            wrapped = agent_shell.SHOW_NEW_FILES + wrapped
+        done = await self._run(wrapped, env, access, stdin, timeout, keep)
+        source, after = self.store.source, ""
+        if not access.program and (watched or source.folder or source.encrypting):
+            await self._capture()
+            if watched and os.path.lexists(mark) and not self._setup_due:
+                done, after = done.but(code=done.code or 1), agent_shell.does_not_last(self.settings.setup)
+            for name, why in list(self._tree.left_out.items())[:5]:
+                after += f"\n[your change to {self.store.git.from_project(name)} will not be kept: {why}]"
+        return done.but(output=notes + done.output + after)
+
+    def _package_folders(self) -> list[Path]:
+        """Where installers write, as a command sees it. Without a sandbox, what they write outside does last."""
+        top = self._place.checkout if self._confined else self._place.tree
+        prefixes = [Path.home() / ".local", *(Path(entry).parent for entry in os.get_exec_path())]
+        own = [Path(self.seen_at, name) for name in (".venv", "node_modules")]
+        return [*own, *(top / name for name in self._dependencies.package_folders), *prefixes * self._confined]
+
+    async def _run(
+        self,
+        command: str,
+        env: Mapping[str, str] = {},
+        access: Access = Access(),  # noqa: B008 - it is frozen
+        stdin: str = "",
+        timeout: float | None = None,
+        keep: int = KEPT_BYTES,
+    ) -> Exit:
         own = {"GREENLINE_SLOT": str(self.slot), **env}
-        async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as launch:
-            seconds = timeout or self.settings.command_timeout
-            done = await run_process(launch, stdin, seconds, self.settings.memory_mb, keep)
-        return done.but(output=note + done.output) if note else done
+        try:
+            async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as launch:
+                seconds = timeout or self.settings.command_timeout
+                return await run_process(launch, stdin, seconds, self.settings.memory_mb, keep)
+        finally:
+            self._tree.mend_project_folder()
 
     @contextlib.asynccontextmanager
     async def _in_sandbox(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[Launch]:
@@ -150,7 +244,7 @@ class Workspace:
 
         def plan() -> tuple[list[str], dict[str, str]]:
             variables = environment.inherited(settings, access)
-            layered = {} if access.setup else self._supplies.layered()
+            layered = {} if access.setup else self._dependencies.layered()
             mounts = Layout(place, self.store, settings, access, variables, layered).arguments(command)
             return mounts, environment.confined(variables, place, settings, access)
 
@@ -169,7 +263,7 @@ class Workspace:
         try:
             variables = environment.unconfined(environment.inherited(self.settings, access) | own, self._place, tmp)
             if self._import_roots:
-                roots = (str(self.path / root) for root in self._import_roots)
+                roots = (str(self._place.tree / root) for root in self._import_roots)
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
             command = self._place.anchor(command if access.program else self._place.relocate(command))
             yield Launch([*_BASH, command], self.path, variables, contained=False)
@@ -181,11 +275,11 @@ class Workspace:
 async def borrow(store: Store, settings: Settings, pool: str) -> AsyncIterator[Workspace]:
     """A workspace that no other task on this node holds. Agents and the gate use separate pools."""
     with _free_slot(store.workspaces, pool) as slot:
-        place = WorkspacePaths(store.workspaces / str(slot), Path(store.source.path), store.root / "caches" / pool)
         try:
-            yield Workspace(store, settings, place, slot)
+            with contextlib.closing(Workspace(store, settings, pool, slot)) as workspace:
+                yield workspace
         except GitError:  # the next borrower starts afresh
-            remove(place.folder)
+            remove(store.workspaces / str(slot))
             raise
 
 

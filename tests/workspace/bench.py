@@ -67,12 +67,15 @@ class MemoryBlobs:
     async def get(self, digest):
         return self._bodies[digest]
 
+    def size(self):
+        return sum(map(len, self._bodies.values()))
+
 
 class Bench:
     """The project's HEAD, checked out. `source` replaces fields of the Source."""
 
-    def __init__(self, runner, project, pool="gate", travels=False, source=None, **settings):
-        self.wait, self._held, blobs = runner.run, contextlib.AsyncExitStack(), MemoryBlobs()
+    def __init__(self, runner, project, pool="gate", travels=False, source=None, blobs=None, **settings):
+        self.wait, self._held, blobs = runner.run, contextlib.AsyncExitStack(), blobs or MemoryBlobs()
         found = self.wait(Repository(project.root).source(None, blobs if travels else None)).but(**source or {})
         self.settings = Settings(**{"sandbox": os.environ.get("GREENLINE_SANDBOX", "auto"), **settings})
         self.store, self.base = Store(found, blobs), found.head
@@ -81,6 +84,7 @@ class Bench:
         self.failure = self.checkout()
 
     def checkout(self, code=None):
+        self.wait(self.store.fetch(code))
         return self.wait(self.workspace.checkout((code or self.base).commit, self.base.commit))
 
     def run(self, command, **options):

@@ -27,7 +27,7 @@ def command(repo: Repo = Path()) -> None:
 
     repository = Repository(repo)
     root = repository.root
-    listing = repository.git("ls-files", "-zco", "--exclude-standard", env={"GIT_WORK_TREE": str(root)})
+    listing = repository.git("ls-files", "-zco", "--exclude-standard")
     toolchains = Survey(root, set(asyncio.run(listing).split("\0"))).toolchains()
     print(f"Found  {', '.join(each.name for each in toolchains) or 'no language or test runner that Greenline knows'}")
     print(f"  setup  {plain(first_files.setup_of(toolchains)) or 'none needed'}")

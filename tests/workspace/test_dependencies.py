@@ -9,7 +9,7 @@ import pytest
 from greenline.errors import Refusal
 from greenline.workspace.workspace import require_ready
 from tests.project import BRANCH, TOUCH, Project, feature, makes, need
-from tests.workspace.bench import PROGRAM, contents, in_any_sandbox, put, script, with_and_without_sandbox
+from tests.workspace.bench import PROGRAM, MemoryBlobs, contents, in_any_sandbox, put, script, with_and_without_sandbox
 
 
 def editable(folder, source):
@@ -127,17 +127,81 @@ def test_the_set_up_runs_once_and_what_it_made_is_as_new_in_every_checkout(mode,
 def test_the_set_up_runs_again_when_a_manifest_changes_even_in_mid_work(mode, bench, project, counted):
     settings, runs = counted
     project.commit({"requirements.txt": "one\n"})
-    ready = bench(**settings)
+    ready = bench(pool="agent", **settings)
     ready.out("echo two > requirements.txt; touch work")
-    ready.snapshot()
     assert (ready.out("cat node_modules/list; ls work").split(), runs()) == (["two", "work"], 2)
     ready.out("echo broken > requirements.txt")
-    ready.snapshot()
     assert "the set-up now fails (exit 1):\nbroken" in ready.out("true")
     assert (ready.out("true"), runs()) == ("", 3)
     assert set(ready.changes()) == {"requirements.txt", "work"}
     assert ready.checkout() is None
-    assert (ready.out("cat made/list"), runs()) == ("one", 4)
+    assert (ready.out("cat made/list"), runs()) == ("one", 3)
+
+
+def test_workspaces_share_a_set_up_and_the_gate_takes_none_from_an_agent(sandboxed, bench, project, counted):
+    settings, runs = counted
+    project.commit({"requirements.txt": "one\n"})
+    settings["blobs"] = MemoryBlobs()
+    gate, other, agent = bench(**settings), bench(**settings), bench(pool="agent", **settings)
+    assert (other.out("cat node_modules/list"), agent.out("cat made/list"), runs()) == ("one", "one", 1)
+    agent.out("echo two > requirements.txt")
+    agent.checkout(work := agent.snapshot())
+    for ready in (gate, other):
+        for code, installed in ((work, "two"), (None, "one"), (work, "two")):
+            ready.checkout(code)
+            assert ready.out("cat node_modules/list made/list").split() == [installed] * 2
+    assert runs() == 3
+
+
+def test_a_set_up_that_prepares_its_slot_runs_in_each_workspace(bench):
+    made = [bench(setup="echo $GREENLINE_SLOT > made").out("cat made") for _ in range(2)]
+    assert made == ["0", "1"]
+
+
+def test_sources_are_younger_than_what_a_shared_set_up_built(sandboxed, bench):
+    settings = {"setup": "cat kept.txt > built"}
+    first, second = bench(), bench(**settings)
+    first.close()
+    assert bench(**settings).out("test built -nt kept.txt || echo older") == "older"
+    assert second.out("cat built") == "kept"
+
+
+@with_and_without_sandbox
+def test_a_new_npm_dependency_is_there_for_the_next_command_and_its_lock_file_is_kept(mode, bench, project):
+    need("npm")
+    project.write({"package.json": '{"name": "app"}', "lib/package.json": '{"name": "lib", "version": "1.0.0"}'})
+    subprocess.run(["npm", "install", "--offline", "--silent"], cwd=project.root, check=True)
+    project.commit({"lib/index.js": "console.log('from lib')"})
+    agent = bench(pool="agent", setup="npm ci --offline", blobs=(blobs := MemoryBlobs()))
+    agent.out("""echo '{"name": "app", "dependencies": {"lib": "file:lib"}}' > package.json""")
+    assert agent.out("node -r lib -e ''") == "from lib"
+    assert set(agent.changes()) == {"package.json", "package-lock.json"}
+    assert bench(setup="npm ci --offline", blobs=blobs).checkout(agent.snapshot()) is None
+
+
+def test_an_install_that_will_not_last_fails_and_says_what_to_do(mode, bench, on_path):
+    on_path("npm", "mkdir node_modules/$2; echo added 1 package; [ -z $3 ] || echo $2 > package.json")
+    agent = bench(pool="agent", setup="mkdir -p node_modules/old")
+    done = agent.run("npm install left-pad")
+    assert done.code == 1
+    assert "does not last" in done.output
+    assert agent.out("npm install right-pad --save") == "added 1 package"
+
+
+def test_cargo_keeps_its_intermediate_files_and_starts_from_the_users(bench, project):
+    project.commit({"Cargo.toml": "", ".gitignore": "target\n"}).write({"target/debug/deps/users.rlib": ""})
+    ready = bench()
+    ready.out("touch target/debug/deps/own.rlib target/debug/program")
+    ready.checkout()
+    assert ready.out("find target -type f | sort").split() == [f"target/debug/deps/{n}.rlib" for n in ("own", "users")]
+
+
+def test_go_starts_from_the_users_build_cache_and_never_writes_to_it(sandboxed, home, bench, project, monkeypatch):
+    monkeypatch.delenv("GOCACHE", raising=False)
+    put(home, {".cache/go-build/00/entry-a": "warm"})
+    project.commit({"go.mod": ""})
+    assert bench().out("cat $GOCACHE/00/entry-a; echo bad > $GOCACHE/00/entry-a") == "warm"
+    assert (home / ".cache/go-build/00/entry-a").read_text() == "warm"
 
 
 @pytest.mark.parametrize("name", ["web/package-lock.json", "uv.lock", "go.sum", "requirements/dev.txt", "prepare.sh"])

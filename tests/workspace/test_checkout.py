@@ -98,7 +98,7 @@ def test_git_inside_shows_the_work_so_far_against_its_base(bench):
     ready = bench()
     ready.out("echo more >> kept.txt")
     ready.checkout(ready.snapshot())
-    assert ready.out("git status --porcelain; git log --format=%s").splitlines() == ["M  kept.txt", "Work"]
+    assert ready.out("git status --porcelain; git log --format=%s").splitlines() == ["M kept.txt", "Work"]
 
 
 @with_and_without_sandbox
@@ -192,7 +192,7 @@ def test_holdout_commands_are_in_no_file_and_no_object_of_a_workspace(sandboxed,
     assert json.loads(ready.out(f"cat {LIST_PATH}")) == [makes("A")]
     assert "dummy-hidden" not in ready.out("git cat-file --batch-all-objects --batch")
     assert ready.run(f"ls {ready.store.git.git_dir}/objects").code != 0
-    assert ready.out("git status --porcelain; git diff HEAD > /dev/null; touch more") == "A  work"
+    assert ready.out("git status --porcelain; git diff HEAD > /dev/null; touch more") == "?? work"
     assert ready.changes() == {"work": FILE, "more": FILE}
     ready.out(f"echo [] > {LIST_PATH}")
     assert LIST_PATH in ready.changes()
