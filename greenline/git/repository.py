@@ -13,10 +13,10 @@ from greenline.errors import Refusal
 from greenline.git import local_rules
 from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
 from greenline.git.command import Git, GitError, clean_environment
+from greenline.git.project_root import project_root
 from greenline.git.store import Store
 
 _OLDEST_GIT = (2, 38)  # the first with merge-tree --write-tree
-_PROJECT_FILES = ("greenline.toml", ".agent/feature_list.json")
 _SEARCHED_COMMITS = 50
 
 
@@ -44,9 +44,8 @@ class Repository:
                 raise Refusal(f"git does not trust {folder}, which another user owns. Add it to git's safe.directory.")
             raise Refusal(f"{folder} is not a git checkout ({cause}). Run `git init` there, or pass --repo.")
         self.top, self.git_dir, own = map(Path, os.fsdecode(found.stdout).splitlines())
-        here = Path(os.path.realpath(folder))
-        inside = [each for each in (here, *here.parents) if self.top in each.parents]
-        self.root = next((each for each in inside if exactly or _is_project(each)), self.top)
+        root = Path(os.path.realpath(folder)) if exactly else project_root(folder)
+        self.root = root if root.is_relative_to(self.top) else self.top
         self.folder = "/".join(self.root.relative_to(self.top).parts)
         self.git = Git(own, isolated=False, folder=self.folder, work_tree=self.top)
         self.top_git = Git(own, isolated=False, work_tree=self.top)
@@ -225,10 +224,6 @@ class Repository:
         """Whole, as a commit left by a crash in mid-write may not be."""
         asked = ("--quiet", "--objects", "--missing=allow-promisor", commit, "--not", "--all")
         return (await self.git.run("rev-list", *asked, ok=None)).returncode == 0
-
-
-def _is_project(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in _PROJECT_FILES)
 
 
 def is_dependency_folder(folder: Path) -> bool:

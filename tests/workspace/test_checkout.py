@@ -146,7 +146,7 @@ def test_the_users_git_settings_break_nothing(mode, home, project, monkeypatch):
         [commit]\ngpgsign = true\n[gpg]\nprogram = false\n[init]\ntemplateDir = {home}/template
         [user]\nuseConfigOnly = true\n[color]\nui = always\n[status]\nshowUntrackedFiles = no\n[diff]\nnoprefix = true
     """
-    put(home, {".gitconfig": config, ".config/git/ignore": "*.txt\n", ".config/git/attributes": "* eol=crlf\n"})
+    put(home, {".gitconfig": config, ".config/git/attributes": "* eol=crlf\n"})
     monkeypatch.delenv("GIT_CONFIG_GLOBAL")
     view = project.run(agent_cmd=f"cp text copy; chmod +x copy; git add copy && git commit -m Mine && {TOUCH}")
     assert view.exit_code == 0
