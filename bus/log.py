@@ -105,12 +105,15 @@ class Log(Protocol):
 
     async def blob(self, digest: str) -> bytes | None: ...
 
-    async def prune(self, before: float) -> None:
-        """Forgets the events, with their work, and the blobs that were last stored before that time."""
+    async def prune(self, before: float, spared: Sequence[str] = ()) -> None:
+        """Forgets the events, with their work, and the blobs that were last stored before that time.
+
+        The events of the `spared` batches stay.
+        """
         ...
 
 
-FORMAT = 1
+FORMAT = 2
 """The version of the log's format. A log or an event of a newer one is refused."""
 
 

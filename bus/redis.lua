@@ -142,24 +142,26 @@ end
 
 -- Removes a few old things and says how many, so that the server is never held for long.
 function operations.prune(given)
-  local removed = 0
-  for _, entry in ipairs(redis.call('XRANGE', events, '-', '+', 'COUNT', given.count)) do
+  local looked, after = 0, given.after
+  for _, entry in ipairs(redis.call('XRANGE', events, string.format('%d-0', after + 1), '+', 'COUNT', given.count)) do
     local event = parsed(entry)
     if tonumber(event.time) >= given.before then break end
-    redis.call('XDEL', events, entry[1])
-    redis.call('SREM', keys, event.key)
-    redis.call('ZREM', topics, indexed(event.topic, event.seq))
-    if (get(event.topic) or {}).seq == event.seq then
-      redis.call('HDEL', work, event.topic)
+    if not given.spared[event.batch] then
+      redis.call('XDEL', events, entry[1])
+      redis.call('SREM', keys, event.key)
+      redis.call('ZREM', topics, indexed(event.topic, event.seq))
+      if (get(event.topic) or {}).seq == event.seq then
+        redis.call('HDEL', work, event.topic)
+      end
     end
-    removed = removed + 1
+    looked, after = looked + 1, event.seq
   end
   for _, digest in ipairs(redis.call('ZRANGEBYSCORE', ages, '-inf', '(' .. given.before, 'LIMIT', 0, given.count)) do
     redis.call('HDEL', blobs, digest)
     redis.call('ZREM', ages, digest)
-    removed = removed + 1
+    looked = looked + 1
   end
-  return removed
+  return {looked, after}
 end
 
 return operations[ARGV[1]](cmsgpack.unpack(ARGV[2]))

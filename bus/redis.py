@@ -63,9 +63,12 @@ class RedisLog(WaitingLog):
         body: bytes | None = await self._call(lambda: self._redis.hget(self._keys["blobs"], digest))
         return body
 
-    async def prune(self, before: float) -> None:
-        while await self._run("prune", before=before, count=200):
-            pass
+    async def prune(self, before: float, spared: Sequence[str] = ()) -> None:
+        looked, after = 1, 0
+        while looked:
+            looked, after = await self._run(
+                "prune", before=before, spared=dict.fromkeys(spared, True), after=after, count=200
+            )
 
     async def _watch(self) -> NextWrite:
         bell = self._keys["bell"]

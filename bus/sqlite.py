@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import json
 import os
 import sqlite3
 import time
@@ -176,11 +177,11 @@ class SqliteLog(WaitingLog):
             row = self._db.execute("SELECT body FROM blobs WHERE digest = ?", (digest,)).fetchone()
         return bytes(row[0]) if row else None
 
-    async def prune(self, before: float) -> None:
+    async def prune(self, before: float, spared: Sequence[str] = ()) -> None:
         with self._transaction() as db:
-            removed = sum(
-                db.execute(f"DELETE FROM {table} WHERE time < ?", (before,)).rowcount for table in ("events", "blobs")
-            )
+            old = "DELETE FROM events WHERE time < ? AND batch NOT IN (SELECT value FROM json_each(?))"
+            removed = db.execute(old, (before, json.dumps(spared))).rowcount
+            removed += db.execute("DELETE FROM blobs WHERE time < ?", (before,)).rowcount
             db.execute("DELETE FROM work WHERE seq NOT IN (SELECT seq FROM events)")
         if removed:
             with self._explained():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry, Kinds
+from greenline.bus.events import Event
 from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
@@ -20,7 +21,8 @@ from greenline.bus.events.batch import (
 )
 from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.gate import Flaky, Landed
-from greenline.bus.events.task import Noted, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.task import Busy, Kept, Noted, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.orders import answered_step, carry_out, kept_after
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.git.code import Code
@@ -28,6 +30,9 @@ from greenline.models.usage import Usage
 from greenline.settings import Settings
 
 Phase = Literal["running", "paused", "finished", "refused", "cancelled"]
+
+_MACHINE = ("disk", "setup", "machine")  # pauses in which no command can be trusted to run
+_FIRST_GAP, _LONGEST_GAP = 20.0, 1800.0  # seconds between tries, where nobody names the end of a limit
 
 
 @dataclass
@@ -44,6 +49,10 @@ class Progress:
     base: Code | None = None
     work: Code | None = None
     commit: str | None = None
+    kept: Kept | None = None
+    start: Kept | None = None  # where it will start, if not from nothing
+    cancelled: bool = False  # it stays stopped until `retry`
+    busy: str = ""  # the slow command that runs for it
 
 
 class BatchView:
@@ -69,6 +78,14 @@ class BatchView:
         self.flaky: list[Flaky] = []
         self.paused: Paused | None = None
         self.ended: BatchEnded | None = None
+        self.cancelled = False
+        self.revisions = 0
+        self.gate_task: Task | None = None  # the one that opens the batch, or writes its record
+        self.busy = ""  # the slow command that runs for no one feature
+        self.ordered: set[str] = set()  # features that a person has steered since the batch ended
+        self.resumes_at: float | None = None  # of a pause that is being waited out
+        self._waited, self._tries, self._paused_at, self._unrecorded = 0.0, 0, 0.0, False
+        self._take_over(self.spec)
 
     @classmethod
     async def load(cls, bus: Bus, batch: str | None = None) -> "BatchView | None":
@@ -88,27 +105,50 @@ class BatchView:
         self.seq, self.time = entry.seq, entry.time
         self._changed.set()
         self._changed = asyncio.Event()
-        match event := entry.event:
+        self.fold(entry.event)
+
+    def fold(self, event: Event) -> None:
+        """For the conductor, which takes in its own decisions before the log has them."""
+        match event:
             case BatchRevised():
-                self.spec, self.paused = event.spec, None
+                self._revise(event)
             case FeatureMoved():
                 self._move(event.feature)
+                if event.kept:
+                    self.progress[event.feature.id].kept = event.kept
             case FeatureRemoved():
-                self.features.pop(event.feature, None)
+                gone = self.features.pop(event.feature, None)
+                if gone and gone.proof and any(feature.id == gone.id for feature in self.spec.carried):
+                    self.carried[gone.id] = gone
             case Landed():
                 self._land(event)
             case TaskReady(task=task) if task.feature and task.route:
                 progress = self.progress[task.feature.id]
                 progress.tasks[task.id] = task
                 progress.flow = task.route.flow
+                if task.role != PERSON and not self.held:
+                    self.paused = None  # an order came just before the conductor's pause
+            case TaskReady(task=Task(node="open" | "close", feature=None)):
+                self.gate_task = event.task
+            case TaskDone() | TaskCancelled() if self.gate_task and event.task == self.gate_task.id:
+                self._unrecorded &= not (isinstance(event, TaskDone) and self.gate_task.node == "close")
+                self.gate_task = None
             case TaskStarted(feature=str(name)):
                 self.progress[name].worker = event.worker
+            case Stepped(feature=str(name), work=Code()):
+                self.progress[name].work = event.work
             case TaskCancelled(feature=str(name)):
                 self.progress[name].tasks.pop(event.task, None)
             case TaskDone(feature=str(name), dossier=dossier):
                 progress = self.progress[name]
-                progress.tasks.pop(event.task, None)
+                if step := progress.tasks.pop(event.task, None):
+                    progress.kept = kept_after(progress.kept, step, event)
                 progress.attempt, progress.base, progress.work = dossier.attempt, dossier.base, dossier.work
+                progress.busy, self._tries = "", 0
+            case Busy():
+                owner = self.progress[event.feature] if event.feature else self
+                if not event.ended or owner.busy == event.what:
+                    owner.busy = "" if event.ended else event.what
             case CallSettled():
                 self.usage += event.usage
                 if event.feature:
@@ -120,54 +160,127 @@ class BatchView:
             case Flaky():
                 self.flaky.append(event)
             case Paused():
-                self.paused = event
+                self._pause(event)
             case Steered():
                 self._steer(event)
             case BatchEnded():
-                self.ended, self.paused = event, None
+                self.ended, self.paused, self.resumes_at = event, None, None
 
     async def changed(self) -> None:
         """Waits until the next event has been applied."""
         await self._changed.wait()
 
+    def _take_over(self, spec: BatchSpec) -> None:
+        for name, kept in spec.kept.items():
+            progress = self.progress[name]
+            progress.kept, progress.base, progress.work = kept, kept.dossier.base, kept.dossier.work
+        for name, start in spec.starts.items():
+            self.progress[name].start = start
+        for name in spec.held:
+            self.progress[name].cancelled = True
+
+    def _revise(self, event: BatchRevised) -> None:
+        if not event.same_list:
+            self.spec, self._waited, self._tries = event.spec, 0, 0
+            self._take_over(event.spec)
+        elif self.paused:
+            self.spec = self.spec.but(settings=event.spec.settings)
+            self._waited += self.time - self._paused_at if self.resumes_at else 0
+            self._tries += 1
+        self.paused = self.resumes_at = None
+        self.revisions += 1
+
+    def _pause(self, event: Paused) -> None:
+        """Several workers may meet one limit. The first speaks for all, unless the machine itself fails."""
+        if self.held and event.cause not in _MACHINE:
+            return
+        self.paused, self._paused_at, self.resumes_at = event, self.time, None
+        left = (self.settings.wait or 0) - self._waited
+        if event.cause in ("quota", "outage") and left > 0:
+            named = (event.until or 0) - self.time
+            gap = min(_FIRST_GAP * 2 ** min(self._tries, 20), _LONGEST_GAP, left)
+            if named <= left:
+                self.resumes_at = self.time + (named if named > 0 else gap)
+
     def _move(self, feature: Feature) -> None:
+        progress, before = self.progress[feature.id], self.features.get(feature.id)
         self.features[feature.id] = feature
         self.carried.pop(feature.id, None)
-        progress = self.progress[feature.id]
         if feature.state == "active":
             progress.started, progress.ended, progress.attempt = self.time, None, 0
-        else:
-            progress.ended = self.time
+            progress.kept, progress.start = progress.start, None
+        elif before and before.state == "active":
+            progress.ended, progress.busy = self.time, ""
+        if progress.cancelled and before and before.definition() != feature.definition():
+            progress.cancelled = False
 
     def _land(self, event: Landed) -> None:
         self.head, self.landings = event.head, event.turn + 1
         self._adopted |= event.adopts
+        self._unrecorded |= bool(event.commits)
         if event.check:
             self.checks[event.head.commit] = event.check
         if event.opens:
             self.base, self.first_base, self.carried = event.head, self.first_base or event.head, {}
+        listed = {feature.id for feature in self.spec.features} if event.opens else set()
         for feature in event.passing:
-            if feature.id in self.features:
+            now = self.features.get(feature.id)
+            if now is None and feature.id not in listed:
+                self.carried[feature.id] = feature
+            elif not (event.opens and now and now.follow_up):  # an order may come while the base is checked
                 self.features[feature.id] = feature
                 if feature.id in event.commits:
                     progress = self.progress[feature.id]
                     progress.commit, progress.ended = event.commits[feature.id], self.time
-            else:
-                self.carried[feature.id] = feature
+                    progress.kept, progress.cancelled = None, False
+                    progress.tasks = {name: task for name, task in progress.tasks.items() if name not in event.tasks}
 
     def _steer(self, event: Steered) -> None:
-        if self.paused and self.paused.cause in ("approval", "blocked"):
+        """A stopped batch has no conductor to answer, so the view shows at once what an order does."""
+        if not self.held:
             self.paused = None
         if event.workers:
             self.spec = self.spec.but(settings=self.spec.settings.but(workers=event.workers))
-        # A stopped batch has no conductor to answer, so the view shows at once what one would decide.
-        if (feature := self.features.get(event.feature or "")) is None:
+        if event.action == "cancel" and event.feature is None:
+            self.cancelled = True
+            for name in (name for name, feature in self.features.items() if not feature.settled):
+                self.progress[name].cancelled = True
+        if (feature := self.features.get(name := event.feature or "") or self.carried.get(name)) is None:
             return
-        tasks = self.progress[feature.id].tasks
-        if (event.action, feature.state) in (("retry", "blocked"), ("cancel", "active")):
-            self._move(feature.moved("not_started"))
-        elif event.action in ("approve", "reject"):
-            tasks.pop(next((task.id for task in tasks.values() if task.role == PERSON), ""), None)
+        progress = self.progress[name]
+        if step := answered_step(event, progress.tasks.values()):
+            del progress.tasks[step.id]
+        elif effect := carry_out(event, feature, progress.kept):
+            self._move(effect.feature)
+            progress.start, progress.cancelled = effect.start, effect.cancelled
+            if self.ended:
+                self.ordered.add(name)
+
+    @property
+    def held(self) -> bool:
+        """It is paused, and nothing starts until it is revised."""
+        return self.paused is not None and self.paused.holds_work
+
+    @property
+    def owes_record(self) -> bool:
+        """It has paused for good, and what has landed is still to be written down on the branch."""
+        return bool(self.paused and self.paused.cause not in _MACHINE and self._unrecorded and not self.resumes_at)
+
+    @property
+    def stopped(self) -> bool:
+        """Nothing more will happen until a person acts."""
+        return bool(self.ended or (self.paused and not self.owes_record and not self.resumes_at))
+
+    def unmet(self, feature: Feature) -> list[str]:
+        """The features that it still waits for. One is dropped only after those that depend on it."""
+        if feature.follow_up is None:
+            return [need for need in feature.depends_on if need in self.features and not self.features[need].done]
+        leaving = (f for f in self.features.values() if f.follow_up and f.follow_up.action == "drop")
+        return [f.id for f in leaving if feature.id in f.depends_on and feature.follow_up.action == "drop"]
+
+    def could_start(self, feature: Feature) -> bool:
+        idle = feature.state == "not_started" and not feature.settled
+        return idle and not self.progress[feature.id].cancelled and not self.unmet(feature)
 
     @property
     def settings(self) -> Settings:
@@ -198,10 +311,14 @@ class BatchView:
             return feature.blocker or "no reason was given"
         if any(task.role == PERSON for task in self.progress[feature.id].tasks.values()):
             return "waits for approval"
-        needs = [self.features[need] for need in feature.depends_on if need in self.features]
-        if unmet := [need.id for need in needs if need.state != "passing" and not need.unverified]:
-            return f"waits for {', '.join(unmet)}"
-        return "in progress" if feature.state == "active" else "not started"
+        if feature.state == "active":
+            return "paused" if self.held else "in progress"
+        if feature.dropped or self.progress[feature.id].cancelled:
+            return "dropped" if feature.dropped else "cancelled"
+        if unmet := [self.features[need] for need in self.unmet(feature)]:
+            marks = (" (dropped)" if f.dropped else " (blocked)" if f.state == "blocked" else "" for f in unmet)
+            return "waits for " + ", ".join(need.id + mark for need, mark in zip(unmet, marks, strict=True))
+        return f"queued, to {feature.follow_up.action} it" if feature.follow_up else "queued"
 
     @property
     def exit_code(self) -> int:
@@ -209,7 +326,7 @@ class BatchView:
             return 2
         if self.paused:
             return 2 if self.paused.cause == "setup" and self.usage.tokens == 0 else 3
-        return 0 if all(f.state == "passing" or f.unverified for f in self.features.values()) else 1
+        return 0 if all(feature.settled for feature in self.features.values()) else 1
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -227,7 +344,21 @@ def _unproven(feature: Feature) -> Feature:
     return feature.moved("not_started") if feature.state in ("passing", "active") else feature
 
 
+async def before_open_batches(bus: Bus) -> int:
+    """The position from which the log holds every batch that is still open."""
+    starts, cursor = dict[str, int](), 0
+    async for entry in bus.replay([BatchSubmitted, BatchEnded]):
+        cursor = entry.seq
+        if isinstance(entry.event, BatchSubmitted):
+            starts[entry.event.batch] = entry.seq - 1
+        else:
+            starts.pop(entry.event.batch, None)
+    return min(starts.values(), default=cursor)
+
+
 class Views:
+    """Keeps a view of every open batch up to date, for one actor."""
+
     def __init__(self, bus: Bus, kinds: Kinds, seen: Callable[[Entry], None] = lambda entry: None) -> None:
         """Views are folded from `kinds` alone. `seen` is told of each event, after its view."""
         self.open: dict[str, BatchView] = {}
@@ -237,14 +368,7 @@ class Views:
 
     async def start(self) -> None:
         """Replays the log from the oldest batch that is still open."""
-        starts: dict[str, int] = {}
-        async for entry in self._bus.replay([BatchSubmitted, BatchEnded]):
-            self._cursor = entry.seq
-            if isinstance(entry.event, BatchSubmitted):
-                starts[entry.event.batch] = entry.seq - 1
-            else:
-                starts.pop(entry.event.batch, None)
-        self._cursor = min(starts.values(), default=self._cursor)
+        self._cursor = await before_open_batches(self._bus)
         await self.catch_up()
 
     async def catch_up(self) -> None:

@@ -18,7 +18,7 @@ spec:
       spec:
         containers:
           - name: head
-            image: &image greenline:0.1.0
+            image: &image greenline:0.2.0
             command: [tini, --, greenline-node, head, --allow-host, greenline, --sandbox, require]
             envFrom:
               - secretRef: { name: greenline }

@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from greenline.api import BatchInfo, BatchStatus, Client, Refusal
 
 __all__ = ["BatchInfo", "BatchStatus", "Client", "Refusal", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -8,11 +8,12 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from greenline.bus.bus import Bus, Entry
+from greenline.bus.bus import Entry
 from greenline.bus.view import BatchView
 from greenline.client import history
 from greenline.client.config import load_settings
 from greenline.client.remote import Remote, bring_back, send
+from greenline.client.session import Session
 from greenline.client.steering import Order, find_feature
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.errors import Refusal, suggestion
@@ -79,19 +80,32 @@ class Client:
 
         return self._call(read)
 
-    def retry(self, batch: str, *features: str) -> str:
-        """All that are blocked, if none is named. Returns the batch to follow: a new one if this one had ended."""
-        return self._order(batch, Order(action="retry", features=features))
+    def retry(self, batch: str, *features: str, comment: str = "") -> str:
+        """All that are blocked, if none is named. With a comment or an answer, the kept work goes on.
+
+        Like every order that starts work, it returns the batch to follow: a new one if this one had ended.
+        """
+        return self._order(batch, Order(action="retry", features=features, comment=comment))
+
+    def revise(self, batch: str, feature: str, comment: str) -> str:
+        return self._order(batch, Order(action="revise", features=(feature,), comment=comment))
+
+    def drop(self, batch: str, *features: str) -> str:
+        return self._order(batch, Order(action="drop", features=features))
+
+    def resume(self, batch: str, budget: float | None = None, max_tokens: int | None = None) -> None:
+        """Lets a paused batch continue, with a new cap if one is given."""
+        self._order(batch, Order(action="continue", budget=budget, max_tokens=max_tokens))
 
     def cancel(self, batch: str, *features: str) -> None:
         """The whole batch, if no feature is named."""
         self._order(batch, Order(action="cancel", features=features))
 
-    def approve(self, batch: str, feature: str, edit: str | None = None) -> None:
-        self._order(batch, Order(action="approve", features=(feature,), edit=edit))
+    def approve(self, batch: str, feature: str, edit: str | None = None) -> str:
+        return self._order(batch, Order(action="approve", features=(feature,), edit=edit))
 
-    def reject(self, batch: str, feature: str, comment: str) -> None:
-        self._order(batch, Order(action="reject", features=(feature,), comment=comment))
+    def reject(self, batch: str, feature: str, comment: str) -> str:
+        return self._order(batch, Order(action="reject", features=(feature,), comment=comment))
 
     def scale(self, batch: str, workers: int) -> None:
         self._order(batch, Order(action="scale", workers=workers))
@@ -124,5 +138,5 @@ class _Unwatched:
     def seen(self, view: BatchView, entry: Entry) -> None:
         pass
 
-    async def paused(self, view: BatchView, bus: Bus) -> bool:
+    async def paused(self, session: Session) -> bool:
         return False

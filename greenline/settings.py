@@ -10,6 +10,7 @@ Count = Annotated[int, Field(ge=1)]
 Limit = Annotated[int, Field(ge=0, le=1000)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -66,6 +67,9 @@ class Settings(Record):
     call_timeout: Positive = about(900.0, "Seconds for one model call.")
     outage_timeout: Positive = about(300.0, "Seconds for which a model's server may fail before the batch pauses.")
 
+    wait: Seconds | None = about(None, "How long in all to wait for a quota, a usage limit or an outage to end: 8h.")
+    notify: tuple[str, ...] = about((), "Apprise addresses, told of the end, a pause, a question or an approval.")
+
     budget: Positive | None = about(None, "The most dollars for a batch, across restarts.")
     max_tokens: Count | None = about(None, "The most tokens for a batch, across restarts.")
     feature_budget: Positive | None = about(None, "The most dollars for one feature.")
@@ -78,7 +82,9 @@ class Settings(Record):
     max_file_mb: Positive = about(50.0, "Megabytes of the largest file that work may add.")
     check_every_commit: bool = about(False, "Runs a slow check on every commit, and not only on a train's tip.")
     holdout_dir: str | None = about(None, "Files laid over the checkout for `holdout` commands.")
-    verify_slots: Count | None = about(None, "Commands that the verifier runs at once; `workers` if unset.")
+    verify_slots: Count | None = about(
+        None, "Commands that each node runs at once for the verifier; its processors if unset."
+    )
     flaky_reruns: Limit = about(2, "Further runs of a command that was green and now fails.")
 
     sandbox: Literal["auto", "require", "off"] = about("auto", "`require` refuses to run without bubblewrap.")

@@ -72,6 +72,7 @@ PYBIND11_MODULE(engine, module) {
       .def("park", &Engine::park)
       .def("unpark", &Engine::unpark)
       .def("exclude", &Engine::exclude)
+      .def("group", &Engine::group)
       .def("set_cap", &Engine::set_cap)
       .def("rank", [](const Engine& e, Id node) { return e.graph().require(node), e.graph().rank(node); })
       .def_property_readonly("occupied", &Engine::occupied)

@@ -51,11 +51,12 @@ void Engine::consider(Id node) {
 
 void Engine::start(Id node) {
   Progress& at = progress_[node];
-  if (at.state != State::ready || at.rivals_running > 0) return;
+  if (at.state != State::ready || is_held(leader_of(node))) return;
   at.state = State::running;
   at.forced = false;
   unpark(node);
-  if (auto rivals = rivals_.find(node); rivals != rivals_.end())
+  ++progress_[leader_of(node)].members_running;
+  if (auto rivals = rivals_.find(leader_of(node)); rivals != rivals_.end())
     for (Id rival : rivals->second) ++progress_[rival].rivals_running;
   events_.push_back({Event::started, node, ++at.visit});
 }
@@ -74,9 +75,20 @@ void Engine::leave(Id node, State next) {
   progress_[node].forced = false;
   if (std::exchange(progress_[node].state, next) != State::running) return;
   park(node);
-  if (auto rivals = rivals_.find(node); rivals != rivals_.end())
-    for (Id rival : rivals->second)
-      if (--progress_[rival].rivals_running == 0 && progress_[rival].state == State::ready) offer(rival);
+  const Id leader = leader_of(node);
+  --progress_[leader].members_running;
+  release(leader);
+  if (auto rivals = rivals_.find(leader); rivals != rivals_.end())
+    for (Id rival : rivals->second) --progress_[rival].rivals_running, release(rival);
+}
+
+// Offers a group's ready nodes again, once nothing holds it.
+void Engine::release(Id leader) {
+  if (is_held(leader)) return;
+  if (progress_[leader].state == State::ready) offer(leader);
+  if (auto members = members_.find(leader); members != members_.end())
+    for (Id member : members->second)
+      if (progress_[member].state == State::ready) offer(member);
 }
 
 void Engine::halt(Id node, State next) {
@@ -213,12 +225,26 @@ void Engine::unpark(Id node) {
 }
 
 void Engine::exclude(Id a, Id b) {
-  const bool a_runs = state(a) == State::running, b_runs = state(b) == State::running;
+  graph_.require(a), graph_.require(b);
+  a = leader_of(a), b = leader_of(b);
   if (a == b) return;
   rivals_[a].push_back(b);
   rivals_[b].push_back(a);
-  progress_[a].rivals_running += b_runs;
-  progress_[b].rivals_running += a_runs;
+  progress_[a].rivals_running += progress_[b].members_running;
+  progress_[b].rivals_running += progress_[a].members_running;
+}
+
+void Engine::group(Id node, Id leader) {
+  graph_.require(node), graph_.require(leader);
+  if ((leader = leader_of(leader)) == leader_of(node)) return;
+  if (leader_of(node) != node || rivals_.count(node) || members_.count(node))
+    throw std::invalid_argument("the node has a group or rivals already");
+  const Id running = std::exchange(progress_[node].members_running, 0);
+  progress_[node].leader = leader;
+  members_[leader].push_back(node);
+  progress_[leader].members_running += running;
+  if (auto rivals = rivals_.find(leader); rivals != rivals_.end())
+    for (Id rival : rivals->second) progress_[rival].rivals_running += running;
 }
 
 }  // namespace greenline

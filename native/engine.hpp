@@ -44,7 +44,9 @@ class Engine {
   void detach(Id node);      // forgets what it depends on
   void park(Id node);        // a running node gives up its place under the cap
   void unpark(Id node);      // and takes it again, even above the cap
-  void exclude(Id a, Id b);  // the two never run together
+  void exclude(Id a, Id b);  // the two never run together, nor do the members of their groups
+  // `node`, which has no rivals yet, joins the group of `leader`. Of one group, one runs at a time.
+  void group(Id node, Id leader);
   void set_cap(int cap) { cap_ = cap; }
 
   State state(Id node) const { return graph_.require(node), progress_[node].state; }
@@ -57,7 +59,9 @@ class Engine {
     bool placed = false;  // holds a place under the cap
     bool forced = false;  // ready through `enter` or a return edge
     int outcome = 0;
-    Id visit = 0, needed = 0, arrived = 0, rivals_running = 0;
+    Id visit = 0, needed = 0, arrived = 0;
+    Id leader = kNone;  // of its group, which keeps the two counts for it
+    Id members_running = 0, rivals_running = 0;
     Id cause = kNone;  // the edge that made an `any` node ready
   };
   struct Queued {
@@ -66,6 +70,9 @@ class Engine {
     bool operator<(const Queued& other) const;
   };
 
+  Id leader_of(Id node) const { return progress_[node].leader == kNone ? node : progress_[node].leader; }
+  bool is_held(Id leader) const { return progress_[leader].members_running + progress_[leader].rivals_running > 0; }
+  void release(Id leader);
   void offer(Id node);
   void consider(Id node);
   void start(Id node);
@@ -83,7 +90,7 @@ class Engine {
   std::vector<int> counts_;  // per edge: whether a forward edge has fired; how often a return edge has
   std::priority_queue<Queued> capped_;
   std::vector<Id> uncapped_;
-  std::unordered_map<Id, std::vector<Id>> children_, rivals_;
+  std::unordered_map<Id, std::vector<Id>> children_, rivals_, members_;
   std::vector<Event> events_;
   int cap_, occupied_ = 0;
 };

@@ -84,7 +84,7 @@ class Recorder:
         if self.on:
             self.on(view, entry.event)
 
-    async def paused(self, view, bus):
+    async def paused(self, session):
         return False
 
 

@@ -1,250 +1,305 @@
-"""One batch's decisions. Pure: the same events always give the same answers."""
+"""One batch's decisions. Pure: it is told events, and answers with events, each under a key that says what it means."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 
+from greenline.actors.conductor.history import History
 from greenline.actors.conductor.steps import Steps
+from greenline.bus.bus import Entry
 from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
-from greenline.bus.events.batch import (
-    BatchEnded,
-    BatchRevised,
-    BatchSpec,
-    BatchSubmitted,
-    FeatureMoved,
-    FeatureRemoved,
-    Paused,
-    Steered,
-)
+from greenline.bus.events.batch import BatchEnded, BatchRevised, Decided, FeatureMoved, FeatureRemoved, Paused, Steered
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.task import EdgeTaken, Kept, Task, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.orders import answered_step, carry_out
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
-from greenline.features.graph import PASS, add_features, overlapping
-from greenline.flows.flow import PARTS, PERSON, VERIFIER
+from greenline.features.graph import PASS, Scopes, add_features
+from greenline.flows.flow import PARTS, VERIFIER, Route
 from greenline.flows.routing import route
 from greenline.native.engine import CANCELLED, STARTED, TAKEN, Engine
 
-INPUTS = (BatchRevised, Landed, TaskDone, Steered, Paused)
-
 _BLOCKED_IN_A_ROW = 5
-_HOLDING = (
-    "cap",
-    "quota",
-    "outage",
-    "disk",
-    "setup",
-    "machine",
-)  # pauses that others publish, and only a revision ends
+_TO_TYPE = {
+    "approval": "Allow it with `greenline approve {0}`, or send it back with `greenline reject {0} --comment TEXT`.",
+    "answer": "Answer with `greenline retry {0} --comment TEXT`.",
+}
 
 
 class Batch:
-    def __init__(self, batch: str, spec: BatchSpec) -> None:
-        self._id, self._spec, self._workers = batch, spec, spec.settings.workers
-        self._engine = Engine(0)
-        self._features: dict[str, Feature] = {}
+    def __init__(self, submitted: Entry, stored: Sequence[Entry] = ()) -> None:
+        """`stored` is what the log holds of it since."""
+        self._history = History(submitted)
+        self.view = self._history.view
+        self._id, self._features, self._seq = self.view.id, self.view.features, submitted.seq
+        self._engine = Engine(0)  # features start only in `_advance`, which lifts this cap for a moment
+        self._scopes = Scopes(self._engine)
         self._nodes: dict[str, int] = {}  # of the features that have work left
         self._names: dict[int, str] = {}
-        self._visits: dict[str, int] = {}
+        self._linked = False  # whether the engine's graph is that of the features
         self._active: dict[str, Steps] = {}
         self._owners: dict[int, Steps] = {}  # by the engine node of a step
         self._tasks: dict[str, int] = {}  # running steps' engine nodes, by task id
-        self._gate_task: Task | None = None  # opening or closing the batch
-        self._gate_tasks = 0
-        self._opened_with: object = None
-        self._streak = 0
-        self._held = self._told = self._cancelled = self._ended = False
-        self._out: list[Event] = []
+        self._out: dict[str, Event] = {}
+        self._pending = self._history.restore(stored)
+        if not self._history.gate_tasks:
+            self._ask_gate("open")
+        self._resume_courses()
 
-    def decide(self, event: Event) -> list[Event]:
-        if self._ended:
-            return []
-        match event:
-            case BatchSubmitted() | BatchRevised():
-                self._revise(event.spec)
+    def decide(self, entries: Sequence[Entry] = ()) -> dict[str, Event]:
+        for entry in (*self._pending, *entries):
+            if not (self.view.ended or self._history.is_decision(entry.event)):
+                self._seq = entry.seq
+                self._take(entry)
+        self._pending = []
+        self._advance()
+        if self._out and not self.view.ended:
+            self._out[f"decided/{self._seq}"] = Decided(batch=self._id, through=self._seq)
+        decided, self._out = self._out, {}
+        return decided
+
+    def _take(self, entry: Entry) -> None:
+        match event := entry.event:
             case Landed():
                 self._landed(event)
-            case TaskDone() if self._gate_task and event.task == self._gate_task.id:
-                self._gate_done(self._gate_task, event)
-            case TaskDone() if event.task in self._tasks:
-                self._step_done(event.task, event.outcome, event.dossier, event.summary)
             case Steered():
                 self._steer(event)
-            case Paused() if event.cause in _HOLDING:
-                self._held = True
-        self._advance()
-        decided, self._out = self._out, []
-        return decided
+            case _:
+                gate_task = self.view.gate_task
+                self._history.take(event, entry.time)
+                if isinstance(event, BatchRevised) and not event.same_list:
+                    self._revise()
+                elif isinstance(event, TaskDone) and gate_task and event.task == gate_task.id:
+                    self._gate_done(event)
+                elif isinstance(event, TaskDone) and event.task in self._tasks:
+                    self._step_done(event)
+
+    def _emit(self, meaning: str, event: Event) -> None:
+        self._history.take(event)
+        self._out[meaning] = event
 
     # The batch as a whole
 
-    def _revise(self, spec: BatchSpec) -> None:
-        self._spec, self._workers = spec, spec.settings.workers
-        self._streak, self._held, self._told = 0, False, False
-        claims = {f.id for f in spec.features if f.state == "passing" and self._features.get(f.id) != f}
-        if self._opened_with != self._basis() or claims:
+    def _revise(self) -> None:
+        claims = [f for f in self.view.spec.features if f.state == "passing" and self._features.get(f.id) != f]
+        if self._history.opened_with != self._history.basis or claims or self._opening:
             self._ask_gate("open")
         else:
             self._follow_list({name for name, feature in self._features.items() if feature.state == "passing"})
 
-    def _basis(self) -> object:
-        return self._spec.source.head.commit, self._spec.settings.check, self._spec.settings.setup
+    @property
+    def _opening(self) -> bool:
+        return self.view.gate_task is not None and self.view.gate_task.node == "open"
 
     def _ask_gate(self, job: str) -> None:
         self._drop_gate_task()
-        self._gate_tasks += 1
-        self._gate_task = Task(id=f"{self._id}.{job}.{self._gate_tasks}", role=VERIFIER, node=job, options={"do": job})
-        self._out.append(TaskReady(batch=self._id, task=self._gate_task))
+        name = f"{self._id}.{job}.{self._history.gate_tasks + 1}"
+        task = Task(id=name, role=VERIFIER, node=job, options={"do": job})
+        self._emit(f"ready/{name}", TaskReady(batch=self._id, task=task))
 
     def _drop_gate_task(self) -> None:
-        if self._gate_task:
-            self._out.append(TaskCancelled(batch=self._id, task=self._gate_task.id))
-        self._gate_task = None
+        if task := self.view.gate_task:
+            self._emit(f"cancelled/{task.id}", TaskCancelled(batch=self._id, task=task.id))
 
-    def _gate_done(self, task: Task, done: TaskDone) -> None:
-        self._gate_task = None
-        if done.outcome != "pass" and self._opened_with is None:
-            self._end(BatchEnded(batch=self._id, outcome="refused", reason=done.summary))
+    def _gate_done(self, done: TaskDone) -> None:
+        if done.outcome != "pass" and self.view.head is None:
+            self._emit("ended", BatchEnded(batch=self._id, outcome="refused", reason=done.summary))
         elif done.outcome != "pass":
-            self._held = True
-            self._out.append(Paused(batch=self._id, cause="setup", reason=done.summary))
-        elif task.node == "close":
-            self._end(BatchEnded(batch=self._id, outcome="cancelled" if self._cancelled else "finished"))
-
-    def _end(self, ended: BatchEnded) -> None:
-        self._ended = True
-        self._out.append(ended)
+            self._emit(f"paused/{done.task}", Paused(batch=self._id, cause="setup", reason=done.summary))
 
     def _advance(self) -> None:
         """Starts all that can start, then pauses or closes the batch if nothing runs."""
-        if self._ended:
-            return
-        opening = self._gate_task is not None and self._gate_task.node == "open"
-        halted = self._held or opening or self._cancelled or self._streak >= _BLOCKED_IN_A_ROW
-        self._engine.set_cap(0 if halted else self._workers)
-        self._drain()
-        if opening or (self._held and not self._cancelled):
-            return
-        if self._active:
+        view, streak = self.view, self._history.blocked_in_a_row
+        if view.cancelled and view.head is None and not view.ended:
             self._drop_gate_task()
-            if all(self._awaits_person(steps) for steps in self._active.values()):
+            self._emit("ended", BatchEnded(batch=self._id, outcome="cancelled"))
+        if view.ended or self._opening or view.head is None:
+            return
+        halted = view.held or view.cancelled or streak >= _BLOCKED_IN_A_ROW
+        while True:
+            self._link()
+            self._engine.set_cap(0 if halted else view.settings.workers)
+            self._drain()
+            self._engine.set_cap(0)
+            if self._linked:
+                break
+        if view.held and not view.cancelled:
+            pass
+        elif self._active:
+            if all(steps.awaits_person for steps in self._active.values()):
                 self._pause("approval", f"waiting for your approval of {', '.join(self._active)}")
-        elif halted and not self._cancelled and any(map(self._could_start, self._nodes)):
-            self._pause("blocked", f"{self._streak} features in a row were blocked, and nothing landed")
-        elif self._gate_task is None:
+        elif halted and not view.cancelled and any(map(view.could_start, self._features.values())):
+            self._pause("blocked", f"{streak} features in a row were blocked, and nothing landed")
+        elif view.gate_task is None and self._history.closed:
+            self._emit("ended", BatchEnded(batch=self._id, outcome="cancelled" if view.cancelled else "finished"))
+        elif view.gate_task is None:
+            self._ask_gate("close")
+        if view.owes_record and view.gate_task is None:
             self._ask_gate("close")
 
     def _pause(self, cause: str, reason: str) -> None:
-        if not self._told:
-            self._out.append(Paused.model_validate({"batch": self._id, "cause": cause, "reason": reason}))
-        self._told = True
+        if self.view.paused is None:
+            paused = Paused.model_validate({"batch": self._id, "cause": cause, "reason": reason})
+            self._emit(f"paused/{self._seq}", paused)
 
-    def _steer(self, event: Steered) -> None:
-        self._told = False
-        name, feature = event.feature or "", self._features.get(event.feature or "")
-        if event.action == "scale" and event.workers:
-            self._workers = event.workers
-        elif event.action == "cancel" and event.feature is None:
-            self._cancelled = True
+    def _steer(self, order: Steered) -> None:
+        """The view carries the order out. This makes the engine follow, and stores the result."""
+        name, steps = order.feature or "", self._active.get(order.feature or "")
+        before = self._features.get(name)
+        self._history.take(order)
+        if steps and (task := answered_step(order, steps.running.values())):
+            outcome, feedback = "pass", ""
+            if order.action == "reject":
+                outcome, feedback = "fail", f"a person rejected it: {order.comment}"
+            dossier = task.dossier.but(feedback=feedback, edit=order.edit)
+            done = TaskDone(
+                batch=self._id, task=task.id, feature=name, outcome=outcome, summary=feedback, dossier=dossier
+            )
+            self._emit(f"done/{task.id}", done)
+            self._step_done(done)
+        elif self._features.get(name) is not before:
+            self._restart(self._features[name])
+        elif order.action == "cancel" and order.feature is None:
             for active in list(self._active):
-                self._put_back(active)
-            if self._opened_with is None:
-                self._drop_gate_task()
-                self._end(BatchEnded(batch=self._id, outcome="cancelled"))
-        elif event.action == "cancel" and feature and feature.state in ("active", "not_started"):
-            self._put_back(name)
-        elif (
-            event.action == "retry" and feature and feature.state in ("blocked", "not_started") and name in self._nodes
-        ):
-            self._streak = 0
-            self._move(feature.moved("not_started"))
-            self._engine.reset(self._nodes[name])
-        elif event.action in ("approve", "reject") and name in self._active:
-            for task in [task for task in self._active[name].running.values() if task.role == PERSON][:1]:
-                outcome = "pass" if event.action == "approve" else "fail"
-                feedback = f"a person rejected it: {event.comment}" if outcome == "fail" else ""
-                dossier = task.dossier.but(feedback=feedback, edit=event.edit)
-                self._answer(task, outcome, dossier, feedback)
+                self._restart(self._features[active].moved("not_started"))
 
     # Features
 
     def _follow_list(self, holding: set[str]) -> None:
         """New features join, edited ones start again and removed ones stop. `holding` are seen to pass."""
-        wanted = {feature.id: feature for feature in self._spec.features}
-        known_parts = {part for name in wanted for part in self._features.get(name, wanted[name]).parts}
-        for name in [name for name in self._features if name not in wanted and name not in known_parts]:
-            self._retire(name)
-            del self._features[name]
-            self._out.append(FeatureRemoved(batch=self._id, feature=name))
+        wanted = {feature.id: feature for feature in self.view.spec.features}
+        staying = {part for name in wanted for part in self._features.get(name, wanted[name]).parts}
+        staying |= {name for name, feature in self._features.items() if feature.follow_up}
+        for name in [name for name in self._features if name not in wanted and name not in staying]:
+            self._remove(name)
         for name, feature in wanted.items():
             now = self._features.get(name)
+            if now and now.follow_up:
+                continue
             if name in holding and (feature.state == "passing" or (now and _same(now, feature))):
                 continue
-            if now and now.state != "passing" and _same(now, feature):
-                continue
-            self._retire(name)
-            fresh = feature if feature.state in ("not_started", "blocked") else feature.moved("not_started")
-            if self._opened_with is None:
-                self._features[name] = fresh  # as the submission already says
-            else:
-                self._move(fresh)
-        self._link()
+            if not (now and now.state != "passing" and _same(now, feature)):
+                self._restart(feature if feature.state in ("not_started", "blocked") else feature.moved("not_started"))
 
     def _link(self) -> None:
         """Gives each feature with work left a node, and those not yet started their dependencies."""
-        left = [f for f in self._features.values() if f.state != "passing" and not f.unverified]
-        new = {feature.id for feature in left if feature.id not in self._nodes}
-        idle = [feature for feature in left if feature.state != "active"]
+        if self._linked:
+            return
+        idle = [f for f in self._features.values() if not f.done and f.state != "active"]
         for feature in idle:
-            if feature.id not in new:
+            if feature.id in self._nodes:
                 self._engine.detach(self._nodes[feature.id])
-        add_features(self._engine, self._nodes, idle)
-        self._names = {node: name for name, node in self._nodes.items()}
+        self._add([f.but(depends_on=self.view.unmet(f)) if f.follow_up else f for f in idle])
         for feature in idle:
-            if feature.state == "blocked":
+            if feature.state == "blocked" or feature.dropped or self.view.progress[feature.id].cancelled:
                 self._engine.cancel(self._nodes[feature.id])
-        for one, other in overlapping({feature.id: feature.scope for feature in left}):
-            if one in new or other in new:
-                self._engine.exclude(self._nodes[one], self._nodes[other])
+        self._linked = True
+
+    def _add(self, features: Sequence[Feature]) -> None:
+        new = [feature for feature in features if feature.id not in self._nodes]
+        add_features(self._engine, self._nodes, features)
+        self._names |= {self._nodes[feature.id]: feature.id for feature in new}
+        self._scopes.add({self._nodes[feature.id]: feature.scope for feature in new})
 
     def _landed(self, event: Landed) -> None:
-        for task_id in event.tasks:  # so that the end of their features does not cancel them
-            if task_id in self._tasks:
-                node = self._tasks.pop(task_id)
-                del self._owners[node].running[node]
-        relink = False
+        before = {feature.id: self._features.get(feature.id) for feature in event.passing}
+        self._history.take(event)
+        for task_id in self._tasks.keys() & event.tasks:  # so that the end of their features does not cancel them
+            node = self._tasks.pop(task_id)
+            del self._owners[node].running[node]
         for feature in event.passing:
-            now = self._features.get(feature.id)
+            name, was = feature.id, before[feature.id]
             if event.opens:
-                self._retire(feature.id)
-            elif now is None or not _same(now, feature):  # removed or edited while it rode the train
-                gone = FeatureRemoved(batch=self._id, feature=feature.id)
-                self._out.append(FeatureMoved(batch=self._id, feature=now) if now else gone)
-                continue
-            elif feature.id in self._active:
-                self._streak = 0
-                self._engine.finish(self._nodes[feature.id], self._visits[feature.id], PASS)
-                self._deactivate(feature.id)
-            else:  # cancelled while it rode the train
-                self._retire(feature.id)
-                relink = True
-            if now or any(listed.id == feature.id for listed in self._spec.features):
-                self._features[feature.id] = feature
+                if not (was and was.follow_up):
+                    self._retire(name)
+            elif was is None:  # removed while it rode the train
+                self._remove(name)
+            elif not _same(was, feature):  # edited meanwhile
+                self._restart(was.moved("not_started"))
+            elif was.dropped and (effect := carry_out(Steered(batch=self._id, action="drop"), feature, None)):
+                self._restart(effect.feature)
+            elif name not in self._active:  # cancelled meanwhile
+                self._restart(feature)
+            elif feature.dropped:
+                self._retire(name)
+            else:
+                self._link()
+                self._engine.finish(self._nodes[name], 1, PASS)
+                self._deactivate(name)
+                self._drain(finished=name)
+                del self._nodes[name]
         if event.opens:
-            self._follow_list({feature.id for feature in event.passing})
-            self._opened_with = self._basis()
-        elif relink:
-            self._link()
+            self._follow_list(set(before))
 
-    def _move(self, feature: Feature) -> None:
-        self._features[feature.id] = feature
-        self._out.append(FeatureMoved(batch=self._id, feature=feature))
+    def _move(self, feature: Feature, kept: Kept | None = None) -> None:
+        meaning = f"moved/{feature.id}/{self._history.moves[feature.id]}"
+        self._emit(meaning, FeatureMoved(batch=self._id, feature=feature, kept=kept))
 
-    def _activate(self, name: str, visit: int) -> None:
-        self._move(self._features[name].moved("active"))
-        chosen = route(self._features[name], self._spec.settings, self._spec.rules)
-        steps = self._active[name] = Steps(self._features[name], self._spec.flows[chosen.flow], chosen)
-        self._visits[name] = visit
-        self._owners |= dict.fromkeys(steps.add_to(self._engine, self._nodes[name], self._spec.settings), steps)
+    def _remove(self, name: str) -> None:
+        self._retire(name)
+        self._emit(f"moved/{name}/{self._history.moves[name]}", FeatureRemoved(batch=self._id, feature=name))
+
+    def _restart(self, feature: Feature) -> None:
+        """Stops any work on the feature, which is from now on as given."""
+        self._retire(feature.id)
+        self._move(feature)
+
+    def _retire(self, name: str) -> None:
+        """Takes the feature out of the graph."""
+        self._deactivate(name)
+        if name in self._nodes:
+            self._engine.cancel(self._nodes.pop(name))
+        self._linked = False
+
+    def _activate(self, name: str) -> None:
+        spec, feature = self.view.spec, self._features[name].moved("active")
+        start = self.view.progress[name].start or Kept(dossier=Dossier())
+        self._move(feature)
+        chosen = (
+            Route(flow=feature.follow_up.action) if feature.follow_up else route(feature, spec.settings, spec.rules)
+        )
+        if start.route and start.route.flow in spec.flows and start.node in spec.flows[start.route.flow].nodes:
+            chosen = start.route
+        else:
+            start = Kept(dossier=Dossier(notes=start.dossier.notes, approved=start.dossier.approved))
+        if chosen.flow not in spec.flows:
+            return self._block(name, f"the batch came without the flow {chosen.flow}. Run or submit it again.")
+        steps = Steps(feature, spec.flows[chosen.flow], chosen, self._prefix(name), start)
+        entries = [start.node] if start.node else steps.flow.entries(after_parts=bool(feature.parts))
+        return self._enter(steps, entries)
+
+    def _prefix(self, name: str) -> str:
+        return f"{self._id}.{name}.{self._history.starts[name]}"
+
+    def _enter(self, steps: Steps, entries: Sequence[str]) -> None:
+        name = steps.feature.id
+        self._active[name], settings = steps, self._history.courses[name].spec.settings
+        self._owners |= dict.fromkeys(steps.add_to(self._engine, self._nodes[name], settings, entries), steps)
+
+    def _resume_courses(self) -> None:
+        """Leads the engine along the stored steps of each active feature. Only a step that the log lacks is new."""
+        active = [feature for feature in self._features.values() if feature.state == "active"]
+        self._add([feature.but(depends_on=(), scope=()) for feature in active])
+        self._engine.set_cap(len(active))
+        self._engine.drain()
+        self._engine.set_cap(0)
+        self._scopes.add({self._nodes[feature.id]: feature.scope for feature in active})
+        for feature in active:
+            course = self._history.courses[name := feature.id]
+            first = course.entries[0]
+            assert first.route
+            steps = Steps(
+                feature,
+                course.spec.flows[first.route.flow],
+                first.route,
+                self._prefix(name),
+                Kept(dossier=first.dossier, author=first.node if first.role != VERIFIER else None),
+            )
+            self._enter(steps, [task.node for task in course.entries])
+            self._drain()
+            for done in list(course.done):
+                if done.task in self._tasks:
+                    self._step_done(done)
 
     def _deactivate(self, name: str) -> None:
         if steps := self._active.pop(name, None):
@@ -252,29 +307,15 @@ class Batch:
             for node in steps.names:
                 del self._owners[node]
 
-    def _retire(self, name: str) -> None:
-        """Takes the feature out of the graph."""
-        self._deactivate(name)
-        if name in self._nodes:
-            self._engine.cancel(self._nodes.pop(name))
-
-    def _put_back(self, name: str) -> None:
-        """The feature stops, and stays stopped until `retry` or the next batch."""
-        self._deactivate(name)
-        if name in self._nodes:
-            self._engine.cancel(self._nodes[name])
-            self._move(self._features[name].moved("not_started"))
-
-    def _block(self, name: str, why: str) -> None:
+    def _block(self, name: str, why: str, kept: Kept | None = None) -> None:
         self._deactivate(name)
         self._engine.cancel(self._nodes[name])
-        self._streak += 1
-        self._move(self._features[name].moved("blocked", blocker=why))
-
-    def _could_start(self, name: str) -> bool:
-        feature = self._features[name]
-        needs = (self._features[need] for need in feature.depends_on if need in self._features)
-        return feature.state == "not_started" and all(n.state == "passing" or n.unverified for n in needs)
+        needs, review = (kept.dossier.needs, kept.dossier.review) if kept else (None, ())
+        if needs:
+            why = f"{why.rstrip()}{'' if why.rstrip().endswith(('.', '?')) else '.'} "
+            why += _TO_TYPE[needs].format(shlex.quote(name))
+        blocked = self._features[name].moved("blocked", blocker=why, needs=needs, review=review if needs else ())
+        self._move(blocked, kept)
 
     def _split(self, steps: Steps, parts: tuple[Feature, ...]) -> None:
         """The parts enter the graph, and the feature waits for them with no place under the cap."""
@@ -286,20 +327,27 @@ class Batch:
         except Refusal:
             sound = False
         if not sound or any(need not in inside for part in parts for need in part.depends_on):
-            return self._block(whole.id, "its plan is empty, reuses an id or has a dependency that cannot be met")
-        self._retire(whole.id)
-        self._move(whole.moved("not_started", parts=ids, depends_on=(*whole.depends_on, *ids), flow=steps.route.flow))
+            why = "its plan is empty, reuses an id or has a dependency that cannot be met"
+            return self._block(whole.id, why, steps.last.but(summary=why))
+        waiting = whole.moved("not_started", parts=ids, depends_on=(*whole.depends_on, *ids), flow=steps.route.flow)
+        self._restart(waiting)
         for part in parts:
-            self._move(part.but(state="not_started", proof=None, evidence=None, unverified=False))
-        return self._link()
+            self._move(part.moved("not_started", unverified=False, follow_up=None, dropped=False))
 
     # Steps
 
-    def _drain(self) -> None:
+    def _drain(self, finished: str | None = None) -> None:
+        """`finished` is the feature whose edges these are."""
         while events := self._engine.drain():
             for kind, node, detail in events:
-                if kind == STARTED and self._nodes.get(self._names.get(node, "")) == node:
-                    self._activate(self._names[node], detail)
+                if self._nodes.get(name := self._names.get(node, "")) == node:
+                    if kind == STARTED:
+                        self._activate(name)
+                    elif kind == TAKEN and finished:
+                        edge = {"source": finished, "outcome": "pass", "target": name, "between_features": True}
+                        self._emit(
+                            f"edge/{self._prefix(finished)}/to/{name}", EdgeTaken(batch=self._id, feature=name, **edge)
+                        )
                 elif (steps := self._owners.get(node)) is None:
                     continue
                 elif kind == STARTED:
@@ -307,59 +355,54 @@ class Batch:
                 elif kind == CANCELLED:
                     self._cancel_tasks(steps, [node])
                 elif kind == TAKEN:
-                    source, edge = steps.taken(detail)
-                    taken = {"source": source, "outcome": edge.outcome, "target": edge.to}
-                    self._out.append(EdgeTaken(batch=self._id, feature=steps.feature.id, **taken))
+                    self._edge(steps, detail)
+
+    def _edge(self, steps: Steps, edge_id: int) -> None:
+        source, edge = steps.taken(edge_id)
+        if steps.taken_edges > self._history.courses[name := steps.feature.id].edges:
+            taken = EdgeTaken(batch=self._id, feature=name, source=source, outcome=edge.outcome, target=edge.to)
+            self._emit(f"edge/{steps.prefix}/{steps.taken_edges}", taken)
 
     def _start(self, steps: Steps, node: int, visit: int) -> None:
         if steps.flow.nodes[steps.names[node]].join == "first":
             for other in list(steps.running):
                 self._engine.cancel(other)
-        task = steps.start(node, visit, f"{self._id}.{node}.{visit}")
+        stored = self._history.courses[steps.feature.id].tasks.get((steps.names[node], visit))
+        task = stored or steps.start(node, visit)
         if task.role == PARTS:
-            del steps.running[node]
             return self._split(steps, task.dossier.parts)
-        self._tasks[task.id] = node
-        self._out.append(TaskReady(batch=self._id, task=task))
+        steps.running[node], self._tasks[task.id] = task, node
+        if not stored:
+            self._emit(f"ready/{task.id}", TaskReady(batch=self._id, task=task))
         return self._seat(steps)
 
-    def _answer(self, task: Task, outcome: str, dossier: Dossier, summary: str) -> None:
-        """Ends a step that no actor holds."""
-        where = {"batch": self._id, "task": task.id, "feature": task.feature and task.feature.id}
-        self._out.append(TaskDone(**where, outcome=outcome, dossier=dossier, summary=summary))
-        self._step_done(task.id, outcome, dossier, summary)
-
-    def _step_done(self, task_id: str, outcome: str, dossier: Dossier, summary: str) -> None:
-        node = self._tasks.pop(task_id)
+    def _step_done(self, done: TaskDone) -> None:
+        node = self._tasks.pop(done.task)
         steps = self._owners[node]
         task, name = steps.running.pop(node), steps.feature.id
-        steps.ended(task.node, outcome, dossier)
-        if outcome != "pass" or not steps.blocker:
-            steps.blocker = summary or f"{task.node} ended with `{outcome}`, which leads nowhere in its flow"
-        self._told = False
-        self._engine.unpark(self._nodes[name])
-        self._engine.finish(node, task.visit, steps.code(outcome))
+        steps.ended(task, done)
+        self._engine.finish(node, task.visit, steps.code(done.outcome))
         self._drain()
-        if self._active.get(name) is steps:
-            self._seat(steps) if steps.running else self._block(name, steps.blocker)
+        if self._active.get(name) is steps and steps.running:
+            self._seat(steps)
+        elif self._active.get(name) is steps:
+            self._block(name, (kept := steps.kept()).summary, kept)
 
     def _cancel_tasks(self, steps: Steps, nodes: Iterable[int]) -> None:
         for node in nodes:
             if task := steps.running.pop(node, None):
                 del self._tasks[task.id]
-                self._out.append(TaskCancelled(batch=self._id, task=task.id, feature=steps.feature.id))
+                if task.id in self.view.progress[name := steps.feature.id].tasks:
+                    self._emit(f"cancelled/{task.id}", TaskCancelled(batch=self._id, task=task.id, feature=name))
 
     def _seat(self, steps: Steps) -> None:
-        """A feature that only waits for a person leaves its place to another."""
-        (self._engine.park if self._awaits_person(steps) else self._engine.unpark)(self._nodes[steps.feature.id])
-
-    @staticmethod
-    def _awaits_person(steps: Steps) -> bool:
-        return all(task.role == PERSON for task in steps.running.values())
+        """A feature that only waits leaves its place to another. With one worker, each builds on the one before."""
+        waits = steps.awaits_person or (steps.awaits_train and self.view.settings.workers > 1)
+        (self._engine.park if waits else self._engine.unpark)(self._nodes[steps.feature.id])
 
 
 def _same(known: Feature, other: Feature) -> bool:
     """The same request. A command that the gate has added since makes no difference."""
-    if known.verification is None and other.proof:
-        other = other.but(verification=None)
+    if other.proof and (known.verification is None or known.follow_up):
+        other = other.but(verification=known.verification)
     return known.definition() == other.definition()

@@ -1,11 +1,14 @@
 """One feature's flow, as a subgraph of the engine."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from greenline.bus.dossier import Dossier
-from greenline.bus.events.task import Task
+from greenline.bus.events.task import Kept, Task, TaskDone
+from greenline.bus.orders import kept_after
 from greenline.features.feature import Feature
-from greenline.flows.flow import Edge, Flow, Route
+from greenline.flows.flow import PERSON, Edge, Flow, Route
+from greenline.flows.outcomes import job
 from greenline.native.engine import Engine
 from greenline.settings import Settings
 
@@ -15,28 +18,32 @@ class Steps:
     feature: Feature
     flow: Flow
     route: Route
+    prefix: str  # of its tasks' ids: the batch, the feature and how often that has started
+    last: Kept  # after the step that ended last
     names: dict[int, str] = field(default_factory=dict)  # by engine node
     edges: dict[int, tuple[str, Edge]] = field(default_factory=dict)  # by engine edge, with its source
     outcomes: dict[str, int] = field(default_factory=dict)
     running: dict[int, Task] = field(default_factory=dict)
-    last: Dossier = field(default_factory=Dossier)  # of the step that ended last
     fork: Dossier = field(default_factory=Dossier)  # of the step that last started several
     arrived: dict[str, dict[str, Dossier]] = field(default_factory=dict)  # by target, then source
-    blocker: str = ""
+    stop: Kept | None = None  # after the step that will be the blocker, if nothing else leads on
+    taken_edges: int = 0
 
-    def add_to(self, engine: Engine, parent: int, settings: Settings) -> list[int]:
+    def add_to(self, engine: Engine, parent: int, settings: Settings, entries: Collection[str]) -> list[int]:
         """Adds the flow under the feature's node, enters it, and returns its nodes."""
-        first_edge = engine.edge_count
+        first_edge, reached = engine.edge_count, self._reached(entries)
         nodes = {name: engine.node_count + at for at, name in enumerate(self.flow.nodes)}
         links = [(name, edge) for name, node in self.flow.nodes.items() for edge in node.edges]
         self.names = {node: name for name, node in nodes.items()}
         self.edges = dict(enumerate(links, first_edge))
+        # Work that goes on from the middle of a flow brings with it what the other branches had done.
+        passed = {edge.to for source, edge in links if source not in reached and edge.limit is None}
         shared: dict[str, int] = {}
         engine.add(
             [1.0] * len(nodes),
             [nodes[source] for source, _ in links],
             [nodes[edge.to] for _, edge in links],
-            any_joins=[node.join != "all" for node in self.flow.nodes.values()],
+            any_joins=[node.join != "all" or name in passed for name, node in self.flow.nodes.items()],
             outcomes=[self.code(edge.outcome) for _, edge in links],
             limits=[_limit(edge, settings) for _, edge in links],
             counters=[
@@ -46,30 +53,42 @@ class Steps:
             capped=False,
             parent=parent,
         )
-        for name in self.flow.entries(after_parts=bool(self.feature.parts)):
+        for name in entries:
             engine.enter(nodes[name])
         return list(self.names)
+
+    def _reached(self, entries: Collection[str]) -> set[str]:
+        found = list(entries)
+        for name in found:
+            found += {edge.to for edge in self.flow.nodes[name].edges if edge.limit is None}.difference(found)
+        return set(found)
 
     def code(self, outcome: str) -> int:
         return self.outcomes.setdefault(outcome, len(self.outcomes))
 
-    def ended(self, name: str, outcome: str, dossier: Dossier) -> None:
-        self.last = dossier
-        if sum(edge.outcome == outcome and edge.limit is None for edge in self.flow.nodes[name].edges) > 1:
-            self.fork = dossier
+    def ended(self, task: Task, done: TaskDone) -> None:
+        why = done.summary or f"{task.node} ended with `{done.outcome}`, which leads nowhere in its flow"
+        self.last = kept_after(self.last, task, done).but(summary=why)
+        if done.outcome != "pass" or self.stop is None:
+            self.stop = self.last
+        if sum(edge.outcome == done.outcome and edge.limit is None for edge in self.flow.nodes[task.node].edges) > 1:
+            self.fork = done.dossier
 
     def taken(self, edge_id: int) -> tuple[str, Edge]:
         source, edge = self.edges[edge_id]
         if edge.limit is not None or self.flow.nodes[edge.to].join != "all":
             self.arrived[edge.to] = {}
-        self.arrived.setdefault(edge.to, {})[source] = self.last
+        self.arrived.setdefault(edge.to, {})[source] = self.last.dossier
+        self.taken_edges += 1
+        if self.stop is self.last:
+            self.stop = None
         return source, edge
 
-    def start(self, node: int, visit: int, task_id: str) -> Task:
+    def start(self, node: int, visit: int) -> Task:
         name = self.names[node]
-        arrived = list(self.arrived.get(name, {}).values()) or [self.last]
-        self.running[node] = Task(
-            id=task_id,
+        arrived = list(self.arrived.get(name, {}).values()) or [self.last.dossier]
+        return Task(
+            id=f"{self.prefix}.{name}.{visit}",
             role=self.flow.nodes[name].role,
             node=name,
             visit=visit,
@@ -78,7 +97,21 @@ class Steps:
             route=self.route,
             dossier=arrived[0] if len(arrived) == 1 else Dossier.joined(arrived, self.fork),
         )
-        return self.running[node]
+
+    def kept(self) -> Kept:
+        """The work at the step that led nowhere, with that of any branch that waits for it at a join."""
+        stop = self.stop or self.last
+        joins = [edge.to for edge in self.flow.nodes[stop.node or self.flow.start].edges]
+        beside = [d for to in joins if self.flow.nodes[to].join == "all" for d in self.arrived.get(to, {}).values()]
+        return stop.but(dossier=Dossier.joined([*beside, stop.dossier], self.fork)) if beside else stop
+
+    @property
+    def awaits_person(self) -> bool:
+        return all(task.role == PERSON for task in self.running.values())
+
+    @property
+    def awaits_train(self) -> bool:
+        return all(job(self.flow.nodes[task.node]) == "land" for task in self.running.values())
 
 
 def _limit(edge: Edge, settings: Settings) -> int:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import msgpack
 
+from greenline.bus.formats import upgraded
 from greenline.bus.log import FORMAT, LogFailed, require_format
 from greenline.record import Record
 
@@ -52,15 +53,7 @@ def decode(kind: str, body: bytes) -> Event:
     try:
         version, fields = msgpack.unpackb(body)
         require_format(version)
-        if (
-            version == 1
-            and isinstance(holder := fields.get("task") if kind == "TaskReady" else fields, dict)
-            and "dossier" in holder
-        ):
-            from greenline.bus.dossier import dossier_from_format_1
-
-            holder["dossier"] = dossier_from_format_1(holder["dossier"])
-        return _KINDS[kind].model_validate(fields)
+        return _KINDS[kind].model_validate(upgraded(version, fields))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         why = "a newer Greenline may have written it" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise LogFailed(f"the log holds an event that cannot be read ({kind[:60]!r}): {why[:300]}") from None

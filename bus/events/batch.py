@@ -3,6 +3,7 @@
 from typing import Literal
 
 from greenline.bus.events import Event
+from greenline.bus.events.task import Kept
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
 from greenline.git.code import Source
@@ -21,6 +22,9 @@ class BatchSpec(Record):
     flows: dict[str, Flow]
     rules: str = ""
     attachments: dict[str, str] = {}  # blobs by name, such as holdout files and plugins
+    kept: dict[str, Kept] = {}  # by feature: unfinished work from the batch before
+    starts: dict[str, Kept] = {}  # by feature: where it starts, if not from nothing
+    held: tuple[str, ...] = ()  # features that were cancelled, and wait for `retry`
 
 
 class BatchSubmitted(Event):
@@ -34,32 +38,49 @@ class BatchRevised(Event):
     """The batch goes on, perhaps with another list or other settings. It ends a pause."""
 
     spec: BatchSpec
+    same_list: bool = False  # it only ends the pause, with the spec's settings
 
 
 class FeatureMoved(Event):
     """A feature joined or changed its state. Only the verifier's `Landed` makes one pass."""
 
     feature: Feature
+    kept: Kept | None = None  # when it is blocked
 
 
 class FeatureRemoved(Event):
     feature: str
 
 
+class Decided(Event):
+    """The conductor has answered every event of the batch up to this position, so a restart decides none again."""
+
+    through: int
+
+
+Action = Literal["retry", "cancel", "approve", "reject", "scale", "revise", "drop"]
+
+
 class Steered(Event):
     """A person's request. With no feature, `cancel` is for the whole batch."""
 
-    action: Literal["retry", "cancel", "approve", "reject", "scale"]
+    action: Action
     feature: str | None = None
     comment: str = ""
     edit: str | None = None  # with `approve`: the step's result, as the person changed it
     workers: int | None = None
+    task: str | None = None  # with `approve` and `reject`: the step that the person saw, and no other is answered
 
 
 class Paused(Event):
     cause: Literal["cap", "quota", "outage", "approval", "blocked", "disk", "setup", "machine"]
     reason: str
     until: float | None = None  # the time at which a provider or a program says that its limit ends
+
+    @property
+    def holds_work(self) -> bool:
+        """Only a revision ends it. The others are the conductor's own, and any order ends them."""
+        return self.cause not in ("approval", "blocked")
 
 
 class Notice(Event):

@@ -30,6 +30,17 @@ class Task(Record):
     dossier: Dossier = Dossier.model_construct()
 
 
+class Kept(Record):
+    """A feature's work as it stood after its latest step, from which it can go on in any later batch."""
+
+    dossier: Dossier
+    route: Route | None = None
+    node: str | None = None  # that step; none to start at the top of the flow
+    author: str | None = None  # the step to which a person's comment goes
+    task: str = ""
+    summary: str = ""
+
+
 class TaskReady(Event):
     task: Task
 
@@ -86,10 +97,21 @@ class TaskCancelled(_OfTask):
 
 
 class EdgeTaken(Event):
+    """An edge between two steps of `feature`, or one that leads to it from a feature that it depends on."""
+
     feature: str
     source: str
     outcome: str
     target: str
+    between_features: bool = False
+
+
+class Busy(Event):
+    """A slow command, such as the set-up, has begun or ended. It lets people see what is running."""
+
+    feature: str | None
+    what: str
+    ended: bool = False
 
 
 class Noted(Event):

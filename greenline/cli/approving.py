@@ -13,14 +13,16 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.batch import Steered
 from greenline.bus.view import BatchView
 from greenline.cli.text import note, one_line, plain
-from greenline.client.steering import Subject, describe
+from greenline.client.session import Session
+from greenline.client.steering import Order, Subject, describe
 
 
-async def ask_for_approvals(view: BatchView, bus: Bus) -> bool:
-    """Publishes the first answer as a `Steered` event, so that work goes on at once. Returns whether there was one.
+async def ask_for_approvals(session: Session) -> bool:
+    """Gives the first answer as an order, so that work goes on at once. Returns whether there was one.
 
     An answer from elsewhere, such as `greenline approve` in another terminal, ends the question too.
     """
+    view, bus = session.view, session.bus
     asking, elsewhere = asyncio.create_task(_first_answer(view, bus)), asyncio.create_task(_steered(view, bus))
     try:
         await asyncio.wait([asking, elsewhere], return_when=asyncio.FIRST_COMPLETED)
@@ -29,7 +31,7 @@ async def ask_for_approvals(view: BatchView, bus: Bus) -> bool:
             print("\nanswered elsewhere", file=sys.stderr)
             return True
         if answer := asking.result():
-            await bus.publish(answer)
+            await session.steer(answer)
         return answer is not None
     finally:
         asking.cancel()
@@ -41,7 +43,7 @@ async def _steered(view: BatchView, bus: Bus) -> None:
         return
 
 
-async def _first_answer(view: BatchView, bus: Bus) -> Steered | None:
+async def _first_answer(view: BatchView, bus: Bus) -> Order | None:
     for task in view.approvals:
         assert task.feature
         subject = await describe(view, bus, task)
@@ -50,7 +52,7 @@ async def _first_answer(view: BatchView, bus: Bus) -> Steered | None:
         )
         try:
             if answer := await _decide(subject):
-                return Steered(batch=view.id, feature=task.feature.id, **answer)
+                return Order(features=(task.feature.id,), task=task.id, **answer)
         except EOFError:
             break
     return None

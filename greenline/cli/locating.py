@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 
 Batch = Annotated[str | None, typer.Option("--batch", metavar="ID", help="A batch other than the latest.")]
 
-_DONE = {"retry": "will start again", "cancel": "cancelled", "approve": "approved", "reject": "sent back"}
+_DONE = {
+    "retry": "will start again",
+    "cancel": "cancelled",
+    "approve": "approved",
+    "reject": "sent back",
+    "revise": "will be revised",
+    "drop": "will be dropped",
+}
 
 
 @dataclass(frozen=True)
@@ -66,13 +73,21 @@ class Target:
 
         from greenline.client.steering import Order
 
-        order = Order(**fields)
+        try:
+            order = Order(**fields)
+        except ValueError:
+            raise Refusal(
+                "the comment is too long, or is not text. Put long material in a file of the project."
+            ) from None
 
         async def give() -> None:
             async with self.session(steering=True) as session:
                 receipt = await session.steer(order)
+            for text in receipt.notes:
+                print(plain(text))
             for name in receipt.features:
-                print(f"{one_line(name)}: {_DONE[order.action]}")
+                goes_on = order.action == "retry" and order.comment
+                print(f"{one_line(name)}: {'will go on with your comment' if goes_on else _DONE[order.action]}")
             if order.action == "scale":
                 print(f"Workers: {session.view.settings.workers} -> {order.workers}. Work in progress will finish.")
             if order.action == "cancel" and not receipt.features:

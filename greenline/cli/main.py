@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from greenline import __version__
 from greenline.cli.text import error
 from greenline.errors import Refusal
 
@@ -34,10 +33,12 @@ COMMANDS = {
         "report": "Write a report as Markdown, JUnit XML or JSON.",
     },
     "Steer": {
-        "retry": "Let blocked features start again.",
+        "retry": "Let blocked features start again, or go on with a hint or an answer.",
+        "revise": "Ask for a change to a feature that has landed.",
+        "drop": "Take features off the branch, or out of the batch.",
         "cancel": "Stop features, or the whole batch.",
-        "approve": "Let a step that waits for you go on.",
-        "reject": "Send a step back with a comment.",
+        "approve": "Allow work that waits for you.",
+        "reject": "Send work that waits for you back, with a comment.",
         "scale": "Change the number of workers in mid-batch.",
     },
     "Use the gate by hand": {
@@ -61,7 +62,9 @@ _EXAMPLES = """Examples:
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"greenline {__version__}")
+        from greenline.build import build_id
+
+        print(f"greenline {build_id()}")
         raise typer.Exit
 
 

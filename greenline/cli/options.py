@@ -35,6 +35,8 @@ FLAGS: dict[str, str | None] = {
     "max_fixes": "N",
     "budget": "USD",
     "max_tokens": "N",
+    "wait": "TIME",
+    "notify": "URL",
     "branch": "NAME",
     "approve": "STEPS",
     "holdout_dir": "DIR",

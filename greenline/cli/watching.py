@@ -4,13 +4,14 @@ import sys
 import time
 from typing import TYPE_CHECKING, Self, TextIO
 
-from greenline.bus.bus import Bus, Entry
+from greenline.bus.bus import Entry
 from greenline.bus.events.batch import FeatureMoved, Notice
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import duration, note, one_line
+from greenline.client.session import Session
 from greenline.flows.flow import PERSON, VERIFIER
 
 if TYPE_CHECKING:
@@ -78,16 +79,16 @@ class Terminal:
             clock = duration(max(0, entry.time - self._start))
             print(f"{clock:>6}  {one_line(feature, 30)}  {one_line(text)}", file=self._stream, flush=True)
 
-    async def paused(self, view: BatchView, bus: Bus) -> bool:
+    async def paused(self, session: Session) -> bool:
         """Asks for approvals, if someone is there to answer."""
-        if not (view.paused and view.paused.cause == "approval"):
+        if not (session.view.paused and session.view.paused.cause == "approval"):
             return False
         if not (self._live and sys.stdin.isatty()):
             return self._page
         from greenline.cli.approving import ask_for_approvals
 
         self._live.stop()
-        answered = await ask_for_approvals(view, bus)
+        answered = await ask_for_approvals(session)
         self._live.start()
         return answered or self._page
 

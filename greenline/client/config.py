@@ -24,6 +24,7 @@ Fault = tuple[Keys, str]  # the setting, and what is wrong with it
 _PREFIX = "GREENLINE_"
 _MAX_BYTES = 1 << 20
 _MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _RIVALS = {"agent": "agent_cmd", "agent_cmd": "agent"}  # setting one sets aside the other from a weaker source
 _SYNTAX_CURES = {
     "Invalid value": 'Put text in straight quotes, and write true and false in lower case: check = "make test"',
@@ -166,6 +167,8 @@ def _table(given: Any, model: type[BaseModel], path: Keys, faults: list[Fault], 
         elif get_origin(kind := model.model_fields[name].annotation) is dict and isinstance(value, dict):
             inner = get_args(kind)[1]
             values[name] = {each: _table(row, inner, (*here, each), faults, spelt) for each, row in value.items()}
+        elif name == "wait" or name.endswith("_timeout"):
+            values[name] = _seconds(value, here, faults)
         else:
             values[name] = _value(value, kind)
     return values
@@ -206,6 +209,17 @@ def _value(value: Any, kind: Any) -> Any:
         number = round(float(amount[1].replace(",", "")) * _MULTIPLES[amount[2]], 9)
         return int(number) if number.is_integer() else number
     return value if str in kinds else value.strip()
+
+
+def _seconds(value: Any, keys: Keys, faults: list[Fault]) -> Any:
+    """A length of time, such as 8h, 1h30m or a number of seconds."""
+    part = r"(\d{1,9}(?:\.\d+)?) ?(d|h|m|s)(?:ays?|ours?|rs?|in(?:ute)?s?|ec(?:ond)?s?)? ?"
+    if isinstance(value, str) and re.fullmatch(f"(?:{part})+", text := value.strip().lower()):
+        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+    if isinstance(seconds := _value(value, float), str) and not re.fullmatch(r"-?[\d.]+", seconds):
+        faults.append((keys, f"must be a time such as 8h, 90m or 30s, not {shown(value)}."))
+        return 1
+    return seconds
 
 
 def _kinds(kind: Any) -> Iterator[Any]:

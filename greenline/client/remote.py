@@ -14,13 +14,11 @@ import msgpack
 
 from greenline import __version__
 from greenline.bus.bus import WAIT_SECONDS, Bus
-from greenline.bus.events import decode
-from greenline.bus.events.batch import Steered
-from greenline.bus.log import Lease, Log, Row, Stored
+from greenline.bus.log import FORMAT, Lease, Log, Row, Stored
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
 from greenline.client.run import Watcher, follow
-from greenline.client.session import NoBatch, Session
+from greenline.client.session import NoBatch, Session, mark_delivered, was_delivered
 from greenline.client.steering import Order, Receipt
 from greenline.client.submission import prepare
 from greenline.client.wire import (
@@ -162,7 +160,7 @@ class Remote:
 
 
 class _LogOverHttp:
-    """The part of `Log` that a client has: it reads events and blobs, and adds only blobs and orders."""
+    """The part of `Log` that a client has: it reads events and blobs, and adds only blobs."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
@@ -170,7 +168,7 @@ class _LogOverHttp:
     async def read(
         self, after: int, kinds: Sequence[str] | None, batch: str | None, topic: str | None, wait: float
     ) -> tuple[list[Stored], int]:
-        filters = {"after": after, "kind": kinds, "batch": batch, "topic": topic, "wait": wait}
+        filters = {"after": after, "kind": kinds, "batch": batch, "topic": topic, "wait": wait, "format": FORMAT}
         response = await self._remote.request("GET", "/api/log", None, **filters)
         try:
             page, cursor = msgpack.unpackb(response.content)
@@ -185,16 +183,12 @@ class _LogOverHttp:
             return None
 
     async def append(self, rows: Sequence[Row], blobs: Mapping[str, bytes], lease: Lease | None) -> bool:
+        assert not rows, "only the service adds events"
         for packed in blobs.values():
             if len(body := zlib.decompress(packed)) > MAX_BLOB_BYTES:
                 sizes = f"{len(body) >> 20} MB, and a service takes {MAX_BLOB_BYTES >> 20} MB"
                 raise Refusal(f"the repository packs to {sizes}. Submit from a shallow clone.")
             await self._remote.request("POST", "/api/blobs", body)
-        for row in rows:
-            event = decode(row.kind, row.body)
-            assert isinstance(event, Steered), f"a client cannot publish {row.kind}"
-            asked = event.model_dump(include=set(Order.model_fields))
-            await self._remote.steer(event.batch, Order(features=(event.feature,) if event.feature else (), **asked))
         return True
 
 
@@ -222,20 +216,18 @@ class SharedKeeper(BranchKeeper):
     async def sync(self, view: BatchView, always: bool = False) -> list[str]:
         folder = self.repository.state_dir(view.settings.branch)
         folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / "fetched", "a") as record:
-            await asyncio.to_thread(fcntl.flock, record, fcntl.LOCK_EX)
+        with open(folder / "fetched", "a") as lock:
+            await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
             if not view.ended and await self._is_ahead_of(view):
                 return []
             notices = await super().sync(view, always)
             if view.ended:
-                record.truncate(0)
-                record.write(view.id)
+                mark_delivered(folder, view.id)
             return notices
 
     async def catch_up(self, view: BatchView) -> list[str]:
         """Does nothing for a batch whose end has come back before: since then the branch is the user's."""
-        record = self.repository.state_dir(view.settings.branch) / "fetched"
-        return [] if record.exists() and record.read_text() == view.id else await self.sync(view)
+        return [] if was_delivered(self.repository.state_dir(view.settings.branch), view.id) else await self.sync(view)
 
     async def _is_ahead_of(self, view: BatchView) -> bool:
         git, tip = self.repository.git, await self.repository.git.resolve(f"refs/heads/{view.settings.branch}")
@@ -246,12 +238,18 @@ class SharedKeeper(BranchKeeper):
 
 async def send(remote: Remote, repository: Repository, listed: FeatureList, settings: Settings) -> Accepted:
     """Starts a batch, or goes on with the branch's open one."""
+    about = await remote.json("GET", "/api/service")
+    if about.get("format", 1) < FORMAT:
+        raise Refusal(
+            f"{remote.url} is Greenline {about.get('version')}, and you have {__version__}. Upgrade the service."
+        )
     latest = await remote.latest(repository, settings.branch)
     last = await remote.view(latest) if latest else None
     notices = await SharedKeeper(repository, remote.bus).catch_up(last) if last else []
     submission = await prepare(repository, listed, settings.but(address=None, bus=None), last, remote.bus, travels=True)
     handover = Handover(
         version=__version__,
+        format=FORMAT,
         spec=submission.spec,
         notices=(*notices, *submission.notices),
         after=latest,
@@ -260,11 +258,14 @@ async def send(remote: Remote, repository: Repository, listed: FeatureList, sett
     return await remote.hand_over(handover)
 
 
-async def bring_back(remote: Remote, repository: Repository, view: BatchView, watcher: Watcher) -> BatchView:
+async def bring_back(
+    remote: Remote, repository: Repository, view: BatchView, watcher: Watcher, notify: Sequence[str] = ()
+) -> BatchView:
     """Follows the batch until it ends or pauses, and moves the branch as it lands."""
     keeper = SharedKeeper(repository, remote.bus)
     view.notices += await keeper.sync(view)
     watcher.begin(view)
-    if not view.ended and (not view.paused or await watcher.paused(view, remote.bus)):
-        await follow(remote.bus, view, keeper, watcher)
+    session = Session(remote.bus, view, True, partial(remote.steer, view.id))
+    if not view.ended and (not view.stopped or await watcher.paused(session)):
+        await follow(session, keeper, watcher, notify)
     return view

@@ -3,15 +3,18 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.events.batch import Notice
+from greenline.bus.events.batch import BatchSpec, Notice
 from greenline.bus.log import LogLocation, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
-from greenline.client.session import choose_log, find_log
+from greenline.client.notify import Notifier
+from greenline.client.session import Session, choose_log, find_log, mark_delivered, was_delivered
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository
@@ -27,7 +30,7 @@ class Watcher(Protocol):
 
     def seen(self, view: BatchView, entry: Entry) -> None: ...
 
-    async def paused(self, view: BatchView, bus: Bus) -> bool:
+    async def paused(self, session: Session) -> bool:
         """Returns True if it has done something that lets the batch go on."""
         ...
 
@@ -63,10 +66,16 @@ def exclusive(repository: Repository, branch: str) -> Iterator[None]:
 
 
 async def run_batch(
-    repository: Repository, listed: FeatureList, settings: Settings, fleet: Fleet, watcher: Watcher
+    repository: Repository,
+    listed: FeatureList,
+    settings: Settings,
+    fleet: Fleet,
+    watcher: Watcher,
+    amend: Callable[[BatchSpec], BatchSpec] = lambda spec: spec,
 ) -> BatchView:
     """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
     from greenline.actors.worker import disk_pause
+    from greenline.client.steering import give
     from greenline.client.submission import prepare, submit
 
     folder = repository.state_dir(settings.branch)
@@ -80,18 +89,18 @@ async def run_batch(
             await stack.enter_async_context(exporting(own, settings))
         keeper = BranchKeeper(repository, own)
         last = await BatchView.load(own)
-        delivered = folder / "delivered"  # names the last batch whose end has reached the branch
-        if last and not (delivered.exists() and delivered.read_text() == last.id):
+        if last and not was_delivered(folder, last.id):
             await keeper.sync(last)
         public = settings.but(bus=settings.bus and shown(place))
         submission = await prepare(repository, listed, public, last, own, travels=bool(settings.address))
+        submission = replace(submission, spec=amend(submission.spec))
         view = await _caught_up(own, await submit(own, submission, last), last)
         watcher.begin(view)
         try:
             async with fleet(place, settings) as bus:
-                await follow(bus, view, keeper, watcher)
+                await follow(Session(bus, view, True, partial(give, bus, view)), keeper, watcher, settings.notify)
             if view.ended:
-                delivered.write_text(view.id)
+                mark_delivered(folder, view.id)
         except Exception as error:
             if not (paused := disk_pause(view.id, error)):
                 raise
@@ -110,13 +119,21 @@ async def _caught_up(bus: Bus, batch: str, last: BatchView | None) -> BatchView:
     return view
 
 
-async def follow(bus: Bus, view: BatchView, keeper: BranchKeeper, watcher: Watcher) -> None:
-    async for page in bus.follow(batch=view.id, after=view.seq):
+async def follow(session: Session, keeper: BranchKeeper, watcher: Watcher, notify: Sequence[str] = ()) -> None:
+    """Until the batch ends, or pauses for good."""
+    view = session.view
+
+    def tell(text: str) -> None:
+        watcher.seen(view, Entry(view.seq, view.time, Notice(batch=view.id, text=text)))
+
+    notifier = Notifier(notify, tell)
+    notifier.begin(view)
+    async for page in session.bus.follow(batch=view.id, after=view.seq):
         for entry in page:
             view.apply(entry)
             watcher.seen(view, entry)
-        for text in await keeper.sync(view, always=bool(view.ended or view.paused)):
-            notice = Notice(batch=view.id, text=text)
-            watcher.seen(view, Entry(view.seq, view.time, notice))
-        if view.ended or (view.paused and not await watcher.paused(view, bus)):
+        for text in await keeper.sync(view, always=view.stopped):
+            tell(text)
+        await notifier.look(view)
+        if view.ended or (view.stopped and not await watcher.paused(session)):
             return

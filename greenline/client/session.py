@@ -17,7 +17,17 @@ from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
 
-_FILE, _POINTER = "log.db", "bus"
+_FILE, _POINTER, _DELIVERED = "log.db", "bus", "delivered"
+
+
+def was_delivered(folder: Path, batch: str) -> bool:
+    """Whether the batch's end has reached the branch, which is the user's from then on."""
+    marks = (folder / _DELIVERED, folder / "fetched")  # format 1 wrote the second for a service's batches
+    return any(mark.exists() and mark.read_text() == batch for mark in marks)
+
+
+def mark_delivered(folder: Path, batch: str) -> None:
+    (folder / _DELIVERED).write_text(batch)
 
 
 def find_log(folder: Path) -> LogLocation | None:
@@ -108,17 +118,17 @@ async def local_session(repository: Repository, branch: str, batch: str | None) 
 
 async def _steer(repository: Repository, bus: Bus, view: BatchView, latest: str, order: "Order") -> "Receipt":
     from greenline.client.run import exclusive
-    from greenline.client.steering import Receipt, steered
+    from greenline.client.steering import give
 
     if view.id != latest:
         raise Refusal(f"the batch {latest} has followed {view.id}. Leave out --batch to steer that one.")
-    events, branch = await steered(bus, view, order), view.settings.branch
-    if order.action == "cancel" and not order.features and not _running(repository, branch):
-        with exclusive(repository, branch):
-            await bus.publish(*events, *_abandoned(view))
-    else:
-        await bus.publish(*events)
-    return Receipt(batch=view.id, features=tuple(event.feature for event in events if event.feature))
+    branch = view.settings.branch
+    if order.action != "cancel" or order.features or _running(repository, branch):
+        return await give(bus, view, order)
+    with exclusive(repository, branch):
+        receipt = await give(bus, view, order)
+        await bus.publish(*_abandoned(view))
+    return receipt
 
 
 def _abandoned(view: BatchView) -> list[Event]:

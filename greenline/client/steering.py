@@ -5,14 +5,15 @@ from typing import Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from greenline.bus.bus import Bus
-from greenline.bus.events.batch import Steered
-from greenline.bus.events.task import Task
+from greenline.bus.events.batch import Action, BatchRevised, Steered
+from greenline.bus.events.task import Kept, Task
 from greenline.bus.view import BatchView
-from greenline.errors import Refusal, suggestion
+from greenline.errors import Refusal, named, suggestion
 from greenline.features.feature import Feature
 from greenline.git.store import Store
 from greenline.record import Record
 from greenline.sandbox.process import clip
+from greenline.settings import Count, Positive
 
 _DIFF_CHARACTERS = 200_000
 _SUFFIXES = {"planner": ".json"}
@@ -25,7 +26,11 @@ class Subject(NamedTuple):
     suffix: str = ".md"  # for a file that holds `editable`
 
 
-async def describe(view: BatchView, bus: Bus, task: Task) -> Subject:
+async def describe(view: BatchView, bus: Bus, task: Task | Kept) -> Subject:
+    if isinstance(task, Kept):
+        dossier = task.dossier
+        judged = (await bus.get(dossier.shown)).decode(errors="replace") if dossier.shown else "\n".join(dossier.review)
+        return Subject("change", f"{task.summary}\n\n{judged}".strip())
     dossier, author = task.dossier, task.options.get("author")
     step, note = task.options.get("step", task.node), dossier.notes.get(author or "")
     parts = [dossier.feedback]  # why an edit was not taken
@@ -55,47 +60,87 @@ class Asked(Record):
 class Order(Asked):
     """What a person asks of a batch."""
 
-    action: Literal["retry", "cancel", "approve", "reject", "scale"]
+    action: Action | Literal["continue"]
     features: tuple[str, ...] = Field(
         (), description="None means all that are blocked, the whole batch, or the one step that waits."
     )
-    comment: str = Field("", description="With `reject`: what the role should change.")
+    comment: str = Field(
+        "", max_length=100_000, description="With `reject`, `revise` or `retry`: what should change, or the answer."
+    )
     edit: str | None = Field(None, description="With `approve`: the step's result, as you changed it.")
     task: str | None = Field(
         None, description="The waiting task that you read. If another waits by now, nothing is done."
     )
     workers: int | None = Field(None, description="With `scale`: features in progress at once.")
+    budget: Positive | None = Field(None, description="With `continue`: the batch's new cap in dollars.")
+    max_tokens: Count | None = Field(None, description="With `continue`: the batch's new cap in tokens.")
 
 
 class Receipt(Record):
     """An order was taken."""
 
-    batch: str = Field(description="Where it takes effect. A service retries an ended batch as a new one.")
+    batch: str = Field(description="Where it takes effect. A service goes on from an ended batch with a new one.")
     features: tuple[str, ...] = ()
+    notes: tuple[str, ...] = Field(
+        (), description="What else follows from it, such as for features that depend on these."
+    )
 
 
 def find_feature(view: BatchView, name: str) -> Feature:
-    if name not in view.features:
-        raise Refusal(f"the batch has no feature {name}{suggestion(name, view.features)}. See `greenline status`.")
-    return view.features[name]
+    known = view.carried | view.features
+    if name not in known:
+        raise Refusal(f"the batch has no feature {name}{suggestion(name, known)}. See `greenline status`.")
+    return known[name]
+
+
+async def give(bus: Bus, view: BatchView, order: Order) -> Receipt:
+    """Publishes the order. Raises Refusal, and then no part of it is carried out."""
+    if order.action == "continue":
+        await bus.publish(_continued(view, order))
+        return Receipt(batch=view.id)
+    events = await steered(bus, view, order)
+    names = [event.feature for event in events if event.feature]
+    notes = _dependents(view, names) if order.action == "drop" else ()
+    await bus.publish(*events)
+    return Receipt(batch=view.id, features=tuple(names), notes=tuple(notes))
+
+
+def _continued(view: BatchView, order: Order) -> BatchRevised:
+    if view.paused is None:
+        raise Refusal(f"the batch {view.id} is not paused.")
+    caps = order.model_dump(include={"budget", "max_tokens"}, exclude_none=True)
+    spec = view.spec.but(settings=view.spec.settings.but(**caps))
+    # A base that could not be opened is checked again, which takes a whole revision.
+    if view.paused.cause == "setup":
+        return BatchRevised(batch=view.id, spec=spec.but(features=tuple(view.features.values()), starts={}, kept={}))
+    return BatchRevised(batch=view.id, spec=spec, same_list=True)
 
 
 async def steered(bus: Bus, view: BatchView, order: Order) -> list[Steered]:
-    """Raises Refusal, and then no part of the order is carried out."""
-    if view.ended and order.action != "retry":
-        raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
-    named = [find_feature(view, name) for name in dict.fromkeys(order.features)]
-    if order.action == "scale":
-        if not 1 <= (order.workers or 0) <= 1024:
-            raise Refusal(f"the number of workers must be from 1 to 1024, not {order.workers}.")
-        return [Steered(batch=view.id, action="scale", workers=order.workers)]
-    if order.action == "retry":
-        return [Steered(batch=view.id, action="retry", feature=name) for name in _to_retry(view, named)]
-    if order.action == "cancel":
-        _require_state(named, ("active", "not_started"), "there is no work to cancel")
-        names: list[str | None] = [feature.id for feature in named]
-        return [Steered(batch=view.id, action="cancel", feature=name) for name in names or [None]]
-    return await _answers(bus, view, order, [feature.id for feature in named])
+    features = [find_feature(view, name) for name in dict.fromkeys(order.features)]
+    match order.action:
+        case "approve" | "reject":
+            return await _answers(bus, view, order, [feature.id for feature in features])
+        case "scale" | "cancel" if view.ended and not (features and all(f.follow_up for f in features)):
+            raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
+        case "scale":
+            if not 1 <= (order.workers or 0) <= 1024:
+                raise Refusal(f"the number of workers must be from 1 to 1024, not {order.workers}.")
+            return [Steered(batch=view.id, action="scale", workers=order.workers)]
+        case "cancel" if not features:
+            return [Steered(batch=view.id, action="cancel")]
+        case "cancel":
+            _require_state(
+                [f for f in features if not f.follow_up], ("active", "not_started"), "there is no work to cancel"
+            )
+        case "retry":
+            features = _to_retry(view, features, order.comment)
+        case "revise":
+            _require_revisable(features, order.comment)
+        case "drop":
+            features = _to_drop(view, features)
+    assert order.action != "continue"
+    return [Steered(batch=view.id, action=order.action, feature=f.id, comment=order.comment) for f in features]
 
 
 def _require_state(features: list[Feature], states: tuple[str, ...], consequence: str) -> None:
@@ -103,17 +148,77 @@ def _require_state(features: list[Feature], states: tuple[str, ...], consequence
         raise Refusal(*faults)
 
 
-def _to_retry(view: BatchView, named: list[Feature]) -> list[str]:
-    _require_state(named, ("blocked", "not_started"), "it cannot be retried. Only blocked or cancelled features can")
-    features = named or [feature for feature in view.features.values() if feature.state == "blocked"]
+def _to_retry(view: BatchView, given: list[Feature], comment: str) -> list[Feature]:
+    cure = "it cannot be retried. Only blocked, cancelled or dropped features can; `revise` changes one that has landed"
+    _require_state(given, ("blocked", "not_started"), cure)
+    blocked = [feature for feature in view.features.values() if feature.state == "blocked"]
+    if given or (comment and len(blocked) == 1):
+        return given or blocked
+    if comment and blocked:
+        raise Refusal(f"several features are blocked: {named([f.id for f in blocked])}. Name the one that you mean.")
+    # Starting again would throw away work that only waits for a word.
+    if stuck := [feature for feature in blocked if not feature.needs]:
+        return stuck
+    if blocked:
+        raise Refusal(f"{named([f.id for f in blocked])} can go on with a word from you. See `greenline status`.")
+    raise Refusal("no feature is blocked, so there is nothing to retry.")
+
+
+def _require_revisable(features: list[Feature], comment: str) -> None:
+    if not (features and comment.strip()):
+        raise Refusal("`revise` needs a feature, and a comment that says what to change.")
+    for feature in features:
+        if feature.standing_proof is None:
+            cure = "Reword it in the list, or give it a hint with `retry --comment`."
+            raise Refusal(f"{feature.id} has not landed, so there is nothing to revise. {cure}")
+
+
+def _to_drop(view: BatchView, features: list[Feature]) -> list[Feature]:
+    """With the parts that a planner made of them."""
     if not features:
-        raise Refusal("no feature is blocked, so there is nothing to retry.")
-    return [feature.id for feature in features]
+        raise Refusal("name the features to drop.")
+    for feature in features:
+        features += [view.features[p] for p in feature.parts if p in view.features and view.features[p] not in features]
+    leaving = [f for f in features if not f.dropped]
+    if not leaving:
+        raise Refusal(f"{features[0].id} is dropped already. `greenline retry` brings it back.")
+    return leaving
 
 
-def waiting_tasks(view: BatchView, names: list[str]) -> dict[str, Task]:
-    """The step that waits for a person in each named feature, or in the only one that has such a step."""
-    waiting = {task.feature.id: task for task in reversed(view.approvals) if task.feature}
+def _dependents(view: BatchView, names: list[str]) -> list[str]:
+    staying = [f for f in (view.carried | view.features).values() if f.id not in names and not f.dropped]
+    gone, notes = list(names), []
+    for name in gone:
+        for feature in (f for f in staying if name in f.depends_on and f.id not in gone):
+            gone.append(feature.id)
+            fate = "will not start until that is retried"
+            if feature.standing_proof:
+                fate = "stays, so the drop lands only if its proof still holds. Drop it too if it should go"
+            notes.append(f"{feature.id} depends on {name}, and {fate}.")
+    return notes
+
+
+def waiting_steps(view: BatchView) -> dict[str, Task | Kept]:
+    """By feature, what waits for approval: a step of its flow, or work that the gate could not judge."""
+    steps: dict[str, Task | Kept] = {task.feature.id: task for task in reversed(view.approvals) if task.feature}
+    for feature in view.features.values():
+        if feature.needs == "approval" and (kept := view.progress[feature.id].kept):
+            steps[feature.id] = kept
+    return steps
+
+
+def waiting_tasks(view: BatchView, names: list[str]) -> dict[str, Task | Kept]:
+    """What waits in each named feature, or in the only one in which something does."""
+    waiting = waiting_steps(view)
+    for feature in (view.features[name] for name in names if name in view.features and name not in waiting):
+        if feature.needs == "answer":
+            raise Refusal(
+                f"{feature.id} waits for an answer. Give it with `greenline retry {feature.id} --comment TEXT`."
+            )
+        if feature.needs:
+            raise Refusal(
+                f"the work of {feature.id} is not in this log. `greenline retry {feature.id}` builds it again."
+            )
     if not waiting:
         raise Refusal("no step waits for approval. See `greenline status`.")
     choices = ", ".join(sorted(waiting))
@@ -124,19 +229,21 @@ def waiting_tasks(view: BatchView, names: list[str]) -> dict[str, Task]:
     return {name: waiting[name] for name in names} or waiting
 
 
+def step_id(step: Task | Kept) -> str:
+    return step.id if isinstance(step, Task) else step.task
+
+
 async def _answers(bus: Bus, view: BatchView, order: Order, names: list[str]) -> list[Steered]:
-    tasks = waiting_tasks(view, names)
-    if order.task and [task.id for task in tasks.values()] != [order.task]:
+    steps = waiting_tasks(view, names)
+    if order.task and [step_id(step) for step in steps.values()] != [order.task]:
         raise Refusal("the step has changed since you read it. Read it again.")
     if order.action == "reject" and not order.comment.strip():
         raise Refusal("a rejection needs a comment, which tells the role what to change.")
-    if order.edit is not None and (len(tasks) > 1 or order.action == "reject"):
+    if order.edit is not None and (len(steps) > 1 or order.action == "reject"):
         raise Refusal("an edit goes with the approval of one feature.")
-    if order.edit is not None and (subject := await describe(view, bus, next(iter(tasks.values())))).editable is None:
+    if order.edit is not None and (subject := await describe(view, bus, next(iter(steps.values())))).editable is None:
         raise Refusal(
             f"the step `{subject.step}` has no text to edit. Approve it as it is, or reject it with a comment."
         )
-    return [
-        Steered(batch=view.id, action=order.action, feature=name, comment=order.comment, edit=order.edit)
-        for name in tasks
-    ]
+    said = order.model_dump(include={"action", "comment", "edit"})
+    return [Steered(batch=view.id, feature=name, task=step_id(step), **said) for name, step in steps.items()]

@@ -1,22 +1,30 @@
 """Makes a batch from a repository, a list and settings. All that can be refused is refused here."""
 
+import contextlib
 import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from greenline.bus.bus import Bus
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.batch import BatchRevised, BatchSpec, BatchSubmitted, Notice
+from greenline.bus.events.task import Kept
 from greenline.bus.view import BatchView
+from greenline.client.notify import require_addresses
 from greenline.client.preflight import Draft, preflight
-from greenline.errors import named
+from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
 from greenline.gate.landing.record import read_record
 from greenline.git.code import Blobs, Source
 from greenline.git.repository import Repository
+from greenline.git.store import Store
 from greenline.models.providers import default_model
+from greenline.sandbox.process import clip
 from greenline.settings import Settings
+
+_EARLIER_DIFF_CHARACTERS = 12_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ async def prepare(
         settings = settings.but(workers=last.settings.workers)
     if not (settings.model or settings.outside_agent or travels):  # routing may ask whether there is a model
         settings = settings.but(model=default_model())
+    require_addresses(settings.notify)
+    settings = settings.but(notify=())  # its addresses hold secrets, so they stay with whoever follows the batch
     source = await repository.source(settings.branch, blobs if travels else None)
     recorded = await _recorded(repository, source, last)
     features = reconcile(listed.features, recorded)
@@ -54,6 +64,8 @@ async def prepare(
         settings=settings,
         flows={},
     )
+    if last:
+        spec = await _with_kept_work(spec, last, blobs)
     draft = Draft(spec, repository, blobs, travels)
     await preflight(draft)
     ours = {os.path.relpath(listed.path.resolve(), repository.root), "greenline.toml"}
@@ -78,7 +90,61 @@ async def _recorded(repository: Repository, source: Source, last: BatchView | No
     entries = await read_record(repository.git, (source.branch or source.head).commit)
     # Anyone can edit a file, so a proof in one counts only if it runs the entry's own command.
     entries = tuple(f if f.proof and f.proof.command == f.verification else f.but(proof=None) for f in entries)
-    return {feature.id: feature for feature in entries if source.branch or feature.proof}
+    recorded = {
+        feature.id: feature for feature in entries if source.branch or feature.standing_proof or feature.dropped
+    }
+    for feature in (last.features[name] for name in last.ordered) if last else ():
+        if not feature.follow_up or (feature.id in recorded and recorded[feature.id].standing_proof):
+            recorded[feature.id] = feature
+    return recorded
+
+
+async def _with_kept_work(spec: BatchSpec, last: BatchView, blobs: Blobs) -> BatchSpec:
+    """Unfinished work and the orders about it go on to the next batch. A reworded feature learns what was done."""
+    kept, starts = dict[str, Kept](), dict[str, Kept]()
+    for feature in spec.features:
+        before, progress = last.features.get(feature.id), last.progress[feature.id]
+        if before is None or feature.state == "passing":
+            continue
+        if feature.definition() != before.definition():
+            if note := await _earlier_attempt(before, feature, last, blobs):
+                starts[feature.id] = Kept(dossier=Dossier(notes={"earlier attempt": note}))
+        elif last.ended:
+            kept |= {feature.id: progress.kept} if progress.kept else {}
+            starts |= {feature.id: progress.start} if progress.start else {}
+    return spec.but(kept=kept, starts=starts)
+
+
+async def _earlier_attempt(before: Feature, now: Feature, last: BatchView, blobs: Blobs) -> str | None:
+    base, work = last.progress[before.id].base, last.progress[before.id].work
+    if before.state == "passing":
+        outcome = f"It landed, as the commit {(before.evidence or '').partition(':')[0]}."
+    elif base and work and work != base:
+        outcome = f"It stopped here: {before.blocker}" if before.blocker else "It was not finished."
+        with contextlib.suppress(KeyError, Refusal):  # the work may be gone, with its part of the log
+            await (store := Store(last.spec.source, blobs)).fetch(base, work)
+            diff = clip(await store.diff(base.commit, work.commit), _EARLIER_DIFF_CHARACTERS)
+            outcome += f"\nIts change is not in your files. Take from it what still fits:\n```diff\n{diff}\n```"
+    else:
+        return None
+    old, new = before.definition(), now.definition()
+    changed = [f"Its {name} was: {old[name]}" for name in ("behavior", "verification") if old[name] != new[name]]
+    return "\n".join(["The user has edited this feature since it was last worked on.", *changed, outcome])
+
+
+def sequel(ended: BatchView) -> Submission:
+    """The batch that carries out the orders given since `ended`. What was cancelled there stays so."""
+    spec, progress = ended.spec, ended.progress
+    if ended.head:  # otherwise nothing was verified, so the claims still stand as they came
+        spec = spec.but(features=tuple(ended.features.values()), carried=tuple(ended.carried.values()))
+    unfinished = [name for name, feature in ended.features.items() if feature.state != "passing"]
+    spec = spec.but(
+        source=spec.source.but(branch=ended.head or spec.source.branch),
+        kept={name: progress[name].kept for name in unfinished if progress[name].kept},
+        starts={name: progress[name].start for name in unfinished if progress[name].start},
+        held=tuple(name for name in unfinished if progress[name].cancelled),
+    )
+    return Submission(spec, ())
 
 
 async def _merged_evidence(repository: Repository, source: Source, recorded: dict[str, Feature]) -> set[str]:
@@ -91,8 +157,10 @@ async def _merged_evidence(repository: Repository, source: Source, recorded: dic
 def reconcile(listed: Sequence[Feature], recorded: Mapping[str, Feature]) -> list[Feature]:
     """The list says what is wanted, and the record how far it has come. An edited feature starts again."""
     features, ids = [], {feature.id for feature in listed}
-    # What `add` asked for is in no list of the user's, and goes on until it passes.
-    requested = [f for f in recorded.values() if f.requested and f.state != "passing" and f.id not in ids]
+    # What `add`, `revise` or `drop` asked for may be in no list of the user's, and goes on until it is done.
+    requested = [
+        f for f in recorded.values() if (f.requested or f.follow_up) and f.state != "passing" and f.id not in ids
+    ]
     queue = list(reversed([*listed, *requested]))
     while queue:
         feature = queue.pop()
@@ -106,6 +174,7 @@ def reconcile(listed: Sequence[Feature], recorded: Mapping[str, Feature]) -> lis
 
 def _claimed(feature: Feature) -> Feature:
     """A list's word is never evidence. Done with no command cannot be checked, so it is left out."""
+    feature = feature.but(follow_up=None)
     if feature.state == "passing" and not feature.verification:
         return feature.moved("not_started", unverified=True)
     if feature.state == "blocked":
@@ -118,18 +187,21 @@ def _claimed(feature: Feature) -> Feature:
 def _with_record(feature: Feature, known: Feature) -> Feature:
     # The list may be older than what the gate and the planner have added.
     added: dict[str, object] = {}
-    if feature.verification is None and known.proof:
+    if feature.verification is None and known.standing_proof:
         added["verification"] = known.verification
     if known.parts and not feature.parts:
         added |= {"parts": known.parts, "depends_on": (*feature.depends_on, *known.parts), "flow": known.flow}
-    current = feature.but(**added)
-    if known.state == "passing" and known.proof:
+    current = feature.but(**added, dropped=known.dropped, follow_up=known.follow_up)
+    if known.dropped:
+        return current.moved("not_started")
+    if known.standing_proof:
         proven = ("behavior", "verification", "holdout")
         unedited = all(getattr(current, name) == getattr(known, name) for name in proven)
     else:
         unedited = current.definition() == known.definition()
-    if unedited and (known.state in ("passing", "blocked") or feature.state != "passing"):
-        return current.but(state=known.state, evidence=known.evidence, blocker=known.blocker, proof=known.proof)
+    if unedited and (known.state in ("passing", "blocked") or known.follow_up or feature.state != "passing"):
+        return current.with_results_of(known)
+    feature = feature.but(follow_up=None, dropped=False)
     if feature.evidence and feature.evidence == known.evidence:  # the state is a left-over, not a claim
         return feature.moved("not_started")
     return _claimed(feature.moved("not_started") if feature.state == "blocked" else feature)

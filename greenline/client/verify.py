@@ -2,27 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 
+from greenline.actors.runtime.supervisor import Post, build, staff
+from greenline.actors.worker import Worker
 from greenline.bus.bus import Bus
 from greenline.bus.dossier import Dossier
-from greenline.bus.events import Event
-from greenline.bus.events.batch import BatchEnded, FeatureMoved
-from greenline.bus.events.task import Outcome, Task
+from greenline.bus.events.batch import BatchSpec, FeatureMoved, Steered
+from greenline.bus.events.task import Kept, Outcome, Task
 from greenline.bus.log import Lease, LogLocation, open_log
 from greenline.bus.view import BatchView
-from greenline.client.run import Watcher, run_batch
+from greenline.client.run import Watcher, opened, run_batch
 from greenline.client.scratch_runs import scratch_runs
 from greenline.client.session import find_log
-from greenline.errors import Refusal, suggestion
+from greenline.errors import Refusal, named, suggestion
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
-from greenline.flows.flow import VERIFIER
-from greenline.gate.jobs import Gate
+from greenline.flows.flow import Route
 from greenline.git.code import Blobs, Code, Source
 from greenline.git.repository import Repository
-from greenline.git.store import Store
+from greenline.git.store import Merge, Store
 from greenline.settings import Settings
 
 _SEARCHED_COMMITS = 20
@@ -40,13 +40,21 @@ async def verify(
         raise Refusal("a batch is still open. Finish it with `greenline run`, or end it with `greenline cancel`.")
     before = _BeforeTheWork(repository.root, await _find_base(repository, settings, features[name], base))
     # The person is this batch's outside agent, so it needs no model.
-    settings = settings.but(agent_cmd=":", flow="direct", approve=(), address=None)
+    settings = settings.but(agent_cmd=":", flow="direct", approve=(), address=None, max_fixes=1, max_conflicts=1)
     by_hand = _ByHand(repository, name)
-    view = await run_batch(before, listed, settings, by_hand, watcher)
+    view = await run_batch(before, listed, settings, by_hand.fleet, watcher, by_hand.narrowed)
     if view.ended and view.ended.outcome == "refused":
         raise Refusal(view.ended.reason)
-    _, dossier, summary, _ = by_hand.outcome
-    return view, None if view.features[name].state == "passing" else dossier.feedback or summary
+    feature, kept = view.features[name], view.progress[name].kept
+    if feature.state == "passing":
+        return view, None
+    if kept is None and (unmet := view.unmet(feature)):
+        raise Refusal(f"{name} depends on {unmet[0]}. Verify that first.")
+    if by_hand.was_blocked and not feature.blocker:  # a failed try changes nothing for the next run
+        async with opened(repository, settings.branch) as (bus, _):
+            await bus.publish(moved := FeatureMoved(batch=view.id, feature=by_hand.was_blocked, kept=by_hand.kept))
+        view.fold(moved)
+    return view, feature.blocker or by_hand.objection or (view.paused and view.paused.reason) or "it was cancelled"
 
 
 async def _batch_is_open(repository: Repository, settings: Settings) -> bool:
@@ -95,65 +103,70 @@ async def _find_base(repository: Repository, settings: Settings, feature: Featur
 
 
 class _ByHand:
-    """Takes the fleet's place, and asks of the gate what the flow `direct` would."""
+    """A batch of one feature, in this process, with the real conductor and verifier and a person as its developer."""
 
     def __init__(self, repository: Repository, name: str) -> None:
         self._repository, self._name = repository, name
-        self.outcome = Outcome("fail", Dossier())
+        self.objection = ""
+        self.was_blocked: Feature | None = None
+        self.kept: Kept | None = None
+
+    def narrowed(self, spec: BatchSpec) -> BatchSpec:
+        """What a person has allowed stays allowed, if the work still makes that same change."""
+        name, start = self._name, spec.starts.get(self._name)
+        feature = next(feature for feature in spec.features if feature.id == name)
+        if feature.state == "blocked":
+            self.was_blocked, self.kept = feature, spec.kept.get(name)
+        fresh = feature if feature.state == "passing" else feature.moved("not_started", dropped=False)
+        dossier = Dossier(approved=start.dossier.approved if start else None)
+        own = {} if feature.follow_up else {name: Kept(dossier=dossier, route=Route(flow="direct"), node="probe")}
+        return spec.but(
+            features=tuple(fresh if each is feature else each for each in spec.features),
+            starts=spec.starts | own,
+            held=tuple(each.id for each in spec.features if each is not feature),
+        )
 
     @contextlib.asynccontextmanager
-    async def __call__(self, place: LogLocation, settings: Settings) -> AsyncIterator[Bus]:
+    async def fleet(self, place: LogLocation, settings: Settings) -> AsyncIterator[Bus]:
         async with open_log(place) as log, asyncio.TaskGroup() as group:
-            group.create_task(self._conduct(Bus(log)))
+
+            def launch(post: Post) -> Awaitable[None]:
+                return (_Person(Bus(log), post.name, self) if post.kind == "developer" else build(post, Bus(log))).run()
+
+            staffing = group.create_task(staff(Bus(log), settings, launch))
             yield Bus(log)
+            staffing.cancel()
 
-    async def _conduct(self, bus: Bus) -> None:
-        view = await BatchView.load(bus)
-        assert view
-        store = Store(view.spec.source, bus)
-
-        async def publish(event: Event, lease: Lease | None = None) -> None:
-            await bus.publish(event)
-            async for entry in bus.replay(batch=view.id, after=view.seq):
-                view.apply(entry)
-
-        gate = Gate(bus, view, store, publish)
-
-        async def ask(job: str, feature: Feature | None = None) -> bool:
-            task = Task(id=job, role=VERIFIER, node=job, options={"do": job}, feature=feature)
-            self.outcome = await gate.do(task.but(dossier=self.outcome.dossier), Lease(job, 1))
-            return self.outcome.name not in ("fail", "conflict", "flaky")
-
-        ended = BatchEnded(batch=view.id, outcome="cancelled")
-        try:
-            if not await ask("open"):
-                ended = ended.but(outcome="refused", reason=self.outcome.summary)
-                return
-            feature, ended = view.features[self._name], ended.but(outcome="finished")
-            needs = [view.features[need] for need in feature.depends_on if need in view.features]
-            if unmet := [need.id for need in needs if need.state != "passing" and not need.unverified]:
-                ended = ended.but(outcome="refused", reason=f"{feature.id} depends on {unmet[0]}. Verify that first.")
-            elif feature.state != "passing" and await ask("probe", feature):
-                await publish(FeatureMoved(batch=view.id, feature=feature.moved("not_started").moved("active")))
-                proven = self.outcome.name == "green"
-                proven = proven or (await self._add_work(store, view) and await ask("verify", feature))
-                if not (proven and await ask("land", feature)):
-                    await publish(FeatureMoved(batch=view.id, feature=feature))
-        finally:
-            gate.landing.stop()
-            await publish(ended)
-
-    async def _add_work(self, store: Store, view: BatchView) -> bool:
-        """Puts the person's files on top of the branch. Returns whether they merge."""
+    async def merged(self, store: Store, view: BatchView) -> Merge:
+        """The person's files on top of the branch."""
         assert view.head
         base, git = view.spec.source.head.commit, self._repository.git
         who = {f"GIT_{role}_{key}": "greenline" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
         theirs = await git("commit-tree", "--no-gpg-sign", await self._repository.snapshot(), "-p", base, env=who)
-        await store.fetch(Code(commit=theirs))
+        await store.fetch(view.head, Code(commit=theirs))
         before = await store.files(base)
         tree = await store.edit(await store.tree(theirs), {path: before.get(path) for path in _READ_FROM_THE_CHECKOUT})
-        merge = await store.merge(view.head.commit, await store.commit(tree, [base], "By hand\n"))
-        dossier = self.outcome.dossier.but(work=await store.work(merge.tree, view.head))
-        why = f"it conflicts with {view.settings.branch} in {', '.join(merge.conflicts)}; merge that branch first"
-        self.outcome = Outcome("conflict", dossier, why) if merge.conflicts else Outcome("pass", dossier)
-        return not merge.conflicts
+        return await store.merge(view.head.commit, await store.commit(tree, [base], "By hand\n"))
+
+
+class _Person(Worker):
+    """Hands in the checkout once. It stands by what only a person can judge, and any other objection ends the batch."""
+
+    def __init__(self, bus: Bus, name: str, by_hand: _ByHand) -> None:
+        super().__init__(bus, name, "developer")
+        self._by_hand = by_hand
+
+    async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
+        assert view.head
+        dossier, objection = task.dossier, task.dossier.feedback
+        if dossier.needs:
+            return Outcome("pass", dossier.but(needs=None, feedback="", attempt=dossier.attempt + 1))
+        if not objection:
+            merge = await self._by_hand.merged(store := self.store(view), view)
+            if not merge.conflicts:
+                work = await store.work(merge.tree, view.head)
+                return Outcome("pass", dossier.but(base=view.head, work=work, attempt=1))
+            objection = f"it conflicts with {view.settings.branch} in {named(merge.conflicts)}; merge that branch first"
+        self._by_hand.objection = objection
+        await self.bus.publish(Steered(batch=view.id, action="cancel"))
+        return await asyncio.Future[Outcome]()  # until the conductor cancels this task

@@ -1,16 +1,19 @@
 """What a service and its clients say to each other."""
 
+import contextlib
 import os
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from greenline.bus.events.batch import BatchSpec
 from greenline.bus.view import Phase
 from greenline.client.steering import Asked
-from greenline.errors import Refusal
+from greenline.errors import Refusal, named
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage
 from greenline.record import Record
+from greenline.settings import Settings
 
 TOKEN_VARIABLE = "GREENLINE_TOKEN"
 MAX_JSON_BYTES = 16 * 2**20
@@ -46,17 +49,29 @@ class BatchStatus(BatchInfo):
     usage: Usage
     exit_code: int | None = Field(description="That of `greenline run`; null while the batch runs.")
     reason: str = Field(description="Why it is paused or was refused.")
-    waiting: tuple[str, ...] = Field(description="The features that wait for approval.")
+    waiting: tuple[str, ...] = Field(description="The features that wait for approval at a step.")
 
 
 class Handover(Asked):
     """A prepared batch. The blobs that it names are uploaded first."""
 
-    version: str = Field(description="The client's version of Greenline, which must be the service's.")
+    version: str = Field(description="The client's version of Greenline.")
+    format: int = Field(1, description="The log format of the client, which may not be newer than the service's.")
     spec: BatchSpec
     notices: tuple[str, ...] = ()
     after: str | None = Field(None, description="The latest batch of this branch when the spec was made.")
     after_ended: bool = Field(False, description="Whether that batch had ended.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_settings(cls, given: Any) -> Any:
+        """A newer client's setting would be passed over in silence."""
+        with contextlib.suppress(KeyError, TypeError, AttributeError):
+            if unknown := [
+                name for name, value in given["spec"]["settings"].items() if value and name not in Settings.model_fields
+            ]:
+                raise ValueError(f"this service is older than the setting {named(unknown)}. Upgrade it")
+        return given
 
 
 class Pool(Asked):

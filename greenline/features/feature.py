@@ -31,6 +31,7 @@ class FollowUp(Record):
     comment: str = ""
     proof: Proof
     evidence: str | None = None
+    review: tuple[str, ...] = ()
 
 
 class Feature(Record):
@@ -66,6 +67,11 @@ class Feature(Record):
         return self.state == "passing" or self.unverified
 
     @property
+    def settled(self) -> bool:
+        """Nothing more is wanted of it."""
+        return self.done or self.dropped
+
+    @property
     def standing_proof(self) -> Proof | None:
         """What must hold on the branch for its sake."""
         if self.follow_up:
@@ -81,6 +87,9 @@ class Feature(Record):
         if state not in MOVES[self.state]:
             raise ValueError(f"{self.id} cannot move from {self.state} to {state}")
         return self.but(**{**dict.fromkeys(_RESULTS), "review": (), "state": state, **results})
+
+    def with_results_of(self, other: "Feature") -> Self:
+        return self.but(**{name: getattr(other, name) for name in _RESULTS})
 
     def definition(self) -> dict[str, Any]:
         """What the user asked for. When this changes, work on the feature starts again."""

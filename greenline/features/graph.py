@@ -3,10 +3,13 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.native.engine import CycleError, Engine
+
+_Name = TypeVar("_Name", str, int)
 
 PASS = 0  # the outcome that a dependency's edge waits for
 _PLAIN = "\0"  # the tail of a glob that has no wildcard
@@ -41,10 +44,30 @@ def cycle_fault(path: Sequence[str]) -> str:
     return f"features depend on each other in a cycle: {' → '.join(path)}. Remove one of these links."
 
 
-def overlapping(scopes: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
+class Scopes:
+    """Keeps features whose scopes overlap from running together. Equal scopes are one group, and so make no pairs."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._leaders: dict[frozenset[str], int] = {}
+
+    def add(self, scopes: Mapping[int, Sequence[str]]) -> None:
+        """Takes new nodes, each with its globs."""
+        for node, scope in scopes.items():
+            if scope:
+                self._engine.group(node, self._leaders.setdefault(frozenset(scope), node))
+        if new := scopes.keys() & self._leaders.values():
+            for one, other in overlapping({node: tuple(scope) for scope, node in self._leaders.items()}):
+                if one in new or other in new:
+                    self._engine.exclude(one, other)
+
+
+def overlapping(scopes: Mapping[_Name, Sequence[str]]) -> Iterator[tuple[_Name, _Name]]:
     """Pairs of features whose globs may match one file. It errs towards yes."""
-    globs = sorted((*_fixed_ends(glob), name) for name, scope in scopes.items() for glob in scope)
-    seen: set[frozenset[str]] = set()
+    globs: list[tuple[str, str, _Name]] = sorted(
+        (*_fixed_ends(glob), name) for name, scope in scopes.items() for glob in scope
+    )
+    seen: set[frozenset[_Name]] = set()
     for at, (head, tail, name) in enumerate(globs):
         for other_head, other_tail, other in globs[at + 1 : bisect_left(globs, (head + "\U0010ffff",))]:
             if tail == _PLAIN:  # a plain path: itself, and what lies under it

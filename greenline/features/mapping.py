@@ -43,7 +43,8 @@ class Draft:
 
     def __init__(self, entry: Entry, findings: Findings) -> None:
         self.entry, self._findings = entry, findings
-        self._keys = by_meaning(tuple(entry))
+        results = values.results(entry) if "behavior" in entry else {}
+        self._keys = by_meaning(tuple(key for key in entry if key not in results))
         self._native = "behavior" in self._keys
         self._is_issue = "number" in entry and "title" in entry and _is_githubs(entry)
         self._used: set[str] = set()
@@ -53,7 +54,7 @@ class Draft:
         self.id = self._first("id")
         texts = self._texts()
         self.title = texts[0].partition("\n")[0] if texts else ""
-        self.fields: dict[str, Any] = {"verification": self._verification()}
+        self.fields: dict[str, Any] = {"verification": self._verification(), **results}
         for name in _SIMPLE:
             if name in self._keys and (found := self._first(name)) is not None:
                 self.fields[name] = found

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from greenline.features.feature import Feature
-from greenline.features.graph import PASS, add_features, minutes_of, overlapping
+from greenline.features.graph import PASS, Scopes, add_features, minutes_of
 from greenline.native.engine import STARTED, Engine
-
-_PAIRS = 200_000  # of overlapping scopes; a forecast is not worth a wait for more
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Schedule:
 
 def schedule(features: Sequence[Feature], workers: int) -> Schedule:
     """The features hold no cycle. Those that the list calls done are taken at its word."""
-    left = {f.id: f for f in features if f.state != "passing" and not f.unverified}
+    left = {f.id: f for f in features if not f.done}
     needs = {name: [need for need in feature.depends_on if need in left] for name, feature in left.items()}
     stopped = {name for name, feature in left.items() if feature.state == "blocked"}
     wave: dict[str, int] = {}
@@ -49,24 +47,22 @@ def schedule(features: Sequence[Feature], workers: int) -> Schedule:
     while candidates:
         path.append(left[max(candidates, key=finish.__getitem__)])
         candidates = needs[path[-1].id]
-    rivals = [pair for pair, _ in zip(overlapping({f.id: f.scope for f in runnable}), range(_PAIRS), strict=False)]
-    minutes, peak = _rehearse(runnable, rivals, len(runnable))
+    minutes, peak = _rehearse(runnable, len(runnable))
     return Schedule(
         waves=waves,
         held=[feature for name, feature in left.items() if name in stopped and feature.state != "blocked"],
         critical_path=path[::-1],
         useful_workers=peak,
-        minutes=minutes if workers >= peak else _rehearse(runnable, rivals, workers)[0],
+        minutes=minutes if workers >= peak else _rehearse(runnable, workers)[0],
     )
 
 
-def _rehearse(features: Sequence[Feature], rivals: Sequence[tuple[str, str]], workers: int) -> tuple[float, int]:
+def _rehearse(features: Sequence[Feature], workers: int) -> tuple[float, int]:
     """The minutes to the end, and the most features in progress at once."""
     engine = Engine(workers)
     nodes: dict[str, int] = {}
     add_features(engine, nodes, features)
-    for one, other in rivals:
-        engine.exclude(nodes[one], nodes[other])
+    Scopes(engine).add({nodes[feature.id]: feature.scope for feature in features})
     running: list[tuple[float, int, int]] = []
     now, peak = 0.0, 0
     while True:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from greenline.errors import Refusal
 
-MAX_BYTES = 64 << 20
+MAX_BYTES = 512 << 20  # a record of format 1 names every test of every feature
 MAX_DEPTH = 64
 MAX_FEATURES = 100_000
 MAX_VALUES = 5_000_000  # with YAML's aliases expanded

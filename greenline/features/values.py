@@ -1,5 +1,6 @@
 """Reads one value as people type it. Each reader raises ValueError with what it expected."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable
@@ -7,9 +8,11 @@ from typing import Any
 from unicodedata import normalize
 
 from greenline.features.commands import Trust, command_in
+from greenline.features.feature import FollowUp
 from greenline.features.fields import folded, meaning_of, says_nothing, state_named
 from greenline.features.proof import Proof
 
+SHARED_NAMES = ("needs", "review", "dropped", "follow_up")
 MAX_ID = 200
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
 
@@ -153,6 +156,20 @@ def proof(value: Any) -> Proof:
         return Proof.model_validate(storable(value))
     except ValueError:
         raise ValueError("as the verifier wrote it (remove it, and the feature is proved again)") from None
+
+
+def results(entry: dict[str, Any]) -> dict[str, Any]:
+    """Those of our fields whose names other tools use too, where they are as the verifier writes them."""
+    state, review, found = entry.get("state"), entry.get("review"), dict[str, Any]()
+    if state == "blocked" and entry.get("needs") in ("approval", "answer"):
+        found["needs"] = entry["needs"]
+    if state in ("passing", "blocked") and isinstance(review, list) and all(isinstance(line, str) for line in review):
+        found["review"] = storable(review)
+    if isinstance(entry.get("dropped"), bool):
+        found["dropped"] = entry["dropped"]
+    with contextlib.suppress(KeyError, ValueError):
+        found["follow_up"] = FollowUp.model_validate(storable(entry["follow_up"]))
+    return found
 
 
 def storable(value: Any) -> Any:

@@ -116,16 +116,19 @@ class _Layout:
 
     def _edited(self, feature: Feature, item: Member) -> str:
         old, wanted = _Brackets(self._text, self._plain, item.start), _entry(feature)
-        space, pieces = old.space(self._colon[1:]), []
+        space, pieces, stale = old.space(self._colon[1:]), [], values.results(item.value).keys() - wanted.keys()
         for member, piece in zip(old.members, old.pieces, strict=True):
             key = member.key
-            if key in Feature.model_fields and not _says(key, member.value, feature):
+            ours = key in wanted if key in values.SHARED_NAMES else key in Feature.model_fields
+            if key in stale:
+                continue
+            if key in Feature.model_fields and ours and not _says(key, member.value, feature):
                 value = wanted.get(key, [] if isinstance(getattr(feature, key), tuple) else None)
                 piece = piece._replace(
                     text=piece.text[: member.value_start - member.start] + self._dumped(value, space)
                 )
             # A field under another name, such as `status`, gives way to the native one.
-            if key in Feature.model_fields or key in wanted or not meaning_of(key):
+            if ours or key in wanted or not meaning_of(key):
                 pieces.append(piece)
         for key, value in wanted.items():
             if key not in item.value:
@@ -159,8 +162,8 @@ def _entry(feature: Feature) -> dict[str, Any]:
 def _says(key: str, written: Any, feature: Feature) -> bool:
     """Whether a value, as the user wrote it, still says what the feature holds."""
     value = getattr(feature, key)
-    if key == "state":
-        return bool(written == value)
+    if key == "state" or key in values.SHARED_NAMES:
+        return bool(written == _entry(feature)[key])
     if values.is_empty(written):
         return values.is_empty(value) or value is False
     if key == "verification":

@@ -23,17 +23,19 @@ from greenline.settings import Settings
 _PROJECT = {
     *("workers", "flow", "branch", "check", "setup", "max_fixes", "max_conflicts", "approve", "rules"),
     *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint"),
+    *("review_later", "max_file_mb", "check_every_commit", "commit_pattern"),
 }
 _DEFAULTED = {  # the service's value holds where the submission has none
     *("base_url", "agent_timeout", "web_search", "max_steps", "max_output", "context_tokens", "temperature"),
     *("call_timeout", "budget", "max_tokens", "feature_budget", "feature_max_tokens", "prices", "command_timeout"),
-    "outage_timeout",
+    *("outage_timeout", "wait", "effort", "openai_api"),
 }
 _DEVELOPER = {"model", "roles", "agent", "agent_cmd"}  # the service's hold if the submission has none of them
-_SERVICE = {"slots", "address", "bus", "metrics_port", "metrics_host", "share_keys"}
+_SERVICE = {"slots", "address", "bus", "metrics_port", "metrics_host", "share_keys", "notify"}
 GUARDED = sorted(set(Settings.model_fields) - _PROJECT - _DEFAULTED - _DEVELOPER - _SERVICE | {"agent"})
 _KEYED = ("base_url", "agent_cmd")  # work without the service's keys unless they are allowed
 
+_WAIT_SECONDS = 24 * 3600.0  # nobody sits beside a service to start a batch again
 _STRICTNESS = ("off", "auto", "require")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -53,7 +55,7 @@ class Policy:
         known = sorted({*GUARDED, *_KEYED})
         for name in sorted(allowed - set(known)):
             raise Refusal(f"--allow takes {', '.join(known)}; not {name}{suggestion(name, known)}.")
-        return cls(own, frozenset(allowed))
+        return cls(own if own.wait is not None else own.but(wait=_WAIT_SECONDS), frozenset(allowed))
 
     def admit(self, submission: Submission) -> Submission:
         """The submission as it will run here. Raises Forbidden."""

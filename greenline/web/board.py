@@ -67,7 +67,7 @@ class Board:
                     self.trails[name].seq = entry.seq
             case FeatureMoved(feature=feature) if feature.state == "active":
                 self.trails[feature.id].edges.clear()
-            case EdgeTaken():
+            case EdgeTaken(between_features=False):
                 self.trails[event.feature].edges[event.source, event.outcome, event.target] += 1
             case TaskDone(feature=str(name)):
                 data = event.dossier.data

@@ -10,14 +10,14 @@ from pydantic import Field
 from greenline import __version__
 from greenline.bus.events.batch import BatchSpec
 from greenline.bus.events.fleet import FLEET, Pooled
+from greenline.bus.log import FORMAT
 from greenline.bus.view import BatchView
 from greenline.client.new_project import request_list
-from greenline.client.steering import Asked, Order, Receipt, steered
-from greenline.client.submission import Submission, prepare, submit
+from greenline.client.steering import Asked, Order, Receipt, give
+from greenline.client.submission import Submission, prepare, sequel, submit
 from greenline.client.wire import Accepted, Handover, Pool
 from greenline.errors import Refusal
 from greenline.features.reading import FeatureList, read_list
-from greenline.git.code import missing_packs
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 from greenline.web.admission import Forbidden, Policy, require_sound
@@ -52,8 +52,10 @@ class Intake:
     async def take(self, handover: Handover) -> Accepted:
         if self.policy is None:
             raise Forbidden("this is the page of one `greenline run`. Submit to a `greenline serve`.")
-        if handover.version != __version__:
-            raise Refusal(f"this service is Greenline {__version__}, and you have {handover.version}. Use the same.")
+        if handover.format > FORMAT:
+            raise Refusal(
+                f"this service is Greenline {__version__}, and you have {handover.version}. Upgrade the service."
+            )
         submission = self.policy.admit(Submission(handover.spec, handover.notices))
         await require_sound(spec := submission.spec, self._bus)
         async with self._turn:
@@ -88,14 +90,13 @@ class Intake:
             assert view
             if view.id != batch:
                 raise Stale(f"the batch {view.id} has followed {batch} on its branch. Steer that one.")
-            events = await steered(self._bus, view, order)
-            await self._bus.publish(*events)
+            receipt = await give(self._bus, view, order)
             if order.action == "scale" and self.batches.pool and self.batches.pool < (order.workers or 0):
                 await self._bus.publish(Pooled(batch=FLEET, workers=order.workers))  # or the order would do nothing
             await self.batches.catch_up()
-            if view.ended and self.policy:
-                batch = (await self._start(await self._sequel(view), view)).batch
-            return Receipt(batch=batch, features=tuple(event.feature for event in events if event.feature))
+            if view.ended and self.policy and order.action != "cancel":
+                return receipt.but(batch=(await self._start(sequel(view), view)).batch)
+            return receipt
 
     async def limit(self, pool: Pool) -> None:
         if self.policy is None:
@@ -123,38 +124,6 @@ class Intake:
             except Refusal as refusal:
                 raise Refusal(*(fault.replace(f"{folder}/", "") for fault in refusal.faults)) from None
 
-    async def _sequel(self, view: BatchView) -> Submission:
-        """A batch that goes on from an ended one. Its blobs are stored again, to outlive that one's cleaning."""
-        source = view.spec.source.but(branch=view.head or view.spec.source.branch)
-        blobs, seen = _Renewing(self.batches), set[str]()
-
-        async def has(commit: str) -> bool:
-            return commit in seen
-
-        for code in filter(None, (source.head, source.branch)):
-            async for commit, _ in missing_packs(blobs, code, has):
-                seen.add(commit)
-        for digest in view.spec.attachments.values():
-            await blobs.get(digest)
-        features, carried = tuple(view.features.values()), tuple(view.carried.values())
-        if view.head is None:  # nothing was verified, so the claims still stand as they came
-            features, carried = view.spec.features, view.spec.carried
-        return Submission(view.spec.but(source=source, features=features, carried=carried), ())
-
-
-class _Renewing:
-    """Blobs that are stored again as they are read."""
-
-    def __init__(self, batches: Batches) -> None:
-        self._bus = batches.bus
-
-    def put(self, body: bytes) -> str:
-        return self._bus.put(body)
-
-    async def get(self, digest: str) -> bytes:
-        self.put(body := await self._bus.get(digest))
-        return body
-
 
 def _request(spec: BatchSpec) -> object:
     """What a spec asks for, without how far the work had come when it was made."""
@@ -168,6 +137,6 @@ def _adds_nothing(spec: BatchSpec, last: BatchView) -> bool:
         return last.paused is None
     if last.ended.outcome != "finished" or not (spec.source.branch and last.head):
         return False
-    done = {feature.id for feature in last.features.values() if feature.state == "passing" or feature.unverified}
-    waiting = [f for f in last.features.values() if f.state == "not_started" and f.id not in done]
-    return spec.source.branch.commit == last.head.commit and not any(done.issuperset(f.depends_on) for f in waiting)
+    return spec.source.branch.commit == last.head.commit and not any(
+        f.state == "not_started" and not f.settled and not last.unmet(f) for f in last.features.values()
+    )

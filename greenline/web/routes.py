@@ -15,7 +15,11 @@ from starlette.requests import ClientDisconnect
 
 from greenline import __version__
 from greenline.actors.metrics import CONTENT_TYPE
+from greenline.build import build_id
 from greenline.bus.bus import WAIT_SECONDS, Bus
+from greenline.bus.events import decode
+from greenline.bus.formats import for_format_1
+from greenline.bus.log import FORMAT, Stored
 from greenline.client.remote import Missing
 from greenline.client.steering import Order, Receipt
 from greenline.client.wire import Accepted, BatchInfo, BatchStatus, Handover, Pool
@@ -38,6 +42,8 @@ class Faults(Record):
 
 class About(Record):
     version: str
+    build: str
+    format: int  # of its log. It serves clients of this format and of any earlier one
     repository: str | None  # where work from the page goes
     branch: str
 
@@ -80,7 +86,9 @@ async def page() -> Response:
 async def about(service: Service) -> About:
     """The version, and the repository that `/api/work` builds in."""
     repository = str(service.home.root) if service.home else None
-    return About(version=__version__, repository=repository, branch=service.settings.branch)
+    return About(
+        version=__version__, build=build_id(), format=FORMAT, repository=repository, branch=service.settings.branch
+    )
 
 
 @api.get("/batches")
@@ -118,7 +126,7 @@ async def status(service: Service, batch: str) -> BatchStatus:
 
 @api.post("/batches/{batch}/orders")
 async def steer(service: Service, batch: str, order: Order) -> Receipt:
-    """Retries, cancels, approves, rejects or scales."""
+    """Retries, revises, drops, cancels, approves, rejects or scales, or lets a paused batch continue."""
     return await service.order(batch, order)
 
 
@@ -151,14 +159,26 @@ async def log(
     batch: str | None = None,
     topic: str | None = None,
     wait: Annotated[float, Query(ge=0, le=WAIT_SECONDS)] = 0,
+    format: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
     """Stored events in msgpack, as `[[[seq, time, kind, body], ...], cursor]`. It waits for a first one."""
     deadline = time.monotonic() + wait
     while True:
-        page, after = await service.batches.bus.log.read(after, kind, batch, topic, 0)
+        page, cursor = await service.batches.bus.log.read(after, kind, batch, topic, 0)
+        if format == 1:
+            page = [old for stored in page if (old := _in_format_1(stored))]
+            if not page and cursor > after:
+                after = cursor
+                continue
+        after = cursor
         if page or time.monotonic() >= deadline or service.batches.closing:
             return Response(msgpack.packb([page, after]), media_type="application/octet-stream")
         await service.batches.beyond(after, deadline - time.monotonic())
+
+
+def _in_format_1(stored: Stored) -> Stored | None:
+    fields = for_format_1(stored.kind, decode(stored.kind, stored.body).model_dump(mode="json"))
+    return None if fields is None else stored._replace(body=msgpack.packb([1, fields], unicode_errors="replace"))
 
 
 @api.post("/blobs", openapi_extra={"requestBody": _BYTES})

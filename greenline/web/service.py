@@ -8,6 +8,7 @@ from pathlib import Path
 
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import location_of
+from greenline.client.notify import Notifier, require_addresses
 from greenline.client.remote import SharedKeeper
 from greenline.client.run import Fleet
 from greenline.errors import Refusal
@@ -26,26 +27,32 @@ async def serve(
 ) -> None:
     """Runs until it is cancelled. The batches that were open when it last stopped go on."""
     own = policy.own
+    require_addresses(own.notify)
     with _only_user_of(state):
         async with fleet(location_of(own.bus, state / "log.db", "service"), own) as bus:
             await bus.publish(Pooled(batch=FLEET, workers=own.workers if "workers" in own.model_fields_set else None))
             batches = Batches(bus)
             async with serving(listener, Intake(batches, own, home, policy)):
                 tell(f"ready at {listener.url}")
-                await _watch(batches, home, tell)
+                await _watch(batches, home, tell, Notifier(own.notify, tell))
 
 
-async def _watch(batches: Batches, home: Repository | None, tell: Tell) -> None:
+async def _watch(batches: Batches, home: Repository | None, tell: Tell, notifier: Notifier) -> None:
     """Says when a batch changes its phase, and brings back the branches of the service's own repository."""
     phases: dict[str, str] = {
         info.id: info.phase for info in batches.infos() if info.phase not in ("running", "paused")
     }
+    for info in batches.infos():
+        if info.id not in phases:
+            notifier.begin((await batches.board(info.id)).view)
     keeper = SharedKeeper(home, batches.bus) if home else None
     key = home.key if home else None
     fetched: dict[str, object] = {}
     while True:
         cursor, infos = batches.cursor, batches.infos()
         for info in reversed(infos):
+            if phases.get(info.id) in (None, "running", "paused"):
+                await notifier.look((await batches.board(info.id)).view)
             if phases.get(info.id) != info.phase:
                 phases[info.id] = info.phase
                 tell(f"batch {info.id} of {info.repository}: {info.phase}, {info.passing} of {info.total} passing")

@@ -1,12 +1,13 @@
 """The conductor's decisions, with the verifier and the agents played by hand."""
 
 from greenline.actors.conductor.batch import Batch
-from greenline.bus.dossier import Dossier
+from greenline.bus.bus import Entry
 from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
     BatchSpec,
     BatchSubmitted,
+    Decided,
     FeatureMoved,
     FeatureRemoved,
     Paused,
@@ -33,17 +34,28 @@ def spec(*features, **settings):
 
 
 class Conducted:
+    """At every event, a conductor that starts afresh from the log must decide as the one that has run all along."""
+
     def __init__(self, *features, **settings):
-        self.batch, self.inputs, self.decided = Batch("b", spec(*features, **settings)), [], []
-        self.tasks, self.features = {}, {}
+        self.log, self.inputs, self.tasks, self.features = [], [], {}, {}
         self.give(BatchSubmitted(batch="b", spec=spec(*features, **settings)))
         self.give(Landed(batch="b", turn=0, head=HEAD, opens=True))
         self.end(None, "pass")
 
+    def _store(self, *events):
+        for event in events:
+            self.log.append(Entry(len(self.log) + 1, float(len(self.log)), event))
+
     def give(self, event):
         self.inputs.append(event)
-        decided = self.batch.decide(event)
-        self.decided += decided
+        self._store(event)
+        if len(self.log) == 1:
+            self.batch = Batch(self.log[0])
+        answers = self.batch.decide(self.log[1:][-1:])
+        assert Batch(self.log[0], self.log[1:]).decide() == answers
+        self._store(*answers.values())
+        assert Batch(self.log[0], self.log[1:]).decide() == {}
+        decided = [each for each in answers.values() if not isinstance(each, Decided)]
         for each in decided:
             if isinstance(each, TaskReady):
                 self.tasks[each.task.feature and each.task.feature.id] = each.task
@@ -53,9 +65,12 @@ class Conducted:
                 self.features[each.feature.id] = each.feature
         return decided
 
-    def end(self, name, outcome):
-        done = TaskDone(batch="b", task=self.tasks.pop(name).id, outcome=outcome, summary="why", dossier=Dossier())
-        return self.give(done)
+    def end(self, name, outcome, **fields):
+        task = self.tasks.pop(name)
+        dossier = task.dossier.but(**fields)
+        return self.give(
+            TaskDone(batch="b", task=task.id, feature=name, outcome=outcome, summary="why", dossier=dossier)
+        )
 
     def land(self, name):
         task = self.tasks.pop(name)
@@ -86,13 +101,6 @@ def test_a_late_or_double_result_changes_nothing():
     batch.end("A", "fail")
     assert batch.give(batch.inputs[-1]) == []
     assert batch.tasks["A"].visit == 2
-
-
-def test_a_replay_makes_the_same_decisions():
-    batch = Conducted("A", "B", needs("C", "A", "B"), max_fixes=0)
-    batch.end("A", "fail"), batch.steer("retry", "A"), batch.land("B"), batch.land("A"), batch.land("C")
-    again = Batch("b", batch.inputs[0].spec)
-    assert [decision for event in batch.inputs for decision in again.decide(event)] == batch.decided
 
 
 def test_retry_starts_a_blocked_feature_again_and_frees_its_dependents():

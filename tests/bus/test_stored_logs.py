@@ -119,8 +119,7 @@ def restore(project, name, number=1):
     path.write_bytes(lzma.decompress((LOGS / f"{number}-{name}.db.xz").read_bytes()))
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-@pytest.mark.parametrize("name", STATES)
+@pytest.mark.parametrize(("number", "name"), [log.name.split(".")[0].split("-") for log in sorted(LOGS.iterdir())])
 def test_a_stored_batch_finishes_with_no_call_repeated(project, name, number):
     state = STATES[name]
     restore(project, name, number)

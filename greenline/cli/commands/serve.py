@@ -20,7 +20,7 @@ _STATE_VARIABLE = "GREENLINE_STATE_DIR"
 
 @with_flags(
     *("workers", "model", "base_url", "agent", "agent_cmd", "budget", "max_tokens", "sandbox", "address", "bus"),
-    *("flow", "check", "setup", "max_fixes", "approve", "branch"),
+    *("flow", "check", "setup", "max_fixes", "approve", "branch", "effort", "wait", "notify"),
 )
 def command(
     flags: Flags,
@@ -45,7 +45,7 @@ def command(
 
     Clients need its token: GREENLINE_TOKEN, or one that is made and shown. --workers is the limit over all
     batches. The model, agent, caps and sandbox serve each submission that names none; the flow, check, set-up,
-    approvals and branch are for work from the page.
+    approvals and branch are for work from the page. It waits out a limit for 24 hours, unless --wait says otherwise.
 
     \b
     Examples:

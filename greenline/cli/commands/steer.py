@@ -11,17 +11,24 @@ from greenline.cli.locating import Batch, Target
 from greenline.cli.options import Branch, Repo, Server
 from greenline.errors import Refusal
 
+Comment = Annotated[
+    str | None, typer.Option("--comment", "-m", metavar="TEXT", help="What the agent should know or change.")
+]
+
 
 def retry(
     features: Annotated[
         list[str] | None, typer.Argument(metavar="ID", help="The features; all that are blocked if none.")
     ] = None,
+    comment: Comment = None,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
     batch: Batch = None,
 ) -> None:
-    """Let blocked or cancelled features start again, from the branch as it is now.
+    """Let blocked, cancelled or dropped features start again, from the branch as it is now.
+
+    With --comment, the kept work and conversation go on instead. That is also how a question is answered.
 
     A running batch or a service takes them up at once. Otherwise the next `greenline run` does.
 
@@ -29,9 +36,47 @@ def retry(
     Examples:
       greenline retry
       greenline retry F03 F07
+      greenline retry F03 --comment "The dates are in UTC"
       greenline retry F03 --server http://build:8765
     """
-    Target(repo, branch, server, batch).steer(action="retry", features=features or ())
+    Target(repo, branch, server, batch).steer(action="retry", features=features or (), comment=comment or "")
+
+
+def revise(
+    feature: Annotated[str, typer.Argument(metavar="ID", help="A feature that has landed.")],
+    comment: Comment = None,
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Ask for a change to a feature that has landed. It goes through the gate, and lands as a further commit.
+
+    It may change that feature's own tests. `greenline cancel ID` takes the request back.
+
+    \b
+    Examples:
+      greenline revise F03 --comment "Round half up, not to even"
+    """
+    Target(repo, branch, server, batch).steer(action="revise", features=[feature], comment=comment or "")
+
+
+def drop(
+    features: Annotated[list[str], typer.Argument(metavar="ID", help="The features.")],
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+) -> None:
+    """Take features off the branch with a verified revert, or out of the batch if they have not landed.
+
+    It names the features that depend on them. A dropped feature stays out until `greenline retry ID`.
+
+    \b
+    Examples:
+      greenline drop F03
+    """
+    Target(repo, branch, server, batch).steer(action="drop", features=features)
 
 
 def cancel(
@@ -69,7 +114,9 @@ def approve(
     server: Server = None,
     batch: Batch = None,
 ) -> None:
-    """Let a step that waits for you go on, as it is or as you edited it.
+    """Allow work that the gate could not judge, or let a step go on, as it is or as you edited it.
+
+    It works after the batch has ended too. The work is then verified as merged, with no agent.
 
     \b
     Examples:
@@ -95,15 +142,13 @@ def reject(
         str | None, typer.Argument(metavar="ID", help="The feature; needless if only one waits.")
     ] = None,
     words: Annotated[str | None, typer.Argument(metavar="COMMENT", help="The same as --comment.")] = None,
-    comment: Annotated[
-        str | None, typer.Option("--comment", "-m", metavar="TEXT", help="What the role should change.")
-    ] = None,
+    comment: Comment = None,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
     batch: Batch = None,
 ) -> None:
-    """Send a step that waits for you back to its role, with a comment.
+    """Send work that waits for you back to its role, with a comment.
 
     \b
     Examples:

@@ -47,8 +47,10 @@ def command(
 
     if server is None:
         raise Refusal("no service is named. Pass --server URL, or set GREENLINE_SERVER.")
-    if batch and (list_file or flags or detach):
+    if batch and (list_file or flags.keys() - {"notify"} or detach):
         raise Refusal("--batch only follows a batch, so it takes no list, no settings and no --detach.")
+    if detach and "notify" in flags:
+        raise Refusal("--notify needs a command that follows the batch. Leave out --detach, or give it to `serve`.")
     repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout
 
     async def sent(remote: Remote) -> str:
@@ -67,7 +69,7 @@ def command(
                     note(text)
                 return view
             remote.be_patient(note)
-            return await bring_back(remote, repository, view, terminal)
+            return await bring_back(remote, repository, view, terminal, load_settings(repository.root, flags).notify)
 
     with Terminal(stream) as terminal:
         view = interruptible(work(terminal))

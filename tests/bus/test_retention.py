@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from greenline.bus.bus import Bus
-from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted
+from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted, Notice
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import open_log
 from greenline.bus.retention import KEPT_BATCHES, prune_log
@@ -28,8 +28,8 @@ def kept(tmp_path, monkeypatch, spans):
             bus = Bus(log)
             for days, event in sorted(moments, key=lambda moment: -moment[0]):
                 monkeypatch.setattr(time, "time", lambda days=days: now - days * DAY)
-                blobs.setdefault(event.batch, bus.put(repr(event).encode()))
-                await bus.publish(event)
+                inner = blobs.setdefault(event.batch, bus.put(repr(event).encode()))
+                await bus.publish(event, Notice(batch=event.batch, text=bus.put(f"a parcel needs {inner}".encode())))
             monkeypatch.undo()
             await prune_log(bus, now)
             events = [entry.event async for entry in bus.replay()]
@@ -52,6 +52,11 @@ def test_old_batches_go_with_their_blobs_and_the_newest_few_stay_however_old(tmp
 
 def test_a_batch_that_is_open_or_ended_lately_stays(tmp_path, monkeypatch):
     spans = {"old": (300, 299), "open": (200, None), "long": (100, 20), **recent(10)}
+    assert kept(tmp_path, monkeypatch, spans) == set(spans) - {"old"}
+
+
+def test_an_abandoned_batch_stays_whole_and_holds_no_other_back(tmp_path, monkeypatch):
+    spans = {"open": (300, None), "old": (200, 199), **recent(10)}
     assert kept(tmp_path, monkeypatch, spans) == set(spans) - {"old"}
 
 
