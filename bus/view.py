@@ -23,6 +23,7 @@ from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.gate import Flaky, Landed
 from greenline.bus.events.task import Busy, Kept, Noted, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.orders import answered_step, carry_out, kept_after
+from greenline.bus.timing import TimeSpent
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.git.code import Code
@@ -72,7 +73,7 @@ class BatchView:
         self.checks: dict[str, str] = {}  # by each head so far: a blob with the check's result
         self._adopted: dict[str, str] = {}
         self._changed = asyncio.Event()
-        self.usage = Usage()
+        self.usage, self.spent = Usage(), TimeSpent()
         self.backlog: list[Noted] = []
         self.notices: list[str] = []
         self.flaky: list[Flaky] = []
@@ -105,6 +106,7 @@ class BatchView:
         self.seq, self.time = entry.seq, entry.time
         self._changed.set()
         self._changed = asyncio.Event()
+        self.spent.add(entry.event, entry.time)
         self.fold(entry.event)
 
     def fold(self, event: Event) -> None:

@@ -27,7 +27,7 @@ class Metrics:
         """Takes in the next event of any log. One that it has seen changes nothing."""
         if entry.seq > self._seen.get(entry.event.batch, 0):
             self._seen[entry.event.batch] = entry.seq
-            self._counters.apply(entry.event)
+            self._counters.apply(entry.event, entry.time)
             self._gauges.apply(entry)
 
     def render(self) -> bytes:

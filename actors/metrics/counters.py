@@ -1,13 +1,16 @@
 """The metrics that only grow."""
 
+from collections import defaultdict
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded
 from greenline.bus.events.calls import CallSettled, MissCause
 from greenline.bus.events.gate import Landed, Ran
-from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.task import Busy, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.timing import PARTS, TimeSpent
 from greenline.flows.flow import VERIFIER
 from greenline.models.model import Fault
 
@@ -20,7 +23,7 @@ _TRAINS = (1, 2, 4, 8, 16, 32)
 class Counters:
     """A figure that the provider did not report adds nothing, and makes no series."""
 
-    kinds = (CallSettled, Landed, Ran, TaskReady, TaskDone, TaskCancelled)
+    kinds = (Busy, CallSettled, Landed, Ran, TaskReady, TaskStarted, TaskDone, TaskCancelled)
 
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
@@ -43,11 +46,19 @@ class Counters:
         self._refusals = counter("gate_refusals", "Candidates that the verifier refused.", "reason")
         self._trains = histogram("train_length", "Features that landed together.", _TRAINS)
         self._commands = histogram("command_duration_seconds", "The verifier's commands.", _SECONDS, "purpose")
+        self._seconds = counter("spent_seconds", "Where the time went, summed over work side by side.", "part")
+        for part in PARTS:
+            self._seconds.labels(part)
+        self._spent: dict[str, TimeSpent] = defaultdict(TimeSpent)  # by batch
         self._gate_tasks: set[str] = set()
         self._failed: set[tuple[str, str]] = set()  # the batch and feature of each step that just failed
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Event, time: float) -> None:
+        for part, seconds in self._spent[event.batch].add(event, time):
+            self._seconds.labels(part).inc(seconds)
         match event:
+            case BatchEnded():
+                del self._spent[event.batch]
             case CallSettled():
                 self._call(event)
             case Landed() if event.commits and not event.opens:

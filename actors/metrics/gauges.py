@@ -22,6 +22,7 @@ from greenline.bus.events.calls import CallDenied, CallGranted, CallSettled, Cal
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
+from greenline.features.feature import Needs
 from greenline.flows.flow import VERIFIER
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
@@ -130,6 +131,14 @@ def _progress(views: list[BatchView]) -> Iterator[GaugeMetricFamily]:
     features = [(feature, view.progress[feature.id]) for view in views for feature in view.features.values()]
     states = Counter("unverified" if feature.unverified else feature.state for feature, _ in features)
     yield _gauge("features", "Features by state.", {(state,): states[state] for state in _STATES}, "state")
+    needs = Counter(feature.needs for feature, _ in features)
+    waiting = {(need,): needs[need] for need in get_args(Needs)}
+    yield _gauge("waiting_features", "Blocked features that wait for a person.", waiting, "needs")
+    landed = [feature for feature, _ in features if feature.state == "passing" and feature.proof]
+    to_read = {(): sum(bool(feature.review) for feature in landed)}
+    yield _gauge("review_features", "Passing features with lines that a person should read.", to_read)
+    unproved = {(): sum(not feature.proof.shows_change for feature in landed if feature.proof)}
+    yield _gauge("unproved_features", "Passing features that show only that nothing broke.", unproved)
     passed = [feature.state == "passing" for feature, progress in features if progress.started is not None]
     rate = {(): sum(passed) / len(passed)} if passed else {}
     yield _gauge("verified_completion_ratio", "Passing features, of those that were activated.", rate)

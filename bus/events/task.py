@@ -112,6 +112,7 @@ class Busy(Event):
     feature: str | None
     what: str
     ended: bool = False
+    setup_seconds: float = 0  # when an agent's set-up has ended
 
 
 class Noted(Event):

@@ -1,50 +1,64 @@
-"""A batch in plain lines: its table, and what the user should do next."""
+"""A batch in plain lines: what needs the user, what they should look at, what landed, and what it cost."""
 
 import shlex
+import shutil
+import textwrap
+import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from greenline.bus.view import BatchView
-from greenline.cli.text import count, dollars, duration, one_line, percent, plain
+from greenline.cli.text import count, dollars, duration, one_line, percent, plain, shortened
+from greenline.client import overview
 from greenline.client.branch import blocked_ref
+from greenline.client.overview import state_of
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.models.usage import Usage
 
-COLUMNS = ("feature", "state", "role", "attempt", "time", "tokens", "cache", "cost")
+_COLUMNS = ("feature", "title", "state", "now", "round", "time", "tokens", "cache", "cost")
+_SPARED_FIRST = ("cache", "tokens", "round", "cost")  # where the terminal is narrow
+_MOST_ROWS = 40  # of a section that only informs
 
 
-def state_of(feature: Feature) -> str:
-    return "unverified" if feature.unverified else feature.state
-
-
-def phase_of(view: BatchView, attended: bool) -> str:
-    return "interrupted" if view.phase == "running" and not attended else view.phase
-
-
-def row(view: BatchView, feature: Feature, now: float) -> tuple[str, ...]:
+def _row(view: BatchView, feature: Feature, now: float) -> dict[str, str]:
     progress = view.progress[feature.id]
+    state = "paused" if feature.state == "active" and view.held else state_of(feature).replace("_", " ")
+    doing = overview.doing(view, feature)
+    row = {"feature": one_line(feature.id, 24), "title": feature.title, "state": state, "now": doing * (doing != state)}
     if progress.started is None:
-        return (one_line(feature.id, 30), state_of(feature), *[""] * 6)
-    tasks, usage = progress.tasks.values() if feature.state == "active" else (), progress.usage
-    roles = {task.options.get("do", task.role) for task in tasks}
-    writing = bool(roles & {"developer", "solver"})
-    return (
-        one_line(feature.id, 30),
-        state_of(feature),
-        one_line(", ".join(sorted(roles)), 30),
-        str(progress.attempt + writing or ""),
-        duration((progress.ended or now) - progress.started),
-        "-" if usage.tokens is None else count(usage.tokens),
-        percent(usage.cache_share),
-        "-" if usage.cost_usd is None else dollars(usage.cost_usd),
-    )
+        return row
+    usage = progress.usage
+    writing = feature.state == "active" and any(t.role in ("developer", "solver") for t in progress.tasks.values())
+    return row | {
+        "round": str(progress.attempt + writing or ""),
+        "time": duration((progress.ended or now) - progress.started),
+        "tokens": count(usage.tokens) if usage.tokens else "",
+        "cache": "" if usage.cache_share is None else percent(usage.cache_share),
+        "cost": dollars(usage.cost_usd) if usage.cost_usd else "",
+    }
 
 
-def table(view: BatchView, now: float) -> list[str]:
-    rows = [COLUMNS, *(row(view, feature, now) for feature in view.features.values())]
-    widths = [max(len(cells[at]) for cells in rows) for at in range(len(COLUMNS))]
-    shown = [at for at in range(len(COLUMNS)) if any(cells[at] for cells in rows[1:])]
-    return ["  ".join(cells[at].ljust(widths[at]) for at in shown).rstrip() for cells in rows] if shown else []
+def table(view: BatchView, features: Sequence[Feature], now: float, width: int) -> list[dict[str, str]]:
+    """A heading and a row for each feature, as padded cells that fit `width`. Text is cut between words."""
+    rows = [_row(view, feature, now) for feature in features]
+    shown = [name for name in _COLUMNS if any(row.get(name) for row in rows)]
+    rows.insert(0, {name: name for name in shown})
+    widths = {name: max(len(one_line(row.get(name, ""))) for row in rows) for name in shown}
+    texts = [name for name in ("title", "now") if name in shown]
+
+    def room() -> int:
+        return width - sum(widths[name] for name in shown if name not in texts) - 2 * (len(shown) - 1)
+
+    for name in _SPARED_FIRST:
+        if name in shown and room() < min(56, sum(widths[text] for text in texts)):
+            shown.remove(name)
+    left = room()
+    for at, name in enumerate(sorted(texts, key=widths.__getitem__)):
+        widths[name] = max(8, min(widths[name], left // (len(texts) - at)))
+        left -= widths[name]
+    pad = {name: str.ljust if _COLUMNS.index(name) < 4 else str.rjust for name in shown}
+    return [{n: pad[n](shortened(row.get(n, ""), widths[n]), widths[n]) for n in shown} for row in rows]
 
 
 def spending(usage: Usage) -> str:
@@ -55,10 +69,20 @@ def spending(usage: Usage) -> str:
     return f"{count(usage.input_tokens)} tokens in{cached}, {count(usage.output_tokens)} out, {cost}"
 
 
+def time_spent(view: BatchView) -> str:
+    return ", ".join(f"{part} {duration(seconds)}" for part, seconds in view.spent.seconds.items() if seconds >= 0.5)
+
+
 def tally(view: BatchView) -> str:
     states = Counter(state_of(feature) for feature in view.features.values())
     parts = [f"{states.pop('passing', 0)} of {len(view.features)} passing"]
     return ", ".join(parts + [f"{number} {state.replace('_', ' ')}" for state, number in sorted(states.items())])
+
+
+def waits_until(view: BatchView) -> str:
+    assert view.paused and view.resumes_at
+    clock = time.strftime("%H:%M:%S", time.localtime(view.resumes_at))
+    return f"{view.paused.reason}\nIt tries again by itself at {clock}."
 
 
 class Context(NamedTuple):
@@ -68,57 +92,140 @@ class Context(NamedTuple):
     server: str | None = None
     taken: bool = False  # the branch is checked out already
     loose_list: bool = False  # the checkout's list is not committed, and git would refuse to merge over it
+    attended: bool = False  # a run or a service is working on the batch
 
 
 def closing(view: BatchView, context: Context) -> list[str]:
-    """What landed, why the rest did not, and what to type next."""
-    features, branch = list(view.features.values()), view.settings.branch
-    lines = [f"{plain(branch)}: {tally(view)}; {spending(view.usage)}"]
-    width = max((len(one_line(feature.id, 30)) for feature in features), default=0)
-    for feature in features:
-        lines.append(f"  {state_of(feature):11} {one_line(feature.id, 30):{width}}  {_why(view, feature)}".rstrip())
-    lines += [f"flaky: `{one_line(flaky.command)}` both passed and failed on the same code" for flaky in view.flaky]
-    if view.backlog:
-        lines.append(
-            f"Agents left {len(view.backlog)} note{'s' * (len(view.backlog) > 1)} in BACKLOG.md on the branch."
+    return [f"{plain(view.settings.branch)}: {tally(view)}", *Sections(view, context).lines()]
+
+
+class Sections:
+    def __init__(self, view: BatchView, context: Context) -> None:
+        self._view, self._context = view, context
+        self._features = list(view.features.values())
+        self._width = min(shutil.get_terminal_size((120, 24)).columns, 120)
+        self._indent = max((len(one_line(name, 24)) for name in view.carried | view.features), default=0) + 4
+        self._git = f"git -C {shlex.quote(context.repo)}" if context.repo else "git"
+
+    def lines(self) -> Iterator[str]:
+        sections = {
+            "Needs you": self._needs(),
+            "To look at": self._review(),
+            "Landed": self._landed(),
+            "Not built" if self._view.ended else "Under way": self._rest(),
+            "Cost": self._cost(),
+        }
+        for heading, section in sections.items():
+            if lines := list(section):
+                yield from ("", heading, *lines)
+
+    def _needs(self) -> Iterator[str]:
+        view, context = self._view, self._context
+        if view.paused and not view.resumes_at and view.paused.cause != "approval":
+            yield from self._text(f"Paused: {view.paused.reason}")
+        if view.ended and view.ended.reason:
+            yield from self._text(f"{view.ended.outcome.capitalize()}: {view.ended.reason}")
+        for feature in (feature for feature in self._features if feature.needs == "answer"):
+            yield from self._item(feature, f"asks: {overview.reason(view, feature)}", 1500)
+            yield from self._commands([(self._order("retry", feature, "--comment ANSWER"), "answer it")])
+        steps = {task.feature.id: task.options.get("step", task.node) for task in view.approvals if task.feature}
+        for feature in (feature for feature in self._features if feature.needs == "approval" or feature.id in steps):
+            why = f"the step {steps[feature.id]}" if feature.id in steps else overview.reason(view, feature)
+            yield from self._item(feature, f"waits for your approval: {why}")
+            see, allow = self._order("log", feature, "--waiting"), self._order("approve", feature)
+            yield from self._commands([(see, "see what to judge"), (allow, "or `reject`, with a comment")])
+        blocked = [feature for feature in self._features if feature.state == "blocked" and not feature.needs]
+        for feature in blocked:
+            yield from self._item(feature, f"is blocked: {feature.blocker}")
+            commands = [(self._order("retry", feature, "--comment HINT"), "go on from its work")]
+            if feature is blocked[0]:
+                progress = view.progress[feature.id]
+                commands.insert(0, (self._order("log", feature), "see why"))
+                if progress.work != progress.base:
+                    commands.insert(1, (f"{self._git} show {blocked_ref(feature.id)}", "see its work"))
+            yield from self._commands(commands)
+        if context.server and view.ended:  # a service starts the next batch by itself
+            return
+        idle = not context.attended or view.ended or (view.held and not view.resumes_at)
+        if idle and (not view.ended or view.exit_code):
+            again = f"greenline {'submit' if context.server else 'run'}{self._where}"
+            yield from self._commands([(again, "go on, with the same list and flags")], indent=2)
+
+    def _review(self) -> Iterator[str]:
+        view = self._view
+        for feature in overview.to_review(view):
+            for at, line in enumerate(feature.review):
+                yield from self._item(feature if at == 0 else None, line, 400)
+        for flaky in view.flaky:
+            yield from self._text(f"flaky: `{one_line(flaky.command)}` both passed and failed on the same code")
+        if number := len(view.backlog):
+            yield from self._text(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
+
+    def _landed(self) -> Iterator[str]:
+        view, branch = self._view, shlex.quote(self._view.settings.branch)
+        new = [feature for feature in self._features if view.progress[feature.id].commit and feature.settled]
+        for feature in new[:_MOST_ROWS]:
+            proof = "dropped, with a verified revert" if feature.dropped else overview.kind_of_proof(feature)
+            commit = (view.progress[feature.id].commit or "")[:7]
+            yield from self._item(feature, f"{commit}  {shortened(feature.title, 50)}  ({proof})")
+        if len(new) > _MOST_ROWS:
+            yield from self._text(f"and {len(new) - _MOST_ROWS:,} more, which `greenline report` lists")
+        if earlier := sum(f.state == "passing" and not view.progress[f.id].commit for f in self._features):
+            yield from self._text(f"{earlier:,} from before {'is' if earlier == 1 else 'are'} still passing.")
+        if overview.has_result(view) and not self._context.taken:
+            steps = [(f"{self._git} log --stat ..{branch}", "review what landed")]
+            if self._context.loose_list:
+                steps.append((f"{self._git} stash -u -- :/{LIST_PATH}", "make way for the branch's list"))
+            yield from self._commands([*steps, (f"{self._git} merge {branch}", "take it")], indent=2)
+
+    def _rest(self) -> Iterator[str]:
+        view = self._view
+        if view.resumes_at:
+            yield from self._text(waits_until(view))
+        rest = [
+            f
+            for f in self._features
+            if f.state in ("active", "not_started") and not (f.dropped and view.progress[f.id].commit)
+        ]
+        rest.sort(key=lambda feature: feature.state != "active")
+        if view.ended:
+            for feature in rest[:_MOST_ROWS]:
+                yield from self._item(feature, view.why_not(feature))
+        elif rest:
+            now = time.time() if self._context.attended and not view.paused else view.time
+            rows = table(view, rest[:_MOST_ROWS], now, self._width - 2)
+            yield from ("  " + "  ".join(row.values()).rstrip() for row in rows)
+        if len(rest) > _MOST_ROWS:
+            yield from self._text(f"and {len(rest) - _MOST_ROWS:,} more")
+
+    def _cost(self) -> Iterator[str]:
+        view = self._view
+        yield from self._text(spending(view.usage))
+        if parts := time_spent(view):
+            yield from self._text(f"{duration(view.time - view.started)} in all; summed over the features, {parts}")
+
+    @property
+    def _where(self) -> str:
+        repo, server, settings = self._context.repo, self._context.server, self._view.settings
+        where = f" --repo {shlex.quote(repo)}" * bool(repo) + (f" --server {shlex.quote(server)}" if server else "")
+        usual = settings.branch == type(settings).model_fields["branch"].default
+        return where if usual else f"{where} --branch {shlex.quote(settings.branch)}"
+
+    def _order(self, command: str, feature: Feature, more: str = "") -> str:
+        return f"greenline {command} {shlex.quote(feature.id)} {more}".rstrip() + self._where
+
+    def _item(self, feature: Feature | None, text: str, most: int = 600) -> list[str]:
+        name = f"  {one_line(feature.id, 24) if feature else ''}".ljust(self._indent)
+        return self._wrapped(shortened(text, most), name, " " * self._indent)
+
+    def _text(self, text: str) -> list[str]:
+        return [line for part in plain(text).splitlines() for line in self._wrapped(part, "  ", "  ")]
+
+    def _wrapped(self, text: str, first: str, later: str) -> list[str]:
+        return textwrap.TextWrapper(self._width, first, later, break_long_words=False, break_on_hyphens=False).wrap(
+            text
         )
-    if view.paused:
-        lines += ["", f"Paused: {plain(view.paused.reason)}"]
-    if steps := _next_steps(view, context):
+
+    def _commands(self, steps: list[tuple[str, str]], indent: int = 0) -> list[str]:
         width = max(len(command) for command, _ in steps)
-        lines += ["", "Next:", *(f"  {plain(command):{width}}  # {why}" for command, why in steps)]
-    return lines
-
-
-def _why(view: BatchView, feature: Feature) -> str:
-    if feature.state == "passing" and feature.proof:
-        marks: list[str] = [feature.proof.origin] * (feature.proof.origin not in ("given", "tester"))
-        marks += ["exit code only"] * (feature.proof.kind == "exit-code")
-        return one_line(feature.evidence or "", 80) + (f"  ({', '.join(marks)})" if marks else "")
-    return one_line(view.why_not(feature), 300)
-
-
-def _next_steps(view: BatchView, context: Context) -> list[tuple[str, str]]:
-    branch, (repo, server, taken, loose_list) = shlex.quote(view.settings.branch), context
-    git = f"git -C {shlex.quote(repo)}" if repo else "git"
-    where = f" --repo {shlex.quote(repo)}" * bool(repo) + (f" --server {shlex.quote(server)}" if server else "")
-    if view.settings.branch != type(view.settings).model_fields["branch"].default:
-        where += f" --branch {branch}"
-    steps = []
-    for task in view.approvals[:1]:
-        assert task.feature
-        steps.append((f"greenline approve {shlex.quote(task.feature.id)}{where}", "or `reject`, with a comment"))
-    for feature in [feature for feature in view.features.values() if feature.state == "blocked"][:1]:
-        progress, name = view.progress[feature.id], shlex.quote(feature.id)
-        steps.append((f"greenline log {name}{where}", "see why it is blocked"))
-        if progress.work != progress.base:
-            steps.append((f"{git} show {blocked_ref(feature.id)}", "see its work"))
-        steps.append((f"greenline retry {name}{where}", "let it start again"))
-    if view.paused or (view.ended and view.exit_code):
-        steps.append((f"greenline {'submit' if server else 'run'}{where}", "go on, with the same list and flags"))
-    if not taken and any(progress.commit for progress in view.progress.values()):
-        steps.append((f"{git} log --stat ..{branch}", "review what landed"))
-        if loose_list:
-            steps.append((f"{git} stash -u -- :/{LIST_PATH}", "make way for the branch's list, with its results"))
-        steps.append((f"{git} merge {branch}", "take it"))
-    return steps
+        return [f"{' ' * (indent or self._indent)}{plain(command):{width}}  # {why}" for command, why in steps]

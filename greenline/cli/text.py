@@ -16,6 +16,12 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def shortened(text: str, width: int) -> str:
+    """On one line, and cut between words where there is more than one."""
+    line = one_line(text, width + 1)
+    return line if len(line) <= width else (line[:width].rpartition(" ")[0] or line[: width - 1]) + "…"
+
+
 def error(text: str) -> None:
     print("error: " + plain(text).replace("\n", "\n       "), file=sys.stderr)
 

@@ -10,7 +10,7 @@ from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.cli import summary
-from greenline.cli.text import duration, note, one_line
+from greenline.cli.text import duration, note, one_line, plain
 from greenline.client.session import Session
 from greenline.flows.flow import PERSON, VERIFIER
 
@@ -22,7 +22,10 @@ _STYLES = {
     "passing": "green",
     "active": "cyan",
     "blocked": "red",
-    "not_started": "dim",
+    "waiting": "yellow",
+    "paused": "yellow",
+    "dropped": "dim",
+    "not started": "dim",
     "unverified": "yellow",
 }
 _ORDER = {"active": 0, "blocked": 1, "not_started": 2, "passing": 3}
@@ -37,9 +40,13 @@ def lines_for(entry: Entry) -> list[tuple[str, str]]:
         case TaskDone(feature=str(name)) if event.outcome in ("fail", "conflict"):
             return [(name, f"sent back: {event.summary}")]
         case Landed():
-            return [(feature.id, f"passing  {feature.evidence}") for feature in event.passing if not event.opens]
+            return [
+                (f.id, "dropped" if f.dropped else f"passing  {f.evidence}")
+                for f in event.passing
+                if f.id in event.commits
+            ]
         case FeatureMoved(feature=feature) if feature.state == "blocked":
-            return [(feature.id, f"blocked: {feature.blocker}")]
+            return [(feature.id, f"{'waits' if feature.needs else 'blocked'}: {feature.blocker}")]
     return []
 
 
@@ -75,6 +82,8 @@ class Terminal:
     def seen(self, view: BatchView, entry: Entry) -> None:
         if isinstance(entry.event, Notice):
             self._tell(entry.event.text)
+        if entry.event is view.paused and view.resumes_at and not self._live:
+            note(summary.waits_until(view))
         for feature, text in [] if self._live else lines_for(entry):
             clock = duration(max(0, entry.time - self._start))
             print(f"{clock:>6}  {one_line(feature, 30)}  {one_line(text)}", file=self._stream, flush=True)
@@ -99,20 +108,20 @@ class Terminal:
 
     def _table(self) -> "RenderableType":
         from rich.console import Group
-        from rich.table import Table
         from rich.text import Text
 
         view, now = self._view, time.time()
         assert view
+        width, height = self._live.console.size if self._live else (80, 24)
         features = list(view.features.values())
-        room = max(3, (self._live.console.height if self._live else 24) - 4)
-        if len(features) > room:
+        if len(features) > (room := max(3, height - 7)):
             features = sorted(features, key=lambda feature: _ORDER[feature.state])[:room]
-        table = Table(box=None, pad_edge=False)
-        for at, column in enumerate(summary.COLUMNS):
-            table.add_column(column, justify="left" if at < 3 else "right", min_width=(0, 11, 9)[at] if at < 3 else 5)
-        for feature in features:
-            name, state, *rest = summary.row(view, feature, now)
-            table.add_row(Text(name), Text(state, style=_STYLES[state]), *map(Text, rest))
+        lines = [
+            Text("  ").join(Text(cell, _STYLES.get(cell.strip(), "") * (name == "state")) for name, cell in row.items())
+            for row in summary.table(view, features, now, width)
+        ]
+        lines[0].stylize("bold")
         doing = summary.tally(view) if view.head else "starting, and checking the base"
-        return Group(table, Text(f"\n{duration(now - self._start)}  {doing}; {summary.spending(view.usage)}"))
+        notes = [summary.waits_until(view)] if view.resumes_at else [f"running {view.busy}"] * bool(view.busy)
+        closing = [f"{duration(now - self._start)}  {doing}; {summary.spending(view.usage)}", *notes]
+        return Group(*(Text.assemble(line, no_wrap=True) for line in lines), Text(plain("\n".join(["", *closing]))))

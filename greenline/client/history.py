@@ -136,7 +136,8 @@ def _headlines(entry: Entry) -> Iterator[Item]:
         case Steered():
             yield item(event.feature, f"asked to {event.action}", str(event.workers or event.comment))
         case FeatureMoved(feature=feature) if feature.state == "blocked":
-            yield item(feature.id, "blocked", feature.blocker or "", "verdict", failed=True)
+            title = f"waits for your {feature.needs}" if feature.needs else "blocked"
+            yield item(feature.id, title, feature.blocker or "", "verdict", failed=not feature.needs)
         case FeatureRemoved():
             yield item(event.feature, "removed from the list")
         case TaskReady(task=task) if task.feature:
@@ -147,7 +148,9 @@ def _headlines(entry: Entry) -> Iterator[Item]:
             yield item(name, event.outcome, event.summary, "verdict", event.outcome in _SETBACKS)
         case Landed():
             for feature in event.passing:
-                yield item(feature.id, "still passing" if event.opens else "passing", feature.evidence or "", "landed")
+                title = "dropped" if feature.dropped else "passing" if feature.id in event.commits else "still passing"
+                review = [f"review: {line}" for line in feature.review if feature.id in event.commits]
+                yield item(feature.id, title, "\n".join([feature.evidence or "", *review]), "landed")
         case Flaky():
             yield item(event.feature, "flaky", f"`{event.command}` both passed and failed on the same code")
         case Noted():

@@ -1,7 +1,6 @@
 """greenline status"""
 
 import json
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,39 +49,27 @@ async def _look(target: Target) -> Shown:
 
 def _lines(session: "Session", target: Target) -> list[str]:
     from greenline.cli import summary
+    from greenline.client.overview import phase_of
 
     view = session.view
-    phase = summary.phase_of(view, session.attended)
     head = f" at {view.head.commit[:7]}" if view.head else ""
+    context = summary.Context(
+        "" if target.repo == Path() else str(target.repo), target.server, attended=session.attended
+    )
     lines = [
-        f"Batch {view.id}: {phase}, on {plain(view.settings.branch)}{head}",
-        f"{summary.tally(view)}; completion rate {percent(view.completion_rate)}; {summary.spending(view.usage)}",
-        "",
-        *summary.table(view, time.time() if phase == "running" else view.time),
+        f"Batch {view.id}: {phase_of(view, session.attended)}, on {plain(view.settings.branch)}{head}",
+        f"{summary.tally(view)}; completion rate {percent(view.completion_rate)}",
+        *summary.Sections(view, context).lines(),
     ]
-    blocked = [feature for feature in view.features.values() if feature.state == "blocked"]
-    remarks = [f"{one_line(feature.id)} is blocked: {one_line(feature.blocker or '', 300)}" for feature in blocked]
-    remarks += [one_line(f"{t.feature.id} waits for your approval at {t.node}") for t in view.approvals if t.feature]
-    if (stop := view.paused or view.ended) and stop.reason:
-        remarks.append(f"{phase.capitalize()}: {plain(stop.reason)}")
-    steps = []
-    if blocked:
-        steps += [("log ID", "see why it is blocked"), ("retry ID", "let it start again")]
-    if view.approvals:
-        steps += [("log ID --waiting", "see what waits"), ("approve ID", "or `reject`, with a comment")]
     if target.server:
-        steps.append((f"submit --batch {view.id}", "follow it, and bring the branch back"))
-    elif not (session.attended or view.ended):
-        steps.append(("run", "go on"))
-    width = max((len(target.command(name)) for name, _ in steps), default=0)
-    advice = [f"  {target.command(name):{width}}  # {why}" for name, why in steps]
-    return lines + (["", *remarks] if remarks else []) + (["", "Next:", *advice] if advice else [])
+        lines += ["", f"Follow it and bring the branch back with `{target.command(f'submit --batch {view.id}')}`."]
+    return lines
 
 
 async def _before_any_run(target: Target) -> Shown:
     """The list, with what the branch has on record if it came with a clone."""
-    from greenline.cli.summary import state_of
     from greenline.client.config import result_branch
+    from greenline.client.overview import state_of
     from greenline.client.submission import reconcile
     from greenline.features.reading import read_list
     from greenline.gate.landing.record import read_record

@@ -8,8 +8,8 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.task import TaskDone
 from greenline.bus.view import BatchView
-from greenline.cli.summary import phase_of, state_of
 from greenline.client.branch import blocked_ref
+from greenline.client.overview import phase_of, state_of
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage
 
@@ -91,6 +91,7 @@ class Report:
                     for (feature, role, cause, words), calls in self.misses.items()
                 ],
             },
+            "seconds": view.spent.seconds,
             "backlog": [{"feature": note.feature, "text": note.text} for note in view.backlog],
             "flaky": [flaky.command for flaky in view.flaky],
         }
@@ -106,20 +107,3 @@ class Report:
             "scores": self.scores.get(feature.id),
             "quality": self.quality.get(feature.id),
         }
-
-
-_ORIGINS = {
-    "given": "red before, green after",
-    "tester": "written first by the tester",
-    "self-tested": "self-tested: written by the developer",
-    "inherited": "inherited: green before any work",
-    "other-work": "turned green by other work",
-    "refactor": "a refactoring: green before and after",
-}
-
-
-def kind_of_proof(feature: Feature) -> str:
-    if not (proof := feature.proof):
-        return ""
-    tests = f"{len(proof.tests)} test{'s' * (len(proof.tests) != 1)}"
-    return f"{tests if proof.kind == 'tests' else 'exit code only'}, {_ORIGINS[proof.origin]}"

@@ -4,14 +4,15 @@ import re
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from greenline.cli.reports.facts import Report, kind_of_proof
+from greenline.cli.reports.facts import Report
 from greenline.cli.text import one_line, plain
+from greenline.client.overview import kind_of_proof
 from greenline.features.feature import Feature
 
 
 def junit(report: Report) -> str:
     view = report.view
-    passing, blocked = len(report.having("passing")), len(report.having("blocked"))
+    passing, blocked = len(report.having("passing")), len(report.having("blocked", "waiting"))
     totals = {
         "name": "greenline",
         "tests": str(len(view.features)),
@@ -61,6 +62,7 @@ def _case(report: Report, feature: Feature) -> Element:
         "command": feature.proof.command if feature.proof else feature.verification,
         "evidence": feature.evidence,
         "proof": kind_of_proof(feature),
+        "review": "\n        ".join(feature.review),
         "work": report.kept_work(feature),
     }
     output = "\n".join(f"{name}: {value}" for name, value in details.items() if value)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from greenline.cli.reports.facts import Report, kind_of_proof
-from greenline.cli.summary import spending, tally
+from greenline.cli.reports.facts import Report
+from greenline.cli.summary import spending, tally, time_spent
 from greenline.cli.text import count, dollars, duration, one_line, percent
+from greenline.client.overview import kind_of_proof, reason, to_review
 
 _MAX_CHARACTERS = 65_000  # GitHub takes 65,536 in a pull request's body
 _SCORES = ("reasonableness", "executability", "satisfaction", "total", "threshold")
@@ -14,6 +15,7 @@ _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # A mention would notify someone, "fixes #1" would close an issue, and an address would become a link.
 _LIVE = r"((?:https?://|www\.|(?<![\w`])[\w.+-]*@|#(?=\d))[\w./:?=%#@~+-]*\w)"
 _MARKUP = re.compile(rf"{_LIVE}|[\\`*\[\]|~$<>&]|(?<![^\W_])_|_(?![^\W_])")
+_OTHERS = {"Not finished": ("active", "not_started"), "Dropped": ("dropped",), "Unverified": ("unverified",)}
 
 Rows = Sequence[Sequence[str]]
 
@@ -48,16 +50,17 @@ class _Writer:
         yield f"## Greenline: {tally(view)}"
         head = f" at {view.head.commit[:10]}" if view.head else ""
         stop = view.paused or view.ended
-        reason = f": {text(stop.reason)}" if stop and stop.reason else ""
+        why = f": {text(stop.reason)}" if stop and stop.reason else ""
         cost = spending(view.usage) if report.total.calls else "no model call was counted"
         check, rate = view.settings.check, view.completion_rate
         yield "\n".join(
             [
                 f"- **Branch:** {code(view.settings.branch)}{head}",
-                f"- **Batch:** {view.id}, {report.phase} after {duration(view.time - view.started)}{reason}",
+                f"- **Batch:** {view.id}, {report.phase} after {duration(view.time - view.started)}{why}",
                 f"- **Check:** {code(check) if check else 'none was set'}",
                 f"- **Completion rate:** {'none started' if rate is None else percent(rate)} (passing ÷ started)",
                 f"- **Cost:** {cost}",
+                *([f"- **Time, summed over the features:** {parts}"] if (parts := time_spent(view)) else []),
             ]
         )
         yield from self._features()
@@ -71,7 +74,20 @@ class _Writer:
         yield from self._figures()
 
     def _features(self) -> Iterator[str]:
-        report = self._report
+        report, view = self._report, self._view
+        yield from self._table(
+            "Waits for you",
+            ("Feature", "Behaviour", "Needs", "Why"),
+            [
+                (text(f.id), text(f.title, 120), f.needs or "", text(reason(view, f), 600))
+                for f in report.having("waiting")
+            ],
+        )
+        yield from self._table(
+            "Look at this first",
+            ("Feature", "What a machine cannot judge"),
+            [(text(f.id), text(line, 600)) for f in (*report.having("waiting"), *to_review(view)) for line in f.review],
+        )
         yield from self._table(
             "Landed",
             ("Feature", "Behaviour", "Command", "Evidence", "Proof"),
@@ -89,7 +105,7 @@ class _Writer:
                 for f in report.having("blocked")
             ],
         )
-        for heading, states in (("Not finished", ("active", "not_started")), ("Unverified", ("unverified",))):
+        for heading, states in _OTHERS.items():
             rows = [(text(f.id), text(f.title, 120), text(report.view.why_not(f))) for f in report.having(*states)]
             yield from self._table(heading, ("Feature", "Behaviour", "Why"), rows)
 

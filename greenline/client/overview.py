@@ -1,0 +1,78 @@
+"""A batch in the words that the terminal, the report and the page share."""
+
+from greenline.bus.view import BatchView
+from greenline.features.feature import Feature
+from greenline.flows.flow import VERIFIER
+
+_ORIGINS = {
+    "given": "red before, green after",
+    "tester": "written first by the tester",
+    "self-tested": "self-tested: written by the developer",
+    "inherited": "inherited: green before any work",
+    "other-work": "turned green by other work",
+}
+_JOBS = {
+    "probe": "running its command",
+    "confirm": "checking the new test",
+    "verify": "verifying",
+    "verify_tests": "verifying",
+    "land": "on the merge train",
+}
+NOTHING_BROKE = "shows only that nothing broke"
+
+
+def state_of(feature: Feature) -> str:
+    """Its state, told apart further where a person would."""
+    if feature.needs:
+        return "waiting"
+    return "unverified" if feature.unverified else "dropped" if feature.dropped else feature.state
+
+
+def phase_of(view: BatchView, attended: bool) -> str:
+    return "interrupted" if view.phase == "running" and not attended else view.phase
+
+
+def kind_of_proof(feature: Feature) -> str:
+    if not (proof := feature.proof):
+        return ""
+    number = len(proof.tests) + proof.unnamed
+    shown = f"{number} test{'s' * (number != 1)}" if proof.kind == "tests" else "exit code only"
+    how = _ORIGINS[proof.origin] if proof.shows_change else f"{proof.work or 'refactor'}: {NOTHING_BROKE}"
+    return f"{shown}, {how}" + ", allowed by a person" * proof.approved
+
+
+def doing(view: BatchView, feature: Feature) -> str:
+    """What is happening to the feature now, or why nothing is."""
+    progress = view.progress[feature.id]
+    if feature.state == "passing":
+        return "" if feature.proof is None or feature.proof.shows_change else NOTHING_BROKE
+    if feature.needs:
+        return f"needs your {feature.needs}"
+    if (why := view.why_not(feature)) != "in progress":
+        return why
+    steps = (
+        _JOBS.get(t.options.get("do", ""), t.node) if t.role == VERIFIER else t.role for t in progress.tasks.values()
+    )
+    return ": ".join(filter(None, [", ".join(dict.fromkeys(steps)), progress.busy]))
+
+
+def reason(view: BatchView, feature: Feature) -> str:
+    """A blocked feature's question or blocker, without the command to type."""
+    kept = view.progress[feature.id].kept
+    return kept.summary if feature.needs and kept else view.why_not(feature)
+
+
+def unmerged(view: BatchView) -> list[Feature]:
+    """The passing features that the user may not have taken yet."""
+    earlier = view.first_base is not None and view.first_base.commit != view.spec.source.head.commit
+    passing = (f for f in (view.carried | view.features).values() if f.state == "passing")
+    return [feature for feature in passing if earlier or view.progress[feature.id].commit]
+
+
+def to_review(view: BatchView) -> list[Feature]:
+    return [feature for feature in unmerged(view) if feature.review]
+
+
+def has_result(view: BatchView) -> bool:
+    """Whether the branch holds work to merge."""
+    return bool(unmerged(view)) or any(progress.commit for progress in view.progress.values())
