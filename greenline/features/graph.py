@@ -3,13 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.native.engine import CycleError, Engine
-
-_Name = TypeVar("_Name", str, int)
 
 PASS = 0  # the outcome that a dependency's edge waits for
 _PLAIN = "\0"  # the tail of a glob that has no wildcard
@@ -57,17 +54,17 @@ class Scopes:
             if scope:
                 self._engine.group(node, self._leaders.setdefault(frozenset(scope), node))
         if new := scopes.keys() & self._leaders.values():
-            for one, other in overlapping({node: tuple(scope) for scope, node in self._leaders.items()}):
+            for one, other in _overlapping({node: tuple(scope) for scope, node in self._leaders.items()}):
                 if one in new or other in new:
                     self._engine.exclude(one, other)
 
 
-def overlapping(scopes: Mapping[_Name, Sequence[str]]) -> Iterator[tuple[_Name, _Name]]:
+def _overlapping(scopes: Mapping[int, Sequence[str]]) -> Iterator[tuple[int, int]]:
     """Pairs of features whose globs may match one file. It errs towards yes."""
-    globs: list[tuple[str, str, _Name]] = sorted(
+    globs: list[tuple[str, str, int]] = sorted(
         (*_fixed_ends(glob), name) for name, scope in scopes.items() for glob in scope
     )
-    seen: set[frozenset[_Name]] = set()
+    seen: set[frozenset[int]] = set()
     for at, (head, tail, name) in enumerate(globs):
         for other_head, other_tail, other in globs[at + 1 : bisect_left(globs, (head + "\U0010ffff",))]:
             if tail == _PLAIN:  # a plain path: itself, and what lies under it
