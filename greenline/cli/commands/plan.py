@@ -10,6 +10,7 @@ import typer
 from greenline.cli.options import AsJson, Flags, ListFile, Repo, with_flags
 from greenline.cli.text import note, plain
 from greenline.errors import Refusal
+from greenline.git.project_root import project_root
 
 
 @with_flags("workers", "flow", "model", "agent", "agent_cmd")
@@ -48,8 +49,7 @@ def command(
 
 
 def _root(folder: Path) -> Path:
-    """The top of the checkout around the folder, as `run` would take it, or else the folder."""
+    """The project around the folder, as `run` would take it, or else the folder."""
     if not folder.is_dir():
         raise Refusal(f"--repo must be a folder, and {folder} is none.")
-    folder = folder.resolve()
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    return project_root(folder)
