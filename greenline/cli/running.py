@@ -14,6 +14,7 @@ from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import error, note
 from greenline.cli.watching import Terminal
+from greenline.client.branch import result_ref
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository
@@ -74,7 +75,8 @@ def conclude(
     else:
         elsewhere = "" if Path.cwd().is_relative_to(repository.root) else str(repository.root)
         loose_list = LIST_PATH in asyncio.run(repository.uncommitted())
-        lines = summary.closing(view, summary.Context(elsewhere, server, taken, loose_list))
+        result = asyncio.run(result_ref(repository, view.settings.branch))
+        lines = summary.closing(view, summary.Context(elsewhere, server, taken, loose_list, result=result))
         print("", *lines, sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(view.summary(), indent=2))

@@ -1,5 +1,6 @@
 """A batch in plain lines: what needs the user, what they should look at, what landed, and what it cost."""
 
+import posixpath
 import shlex
 import shutil
 import textwrap
@@ -93,6 +94,7 @@ class Context(NamedTuple):
     taken: bool = False  # the branch is checked out already
     loose_list: bool = False  # the checkout's list is not committed, and git would refuse to merge over it
     attended: bool = False  # a run or a service is working on the batch
+    result: str = ""  # the ref to merge, which is not the branch while that is checked out
 
 
 def closing(view: BatchView, context: Context) -> list[str]:
@@ -162,7 +164,7 @@ class Sections:
             yield from self._text(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
 
     def _landed(self) -> Iterator[str]:
-        view, branch = self._view, shlex.quote(self._view.settings.branch)
+        view, branch = self._view, shlex.quote(self._context.result or self._view.settings.branch)
         new = [feature for feature in self._features if view.progress[feature.id].commit and feature.settled]
         for feature in new[:_MOST_ROWS]:
             proof = "dropped, with a verified revert" if feature.dropped else overview.kind_of_proof(feature)
@@ -175,7 +177,8 @@ class Sections:
         if overview.has_result(view) and not self._context.taken:
             steps = [(f"{self._git} log --stat ..{branch}", "review what landed")]
             if self._context.loose_list:
-                steps.append((f"{self._git} stash -u -- :/{LIST_PATH}", "make way for the branch's list"))
+                listed = shlex.quote(posixpath.join(view.spec.source.folder, LIST_PATH))
+                steps.append((f"{self._git} stash -u -- :/{listed}", "make way for the branch's list"))
             yield from self._commands([*steps, (f"{self._git} merge {branch}", "take it")], indent=2)
 
     def _rest(self) -> Iterator[str]:

@@ -221,7 +221,7 @@ class SharedKeeper(BranchKeeper):
             if not view.ended and await self._is_ahead_of(view):
                 return []
             notices = await super().sync(view, always)
-            if view.ended:
+            if view.ended and not self.behind:
                 mark_delivered(folder, view.id)
             return notices
 

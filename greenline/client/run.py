@@ -3,20 +3,21 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.events.batch import BatchSpec, Notice
+from greenline.bus.events.batch import BatchRevised, BatchSpec, Notice
 from greenline.bus.log import LogLocation, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
 from greenline.client.notify import Notifier
 from greenline.client.session import Session, choose_log, find_log, mark_delivered, was_delivered
 from greenline.errors import Refusal
-from greenline.features.reading import FeatureList
+from greenline.features.feature import LIST_PATH
+from greenline.features.reading import FeatureList, read_list
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 
@@ -92,14 +93,24 @@ async def run_batch(
         if last and not was_delivered(folder, last.id):
             await keeper.sync(last)
         public = settings.but(bus=settings.bus and shown(place))
-        submission = await prepare(repository, listed, public, last, own, travels=bool(settings.address))
+        travels = bool(settings.address)
+        submission = await prepare(repository, listed, public, last, own, travels)
         submission = replace(submission, spec=amend(submission.spec))
         view = await _caught_up(own, await submit(own, submission, last), last)
         watcher.begin(view)
+
+        async def take_new_list() -> None:
+            if listed.path.resolve() == repository.root / LIST_PATH and not view.stopped:
+                now = public.but(workers=view.settings.workers)
+                again = await prepare(repository, read_list(listed.path, repository.root), now, view, own, travels)
+                said = Notice(batch=view.id, text="you committed a new list, so the batch goes on with it")
+                await own.publish(BatchRevised(batch=view.id, spec=amend(again.spec)), said)
+
         try:
             async with fleet(place, settings) as bus:
-                await follow(Session(bus, view, True, partial(give, bus, view)), keeper, watcher, settings.notify)
-            if view.ended:
+                session = Session(bus, view, True, partial(give, bus, view))
+                await follow(session, keeper, watcher, settings.notify, take_new_list)
+            if view.ended and not keeper.behind:
                 mark_delivered(folder, view.id)
         except Exception as error:
             if not (paused := disk_pause(view.id, error)):
@@ -119,7 +130,13 @@ async def _caught_up(bus: Bus, batch: str, last: BatchView | None) -> BatchView:
     return view
 
 
-async def follow(session: Session, keeper: BranchKeeper, watcher: Watcher, notify: Sequence[str] = ()) -> None:
+async def follow(
+    session: Session,
+    keeper: BranchKeeper,
+    watcher: Watcher,
+    notify: Sequence[str] = (),
+    take_new_list: Callable[[], Awaitable[None]] | None = None,
+) -> None:
     """Until the batch ends, or pauses for good."""
     view = session.view
 
@@ -134,6 +151,11 @@ async def follow(session: Session, keeper: BranchKeeper, watcher: Watcher, notif
             watcher.seen(view, entry)
         for text in await keeper.sync(view, always=view.stopped):
             tell(text)
+        if take_new_list and await keeper.list_has_changed(view):
+            try:
+                await take_new_list()
+            except Refusal as refusal:
+                tell(f"the list that you committed is left for the next run: {refusal}")
         await notifier.look(view)
         if view.ended or (view.stopped and not await watcher.paused(session)):
             return

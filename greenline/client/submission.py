@@ -17,7 +17,7 @@ from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
 from greenline.gate.landing.record import read_record
-from greenline.git.code import Blobs, Source
+from greenline.git.code import Blobs, Source, renew_parcels
 from greenline.git.repository import Repository
 from greenline.git.store import Store
 from greenline.models.providers import default_model
@@ -48,7 +48,9 @@ async def prepare(
         settings = settings.but(model=default_model())
     require_addresses(settings.notify)
     settings = settings.but(notify=())  # its addresses hold secrets, so they stay with whoever follows the batch
-    source = await repository.source(settings.branch, blobs if travels else None)
+    source = await repository.source(settings.branch)
+    if travels:
+        source = await repository.packed(source, blobs, earlier=last.spec.source if last else None)
     recorded = await _recorded(repository, source, last)
     features = reconcile(listed.features, recorded)
     ids = {feature.id for feature in features}
@@ -79,6 +81,7 @@ async def submit(bus: Bus, submission: Submission, last: BatchView | None) -> st
     going_on = last is not None and last.ended is None
     batch = last.id if last and going_on else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     event = (BatchRevised if going_on else BatchSubmitted)(batch=batch, spec=submission.spec)
+    await renew_parcels(bus, submission.spec.source)
     await bus.publish(event, *(Notice(batch=batch, text=text) for text in submission.notices))
     return batch
 

@@ -1,12 +1,11 @@
 """What a submission may ask of a service. The machine, its keys and its sandbox are the operator's."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
-
-import msgpack
 
 from greenline.bus.events.batch import BatchSpec
 from greenline.client.preflight import models_needed
@@ -14,7 +13,7 @@ from greenline.client.submission import Submission
 from greenline.errors import Refusal, suggestion
 from greenline.features.reading import check_links
 from greenline.flows.routing import route
-from greenline.git.code import Blobs, Code
+from greenline.git.code import Blobs, Source, parcels
 from greenline.models.providers import default_model, require_key
 from greenline.plugins import ATTACHED
 from greenline.settings import Settings
@@ -130,9 +129,7 @@ async def require_sound(spec: BatchSpec, blobs: Blobs) -> None:
         raise Refusal("the source's shallow commits are malformed.")
     if not source.path.startswith("/") or os.path.normpath(source.path) != source.path or "\0" in source.path:
         raise Refusal("the source's path must be absolute and normal.")
-    await _require_parcel(source.head, [], blobs)
-    if source.branch:
-        await _require_parcel(source.branch, [[source.head.commit, source.head.parcel]], blobs)
+    await _require_parcels(source, blobs)
     check_links(spec.features, "the batch")
 
 
@@ -145,10 +142,12 @@ def _require_flows(spec: BatchSpec) -> None:
             raise Refusal(f"{feature.id} takes the flow {name}, which did not come with the batch.")
 
 
-async def _require_parcel(code: Code, needs: list[list[str | None]], blobs: Blobs) -> None:
-    try:
-        if _COMMIT.fullmatch(code.commit) and code.parcel and msgpack.unpackb(await blobs.get(code.parcel))[0] == needs:
+async def _require_parcels(source: Source, blobs: Blobs) -> None:
+    """Those of earlier batches too, on which the new ones build."""
+    with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
+        if source.tags_parcel:
+            await blobs.get(source.tags_parcel)
+        found = [(code.commit, bool(body)) async for code, body in parcels(blobs, source.head, source.branch)]
+        if all(_COMMIT.fullmatch(commit) and sent for commit, sent in found):
             return
-    except (KeyError, IndexError, TypeError, ValueError):
-        pass
-    raise Refusal(f"the parcel of the commit {code.commit[:64]} is malformed, or has not been uploaded.")
+    raise Refusal(f"a parcel of the commit {source.head.commit[:64]} is malformed, or has not been uploaded.")
