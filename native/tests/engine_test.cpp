@@ -137,6 +137,7 @@ void any_calls_keep_the_count_of_places() {
     Engine engine(3);
     engine.add({{}, {}, kStep}, {});
     std::vector<Id> visits(200);
+    std::vector<std::pair<Id, Id>> groups;
     for (int step = 0; step < 150; ++step) {
       const Id size = engine.graph().size(), a = random() % size, b = random() % size;
       const int outcome = random() % 2, limit = static_cast<int>(random() % 4) - 2;
@@ -161,6 +162,11 @@ void any_calls_keep_the_count_of_places() {
           case 5:
             engine.enter(a);
             break;
+          case 6:
+            engine.add({node}, {});
+            engine.group(size, a);
+            groups.emplace_back(size, a);
+            break;
           default:
             engine.finish(a, visits[a], outcome);
         }
@@ -173,6 +179,8 @@ void any_calls_keep_the_count_of_places() {
       for (Id id = 0; id < engine.graph().size(); ++id)
         running += engine.state(id) == State::running && engine.graph().node(id).capped;
       CHECK(running == engine.occupied() && running <= 3);
+      for (auto [one, other] : groups)
+        CHECK(engine.state(one) != State::running || engine.state(other) != State::running);
     }
   }
 }

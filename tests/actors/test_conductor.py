@@ -1,7 +1,13 @@
 """The conductor's decisions, with the verifier and the agents played by hand."""
 
+from pathlib import Path
+
+import pytest
+
+from greenline.actors.conductor import batch as deciding
 from greenline.actors.conductor.batch import Batch
 from greenline.bus.bus import Entry
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.batch import (
     BatchEnded,
     BatchRevised,
@@ -14,22 +20,30 @@ from greenline.bus.events.batch import (
     Steered,
 )
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.task import EdgeTaken, TaskCancelled, TaskDone, TaskReady
 from greenline.features.feature import Feature
-from greenline.flows.flow import Edge, Flow, Node
+from greenline.features.proof import Proof
+from greenline.flows.flow import Edge, Flow, Node, Route
+from greenline.flows.loading import load_flows
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
 
 HEAD = Code(commit="0" * 40)
 WORK = Node(role="developer", edges=(Edge(outcome="fail", to="work", limit="max_fixes"),))
+FLOWS = {
+    name: flow
+    for name, flow in load_flows((), Settings(approve=("tests",)), Path()).items()
+    if name in ("direct", "project", "tested")
+}
 
 
 def spec(*features, **settings):
     return BatchSpec(
         source=Source(path="", git_dir="", key="", head=HEAD),
         features=tuple(Feature(id=f, behavior=f) if isinstance(f, str) else f for f in features),
-        settings=Settings(flow="work", **settings),
-        flows={"work": Flow(name="work", start="work", nodes={"work": WORK})},
+        settings=Settings(**{"flow": "work"} | settings),
+        flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in ("work", "revise", "drop")}
+        | FLOWS,
     )
 
 
@@ -37,7 +51,7 @@ class Conducted:
     """At every event, a conductor that starts afresh from the log must decide as the one that has run all along."""
 
     def __init__(self, *features, **settings):
-        self.log, self.inputs, self.tasks, self.features = [], [], {}, {}
+        self.log, self.inputs, self.tasks, self.features, self.steps = [], [], {}, {}, {}
         self.give(BatchSubmitted(batch="b", spec=spec(*features, **settings)))
         self.give(Landed(batch="b", turn=0, head=HEAD, opens=True))
         self.end(None, "pass")
@@ -58,7 +72,7 @@ class Conducted:
         decided = [each for each in answers.values() if not isinstance(each, Decided)]
         for each in decided:
             if isinstance(each, TaskReady):
-                self.tasks[each.task.feature and each.task.feature.id] = each.task
+                self.tasks[each.task.feature and each.task.feature.id] = self.steps[each.task.node] = each.task
             elif isinstance(each, TaskCancelled):
                 del self.tasks[each.feature]
             elif isinstance(each, FeatureMoved):
@@ -74,9 +88,10 @@ class Conducted:
 
     def land(self, name):
         task = self.tasks.pop(name)
-        return self.give(
-            Landed(batch="b", turn=1, head=HEAD, passing=(task.feature.moved("passing"),), tasks=(task.id,))
-        )
+        landed = task.feature.moved("passing", proof=Proof(kind="exit-code", command="true"), follow_up=None)
+        if task.route.flow == "drop":
+            landed = landed.moved("not_started", dropped=True)
+        return self.give(Landed(batch="b", turn=1, head=HEAD, passing=(landed,), commits={name: "c"}, tasks=(task.id,)))
 
     def steer(self, action, name=None, **more):
         return self.give(Steered(batch="b", action=action, feature=name, **more))
@@ -153,6 +168,164 @@ def test_a_pause_starts_nothing_new_until_the_batch_goes_on():
     batch = Conducted("A", "B", workers=1)
     batch.give(Paused(batch="b", cause="cap", reason=""))
     batch.land("A")
-    assert batch.tasks == {}
+    assert (batch.tasks[None].node, batch.batch.view.stopped) == ("close", False)
+    batch.end(None, "pass")
+    assert (batch.tasks, batch.batch.view.stopped) == ({}, True)
     batch.give(BatchRevised(batch="b", spec=spec("A", "B")))
     assert batch.running == ["B"]
+
+
+def test_a_release_that_routes_in_another_way_goes_on_with_what_was_decided(monkeypatch):
+    batch = Conducted("A", "B", workers=1)
+    batch.end("A", "fail")
+    monkeypatch.setattr(deciding, "route", lambda *_: Route(flow="direct"))
+    batch.end("A", "fail")
+    assert (batch.tasks["A"].id, batch.tasks["A"].route.flow) == ("b.A.1.work.3", "work")
+    batch.land("A")
+    assert batch.tasks["B"].node == "probe"
+
+
+def test_each_edge_between_features_is_an_event():
+    batch = Conducted("A", "B", needs("C", "A", "B"), needs("D", "A"))
+    edges = [each for name in "AB" for each in batch.land(name) if isinstance(each, EdgeTaken)]
+    assert [(edge.source, edge.target, edge.between_features) for edge in edges] == [
+        ("A", "C", True), ("A", "D", True), ("B", "C", True)
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("workers", "running"), [(1, ["A"]), (2, ["A", "B", "C"])])
+def test_a_feature_on_the_train_gives_up_its_worker_unless_there_is_only_one(workers, running):
+    batch = Conducted(*"ABCD", flow="direct", workers=workers)
+    batch.end("A", "green")
+    assert batch.running == running
+
+
+def test_features_with_one_scope_run_one_at_a_time_beside_others():
+    scopes = {"A": "src/**", "B": "src/**", "C": "src/a.py", "D": "docs/**"}
+    batch = Conducted(*(Feature(id=name, behavior=name, scope=(glob,)) for name, glob in scopes.items()))
+    for running in ("AD", "BD", "CD"):
+        assert batch.running == list(running)
+        batch.land(running[0])
+
+
+def waiting_for_approval():
+    batch = Conducted("A", needs("B", "A"), flow="direct")
+    batch.end("A", "red"), batch.end("A", "pass", attempt=1)
+    batch.end("A", "waits", needs="approval", doubt="digest", review=("tests/a.py is changed",))
+    return batch
+
+
+def test_work_that_waits_is_blocked_with_the_command_and_approval_verifies_it_again_with_no_agent():
+    batch = waiting_for_approval()
+    blocked = batch.features["A"]
+    assert (blocked.state, blocked.needs, blocked.review) == ("blocked", "approval", ("tests/a.py is changed",))
+    assert "`greenline approve A`" in blocked.blocker
+    batch.steer("approve", "A", task="an earlier step")
+    assert batch.running == []
+    batch.steer("approve", "A", task=batch.steps["verify"].id)
+    task = batch.tasks["A"]
+    assert (task.node, task.dossier.approved, task.dossier.attempt) == ("verify", "digest", 1)
+
+
+@pytest.mark.parametrize("action", ["reject", "retry"])
+def test_a_comment_goes_to_the_author_with_the_kept_work_and_approves_nothing(action):
+    batch = waiting_for_approval()
+    batch.steer(action, "A", comment="keep the old test")
+    task = batch.tasks["A"]
+    assert (task.node, task.dossier.attempt, task.dossier.approved) == ("developer", 1, None)
+    assert "keep the old test" in task.dossier.feedback
+
+
+def test_a_retry_with_no_comment_starts_from_nothing():
+    batch = waiting_for_approval()
+    batch.steer("retry", "A")
+    assert (batch.tasks["A"].node, batch.tasks["A"].dossier) == ("probe", Dossier())
+
+
+def test_an_approval_is_only_for_the_step_that_the_person_saw():
+    batch = Conducted("A", flow="tested")
+    batch.end("A", "needs_test"), batch.end("A", "pass"), batch.end("A", "pass")
+    first = batch.tasks["A"]
+    batch.steer("reject", "A", task=first.id, comment="again")
+    batch.end("A", "pass"), batch.end("A", "pass")
+    assert batch.steer("approve", "A", task=first.id)[0].cause == "approval"
+    assert (batch.tasks["A"].role, batch.tasks["A"].visit) == ("person", 2)
+
+
+def test_an_answer_in_one_branch_goes_on_with_the_work_of_the_other():
+    batch = Conducted("A", flow="project")
+    while batch.tasks["A"].node not in ("planner", "designer"):
+        batch.end("A", "pass")
+    batch.tasks["A"] = batch.steps["planner"]
+    batch.end("A", "waits", needs="answer")
+    batch.tasks["A"] = batch.steps["designer"]
+    batch.end("A", "pass", notes={"designer": "blue"})
+    assert batch.features["A"].needs == "answer"
+    batch.steer("retry", "A", comment="two parts")
+    batch.end("A", "pass")
+    assert (batch.tasks["A"].node, batch.tasks["A"].dossier.notes["designer"]) == ("found", "blue")
+
+
+def test_features_that_wait_for_a_person_never_pause_the_batch():
+    batch = Conducted(*"ABCDEFG", workers=1, max_fixes=0)
+    for name in "ABCDEF":
+        batch.end(name, "waits", needs="answer")
+    assert batch.running == ["G"]
+
+
+def test_a_feature_is_dropped_after_its_dependents_and_stays_out_until_retry():
+    batch = Conducted("A", needs("B", "A"), "C", needs("D", "A", "C"))
+    batch.land("A"), batch.land("B")
+    batch.steer("drop", "B"), batch.steer("drop", "A")
+    assert (batch.running, batch.tasks["B"].route.flow) == (["B", "C"], "drop")
+    batch.land("B"), batch.land("A"), batch.land("C")
+    view = batch.batch.view
+    assert (batch.running, view.why_not(view.features["D"])) == ([], "waits for A (dropped)")
+    batch.steer("retry", "A")
+    assert batch.tasks["A"].route.flow == "work"
+
+
+def test_a_revision_keeps_the_old_proof_standing_and_cancel_takes_it_back():
+    batch = Conducted("A", "B")
+    batch.land("A")
+    landed = batch.batch.view.features["A"]
+    batch.steer("revise", "A", comment="rounder")
+    revised = batch.tasks["A"].feature
+    assert (revised.follow_up.comment, revised.standing_proof) == ("rounder", landed.proof)
+    batch.steer("cancel", "A")
+    assert (batch.features["A"], batch.running) == (landed, ["B"])
+
+
+def test_a_feature_that_lands_as_it_is_dropped_is_reverted():
+    batch = Conducted("A", "B")
+    task = batch.tasks["A"]
+    batch.steer("drop", "A")
+    batch.tasks["A"] = task
+    batch.land("A")
+    assert batch.tasks["A"].route.flow == "drop"
+
+
+def pause_after(batch, cause, **more):
+    """Seconds until the batch goes on by itself."""
+    batch.give(Paused(batch="b", cause=cause, reason="", **more))
+    view = batch.batch.view
+    return view.resumes_at and view.resumes_at - view.time
+
+
+def test_a_limit_is_waited_out_with_growing_gaps_or_until_its_reset_and_a_cap_never():
+    batch, gaps = Conducted("A", wait=3600), []
+    for _ in range(3):
+        gaps.append(pause_after(batch, "quota"))
+        batch.give(BatchRevised(batch="b", spec=batch.batch.view.spec, same_list=True))
+    assert gaps == [20, 40, 80]
+    assert pause_after(batch, "outage", until=len(batch.log) + 1000) == 1000
+    assert pause_after(Conducted("A", wait=3600), "quota", until=9000) is None
+    assert pause_after(Conducted("A", wait=3600), "cap") is None
+    assert pause_after(Conducted("A"), "quota") is None
+
+
+def test_the_wait_is_for_all_pauses_together():
+    batch = Conducted("A", wait=1)
+    assert pause_after(batch, "quota") == 1
+    batch.give(BatchRevised(batch="b", spec=batch.batch.view.spec, same_list=True))
+    assert pause_after(batch, "quota") is None

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from greenline.features.feature import Feature
+from greenline.features.schedule import schedule
 from greenline.native.engine import STARTED, CycleError, Engine
 
 
@@ -75,3 +77,9 @@ def test_a_cycle_is_reported_as_a_path_that_exists(order, length, more):
     assert path[0] == path[-1]
     assert len(set(path)) == len(path) - 1
     assert set(pairwise(path)) <= set(edges)
+
+
+def test_thousands_of_features_with_one_scope_are_forecast_to_run_one_at_a_time():
+    features = [Feature(id=f"F{number}", behavior="x", scope=("src/**",)) for number in range(2000)]
+    forecast = schedule([*features, Feature(id="docs", behavior="x", scope=("docs/**",))], workers=8)
+    assert (forecast.useful_workers, forecast.minutes) == (2, 2000)

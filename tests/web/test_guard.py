@@ -88,8 +88,10 @@ def test_a_spec_that_names_the_services_own_disk_or_would_stop_the_conductor_is_
     ]:
         body = {"version": __version__, "spec": spec.but(**changes).model_dump(mode="json")}
         assert service.request("POST", "/api/batches", json=body).status_code == 400, changes
-    older = service.request("POST", "/api/batches", json={"version": "0.0.1", "spec": spec.model_dump(mode="json")})
-    assert "0.0.1" in older.json()["faults"][0]
+    newer = {"version": "9.0.0", "format": 99, "spec": spec.model_dump(mode="json")}
+    assert "9.0.0" in service.request("POST", "/api/batches", json=newer).json()["faults"][0]
+    newer["spec"]["settings"]["invented"] = True
+    assert "invented" in service.request("POST", "/api/batches", json=newer | {"format": 2}).json()["faults"][0]
     assert service.client.wait(batch.id, project.root).exit_code == 0
 
 
