@@ -2,14 +2,17 @@
 
 import contextlib
 import threading
+from weakref import WeakValueDictionary
 
 from greenline.actors import roles
 from greenline.actors.model_calls import ModelCalls
 from greenline.actors.worker import Worker
 from greenline.agent.job import Job
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.events.batch import BatchSubmitted, FeatureMoved
-from greenline.bus.events.task import Outcome, Stepped, Task
+from greenline.bus.events import Event
+from greenline.bus.events.batch import BatchEnded, BatchSubmitted, FeatureMoved
+from greenline.bus.events.gate import Ran
+from greenline.bus.events.task import Outcome, Stepped, Task, TaskCancelled, TaskReady
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
 from greenline.models.providers import choose, connect
@@ -17,15 +20,20 @@ from greenline.settings import Settings
 
 
 class Agent(Worker):
-    kinds = (FeatureMoved, *ModelCalls.kinds)
+    kinds = (FeatureMoved, Ran, *ModelCalls.kinds)
 
     def __init__(self, bus: Bus, name: str, role: str) -> None:
         super().__init__(bus, name, role)
         self._calling = ModelCalls()
+        self._gate = _Gate()
+        self._jobs: WeakValueDictionary[str, Job] = WeakValueDictionary()  # by task
 
     def seen(self, entry: Entry) -> None:
         super().seen(entry)
         self._calling.seen(entry)
+        self._gate.seen(entry.event)
+        if isinstance(entry.event, TaskCancelled) and (job := self._jobs.get(entry.event.task)):
+            job.cancelled = True
         if isinstance(entry.event, BatchSubmitted) and not (settings := entry.event.spec.settings).outside_agent:
             threading.Thread(target=self._load_sdk, args=(settings,), daemon=True).start()
 
@@ -35,5 +43,26 @@ class Agent(Worker):
             connect(choose(settings, self.queue), settings.call_timeout)
 
     async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
-        journal = [e.event async for e in self.bus.replay([Stepped], topic=task.id) if isinstance(e.event, Stepped)]
-        return await Job(task, lease, view, self.bus, self.store(view), self._calling, journal).play(roles.play)
+        ready, *entries = [entry async for entry in self.bus.replay([TaskReady, Stepped], topic=task.id)]
+        journal = [entry.event for entry in entries if isinstance(entry.event, Stepped)]
+        job = Job(task, lease, view, self.bus, self.store(view), self._calling, self._gate, journal, ready.time)
+        self._jobs[task.id] = job
+        return await job.play(roles.play)
+
+
+class _Gate:
+    """What roles learn from the verifier's side, which they never import."""
+
+    def __init__(self) -> None:
+        self._red: dict[str, dict[str, str]] = {}  # by batch and feature: a blob of output
+
+    def seen(self, event: Event) -> None:
+        match event:
+            case Ran(purpose="probe" | "before", feature=str(feature), output=str(output)) if event.exit_code:
+                self._red.setdefault(event.batch, {})[feature] = output
+            case BatchEnded():
+                self._red.pop(event.batch, None)
+
+    async def failing_output(self, job: Job) -> str:
+        digest = self._red.get(job.view.id, {}).get(job.feature.id)
+        return (await job.bus.get(digest)).decode(errors="replace") if digest else ""

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from greenline.actors.pacer.cache import Cache
 from greenline.actors.pacer.caps import Caps, Reached, no_price
@@ -20,20 +20,20 @@ from greenline.bus.events.batch import (
     Paused,
     Steered,
 )
-from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Outline
+from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Outline, PauseWanted
 from greenline.bus.events.gate import Landed, Ran
 from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
 
 INPUTS = (
-    *(CallWanted, CallGranted, CallDenied, CallBegan, CallSettled, Ran),
+    *(CallWanted, CallGranted, CallDenied, CallBegan, CallSettled, PauseWanted, Ran),
     *(TaskReady, TaskStarted, TaskDone, TaskCancelled),
     *(BatchRevised, Paused, Steered, FeatureMoved, FeatureRemoved, Landed),
 )
 
 _LONGEST_WAIT = 3600.0  # a server that asks for more has, in effect, no quota left
 _NOTABLE_WAIT = 30.0
-_GO_ON = "Run again to go on; all work is kept."
+_GO_ON = "All work is kept."
 
 
 class _Waiting(NamedTuple):
@@ -50,9 +50,10 @@ class _Flight(NamedTuple):
 class _Stuck(NamedTuple):
     """Why a call cannot be made until the user acts."""
 
-    cause: Literal["cap", "quota", "outage", "setup"]
+    cause: str
     reason: str
     of_feature: bool = False
+    until: float | None = None
 
 
 @dataclass
@@ -63,10 +64,15 @@ class _Batch:
     flying: dict[str, _Flight] = field(default_factory=dict)  # by task, which makes one call at a time
     unsettled: dict[str, _Flight] = field(default_factory=dict)  # by call; lost ones too, which may yet settle
     closed: dict[object, _Stuck] = field(default_factory=dict)  # by lane
+    halted: dict[str | None, _Stuck] = field(default_factory=dict)  # the pauses that are wanted, by task
     told: set[str] = field(default_factory=set)
     paused: bool = False
     resumed: float = -math.inf
     heard: float = -math.inf
+
+    @property
+    def runs_programs(self) -> bool:
+        return any(flight.wanted.prompt is None for flight in self.flying.values())
 
 
 class Pacing:
@@ -95,6 +101,11 @@ class Pacing:
                 batch.paused = True
             case TaskStarted() | TaskDone() | TaskCancelled():
                 self._abandon(batch, event.task)
+            case PauseWanted(pause=pause):
+                self._abandon(batch, event.task or "")
+                batch.halted[event.task] = _Stuck(pause.cause, pause.reason, until=pause.until)
+                if batch.runs_programs:
+                    self._tell(batch, f"the batch will pause once the programs at work have ended: {pause.reason}")
             case Ran():
                 batch.cache.note_pause(event.seconds)
             case CallWanted():
@@ -126,7 +137,13 @@ class Pacing:
             batch = self._batches[waiting.wanted.batch]
             if not batch.paused and (why := self._consider(batch, waiting, now)):
                 stuck[batch.view.id][task] = why
-                if why.cause == "setup":
+                if why.cause == "setup" and not batch.runs_programs:
+                    self._pause(batch, why)
+        for name, batch in self._batches.items():
+            for asker, why in batch.halted.items():
+                if asker:
+                    stuck[name][asker] = why
+                if (asker is None or why.cause == "setup") and not batch.runs_programs:
                     self._pause(batch, why)
         for name, tasks in stuck.items():
             self._pause_when_quiet(self._batches[name], tasks, now)
@@ -139,6 +156,8 @@ class Pacing:
         """Grants the call, denies it or leaves it to wait; or says why it is stuck."""
         wanted = waiting.wanted
         if wanted.prompt is None:
+            if batch.halted:
+                return next(iter(batch.halted.values()))
             if reached := batch.caps.exhausted(wanted.feature):
                 return _Stuck("cap", *reached)
             self._grant(batch, CallGranted(batch=wanted.batch, call=wanted.call), now)
@@ -199,7 +218,7 @@ class Pacing:
 
     def _pause_when_quiet(self, batch: _Batch, stuck: dict[str, _Stuck], now: float) -> None:
         """A pause ends the run, and with it every call in flight, which would then be paid for twice."""
-        if batch.flying or len(self._waiting_in(batch)) > len(stuck):
+        if batch.paused or batch.flying or not stuck.keys() >= set(self._waiting_in(batch)):
             return
         why = min(stuck.values(), key=lambda each: each.of_feature)
         if (due := batch.heard + patience(batch.view, stuck, others_can_call=why.of_feature)) > now:
@@ -210,7 +229,8 @@ class Pacing:
     def _pause(self, batch: _Batch, why: _Stuck) -> None:
         if not batch.paused:
             batch.paused = True
-            self._out.append(Paused(batch=batch.view.id, cause=why.cause, reason=why.reason))
+            fields = {"batch": batch.view.id, "cause": why.cause, "reason": why.reason, "until": why.until}
+            self._out.append(Paused.model_validate(fields))
 
     def _tell(self, batch: _Batch, text: str) -> None:
         if text not in batch.told:
@@ -221,7 +241,7 @@ class Pacing:
 
     def _revise(self, batch: _Batch, now: float) -> None:
         batch.caps.revise(batch.view.settings)
-        batch.closed, batch.paused, batch.resumed = {}, False, now
+        batch.closed, batch.halted, batch.paused, batch.resumed = {}, {}, False, now
         for lane in self._lanes.values():
             lane.forgive()
         for task in self._waiting_in(batch):
@@ -268,7 +288,8 @@ class Pacing:
         elif call.fault == "setup":
             batch.closed[terms.lane] = _Stuck("setup", f"{terms}: {call.error}")
         elif call.fault == "quota" or wait > _LONGEST_WAIT:
-            batch.closed[terms.lane] = _Stuck("quota", f"{terms} is out of quota: {_sentence(call.error)} {_GO_ON}")
+            reason = f"{terms} is out of quota: {_sentence(call.error)} {_GO_ON}"
+            batch.closed[terms.lane] = _Stuck("quota", reason, until=now + wait if wait else None)
         elif call.fault in RETRIED:
             lane.failed(call, now)
             if wait > _NOTABLE_WAIT:

@@ -18,13 +18,6 @@ def patience(view: BatchView, stuck: Collection[str], others_can_call: bool) -> 
     if any(not tasks or any(t.role != PERSON and t.id not in stuck for t in tasks.values()) for tasks in active):
         return _WORK_SECONDS + view.settings.command_timeout * others_can_call
     seated = sum(any(task.role != PERSON for task in tasks.values()) for tasks in active)
-    if others_can_call and seated < view.settings.workers and _any_could_start(view):
+    if others_can_call and seated < view.settings.workers and any(map(view.could_start, view.features.values())):
         return _CONDUCTOR_SECONDS
     return 0
-
-
-def _any_could_start(view: BatchView) -> bool:
-    unmet = {name for name, feature in view.features.items() if feature.state != "passing" and not feature.unverified}
-    return any(
-        f.id in unmet and f.state == "not_started" and unmet.isdisjoint(f.depends_on) for f in view.features.values()
-    )

@@ -1,47 +1,61 @@
 """The developer builds one feature with tools, and repairs it in the same conversation."""
 
 from greenline.actors.roles import prompt
-from greenline.actors.roles.material import background, locked_tests, put
+from greenline.actors.roles.material import background, locked_tests, put, taken_names
 from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
 from greenline.agent import context
+from greenline.agent.closing import commit_style, with_closing_words
 from greenline.agent.conversation import Conversation
+from greenline.agent.head_start import head_start
 from greenline.agent.job import Job
 from greenline.agent.loop import take_turn
 from greenline.agent.outside import run_outside
+from greenline.agent.project import project
+from greenline.agent.text import paragraphs
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
+from greenline.git.code import Code
 
 
 async def developer(job: Job) -> Outcome:
-    """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), stopped."""
-    tests = await locked_tests(job)
-    if taken := set(job.dossier.locked) - set(tests):
+    """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), waits, stopped."""
+    if taken := await taken_names(job):
         why = f"other work has landed a file at {named(taken)}, so this feature's test needs another name"
         return Outcome("objects", job.dossier.but(feedback=why), why, "conflict")
     if code := job.dossier.saved_work:
-        await job.store.fetch(code)
-        await put(job, tests, onto=code.commit)
-    outcome = await (_outside(job) if job.view.settings.outside_agent else _own(job))
-    return outcome._replace(dossier=outcome.dossier.but(saved_work=None))
+        await _take_up(job, code)
+        job.keep(saved_work=None)
+    return await (_outside(job) if job.view.settings.outside_agent else _own(job))
+
+
+async def _take_up(job: Job, saved: Code) -> None:
+    """Joins the work that was set aside with the test as it now is. They may share a file, as in Rust."""
+    await job.store.fetch(saved)
+    merge, own = await job.store.merge(saved.commit, job.work.commit), await job.store.files(saved.commit)
+    tests = await locked_tests(job)
+    await put(job, {path: tests.get(path) or own.get(path) for path in merge.conflicts}, onto=merge.tree)
 
 
 async def _outside(job: Job) -> Outcome:
-    return await run_outside(job, "\n\n".join([prompt("developer"), *await background(job)]))
+    return await run_outside(job, paragraphs(prompt("developer"), *await background(job)), builds=True)
 
 
 async def _own(job: Job) -> Outcome:
     if conversation := await Conversation.resume(job):
         conversation.say(_news(job, conversation))
     else:
-        system = (prompt("developer"), await context.project(job), *await background(job))
-        conversation = Conversation.begin(system, context.brief(job))
+        rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
+        system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
+        brief = paragraphs(await context.surroundings(job), context.brief(job))
+        conversation = Conversation.begin(system, brief, await head_start(job))
         if job.dossier.feedback:
             conversation.say(context.repair(job))
     tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
-    ending = await take_turn(job, conversation, tools)
+    with conversation.kept_if_cut_short(job):
+        ending = await take_turn(job, conversation, tools)
     dossier = conversation.saved(job).but(attempt=job.dossier.attempt + 1, feedback="")
     if not ending.gave_up:
-        return Outcome("pass", dossier, ending.text)
+        return Outcome("pass", with_closing_words(dossier, ending.text), ending.text)
     why = f"the developer gave up: {ending.text}"
     return Outcome("objects" if dossier.locked else "gave_up", dossier.but(feedback=why), why, "gave-up")
 
@@ -49,7 +63,10 @@ async def _own(job: Job) -> Outcome:
 def _news(job: Job, conversation: Conversation) -> str:
     """Why the work is back, and the notes that the conversation has not seen."""
     told = [message.text for message in conversation.messages if message.role == "user"]
-    notes = [f"## From the {role}\n{note}" for role, note in job.dossier.notes.items()]
-    fresh = [note for note in notes if not any(note in text for text in told)]
+    fresh = [
+        f"## From the {role}\n{note}"
+        for role, note in job.dossier.notes.items()
+        if not any(note in text for text in told)
+    ]
     closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
-    return "\n\n".join([*fresh, closing])
+    return paragraphs(*fresh, closing, context.INTERRUPTED if job.interrupted else "")

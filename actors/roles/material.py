@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from pathspec import GitIgnoreSpec
 
+from greenline.agent import context
 from greenline.agent.job import Job
+from greenline.agent.text import fenced
 from greenline.bus.dossier import Dossier
 from greenline.features.feature import Feature
 from greenline.git.store import Blob
@@ -33,11 +35,6 @@ def listed(heading: str, items: Iterable[str]) -> str:
     return "\n".join([f"\n\n{heading}:", *lines]) if lines else ""
 
 
-def fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
-
-
 def slug(feature: Feature) -> str:
     return re.sub(r"\W+", "_", feature.id.lower()).strip("_")[:60] or "feature"
 
@@ -50,13 +47,7 @@ async def change(job: Job) -> str:
 
 async def shown(job: Job, paths: Iterable[str]) -> str:
     """As many of the work's text files as fit."""
-    room, parts = _FILES_CHARACTERS, []
-    for path in paths:
-        data = await job.store.git.read(job.work.commit, path)
-        if data and len(data) <= room and b"\0" not in data:
-            room -= len(data)
-            parts.append(f"## {path}\n{fenced(data.decode('utf-8-sig', errors='replace'))}")
-    return "\n\n".join(parts)
+    return await context.files_shown(job, paths, _FILES_CHARACTERS)
 
 
 async def is_new_project(job: Job) -> bool:
@@ -92,12 +83,21 @@ async def put(job: Job, files: Mapping[str, Blob | bytes | None], onto: str | No
 
 
 async def locked_tests(job: Job) -> dict[str, Blob]:
-    """The tester's files as they were locked, but for those whose path other work has taken since."""
+    """The tester's files as they were locked, merged with what has landed since, but for those that conflict."""
     dossier = job.dossier
     if not (dossier.locked and dossier.locked_at):
         return {}
     await job.store.fetch(dossier.locked_at)
-    then, now = await job.store.files(dossier.locked_at.commit), await job.store.files(job.base.commit)
-    landed = {change.path for change in await job.store.changes(f"{dossier.locked_at.commit}^", job.base.commit)}
-    own = {path: then[path] for path in dossier.locked if path in then}
-    return {path: blob for path, blob in own.items() if path not in landed or now.get(path) == blob}
+    merge = await job.store.merge(job.base.commit, dossier.locked_at.commit)
+    files = await job.store.files(merge.tree)
+    return {path: files[path] for path in dossier.locked if path in files and path not in merge.conflicts}
+
+
+async def taken_names(job: Job) -> set[str]:
+    """The paths of the tester's new files at which other work has landed another file since."""
+    if not (locked_at := job.dossier.locked_at):
+        return set()
+    await job.store.fetch(locked_at)
+    now = await job.store.files(job.base.commit)
+    changes = await job.store.changes(f"{locked_at.commit}^", locked_at.commit) if job.dossier.locked else []
+    return {path for path, old, new in changes if path in job.dossier.locked and not old and now.get(path, new) != new}

@@ -32,7 +32,7 @@ class Plan(Result):
 
 
 async def planner(job: Job) -> Outcome:
-    plan, dossier = await consult(job, Plan, request(job), check=partial(_features, job))
+    plan, dossier = await consult(job, Plan, request(job), tools=("ask_user",), check=partial(_features, job))
     dossier = _planned(job, dossier, plan)
     return Outcome("pass", dossier, f"planned {', '.join(part.id for part in dossier.parts)}")
 

@@ -11,6 +11,8 @@ from greenline.agent import context, files
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
+from greenline.agent.project import project
+from greenline.agent.text import fenced, paragraphs
 from greenline.agent.tool import ToolFailed
 from greenline.bus.events.task import Outcome
 from greenline.models.model import Message
@@ -22,22 +24,25 @@ _PATH = re.compile(r"[\w.-]+(?:/[\w.-]+)*")
 
 async def solver(job: Job) -> Outcome:
     if job.view.settings.outside_agent:
-        return await run_outside(job, prompt("developer"))
+        return await run_outside(job, prompt("developer"), builds=True)
     known = await job.store.files(job.work.commit)
     scoped = list(GitIgnoreSpec.from_lines(job.feature.scope).match_files(known))
     scoped += [glob for glob in job.feature.scope if _PATH.fullmatch(glob) and "." in glob and glob not in scoped]
     conversation = await Conversation.resume(job)
     if conversation is None:
-        system = (prompt("solver"),) if scoped else (prompt("solver"), await context.project(job))
+        system = (prompt("solver"),) if scoped else (prompt("solver"), await project(job))
         mentioned = _PATH.findall(f"{job.feature.behavior} {job.feature.verification or ''}")
         shown = await _show(job, scoped or [*mentioned, *known])
-        conversation = Conversation.begin(system, f"{context.brief(job)}\n\n{shown}")
+        conversation = Conversation.begin(
+            system, paragraphs(await context.surroundings(job), context.brief(job), shown)
+        )
     if job.dossier.feedback:
         # After a merge the files are no longer as the solver wrote them.
         merged = job.base.commit != job.dossier.data.get("solver_base", job.base.commit)
         changed = [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
         conversation.say(f"{context.repair(job)}\n\n{await _show(job, changed if merged else [])}".strip())
-    reply = await conversation.ask(job)
+    with conversation.kept_if_cut_short(job):
+        reply = await conversation.ask(job)
     answer = dict(answered_files(reply.text, known, scoped[0] if len(scoped) == 1 else None))
     written = await job.step("tools", Message, partial(_write, job, answer))
     dossier = conversation.saved(job)
@@ -69,8 +74,7 @@ async def _show(job: Job, paths: list[str]) -> str:
         if len(data) <= room and b"\0" not in data:
             room -= len(data)
             text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").rstrip()
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-            shown.append(f"{path}\n{fence}\n{text}\n{fence}")
+            shown.append(f"{path}\n{fenced(text)}")
     return "\n\n".join(shown)
 
 
@@ -82,4 +86,5 @@ async def _write(job: Job, answer: dict[str, str]) -> Message:
             lines.append(f"wrote {path}")
         except (ToolFailed, NotADirectoryError, FileExistsError) as error:
             lines.append(f"{path} was not written: {error}")
+    await job.install()
     return Message(role="tool", text="\n".join(lines) or "the reply held no file")

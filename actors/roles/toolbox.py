@@ -24,8 +24,12 @@ async def plugins_of(job: Job) -> Plugins:
 
 
 async def tools_for(job: Job, usual: Sequence[str]) -> list[Tool]:
-    """Those that the node's option `tools` names, or else the role's usual ones. Search needs its setting."""
+    """Those that the node's option `tools` names, or else the role's usual ones.
+
+    Search needs its setting. A role that may ask the user keeps that tool.
+    """
     known = BUILT_IN | (await plugins_of(job)).of("tool")
     if not job.view.settings.web_search:
         del known[tools.web_search.spec.name]
-    return [known[name] for name in dict.fromkeys(job.task.options.get("tools", usual)) if name in known]
+    asks = [name for name in usual if name == tools.ask_user.spec.name]
+    return [known[name] for name in dict.fromkeys([*job.task.options.get("tools", usual), *asks]) if name in known]

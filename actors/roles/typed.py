@@ -1,5 +1,6 @@
 """Asks a model for a typed result. One that is malformed is asked for again, and then the step stops."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -13,8 +14,12 @@ from greenline.agent import context
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job, Stopped
 from greenline.agent.loop import take_turn
+from greenline.agent.project import project
+from greenline.agent.text import paragraphs
 from greenline.agent.tool import PlainSchema, Tool, describe
+from greenline.agent.tools import ask_user
 from greenline.bus.dossier import Dossier
+from greenline.models.history import schema_text
 from greenline.sandbox.process import clip
 
 TRIES = 3
@@ -57,23 +62,25 @@ async def consult(
     schema = kind.model_json_schema(schema_generator=_Bare)
     back = f"The work came back: {job.dossier.feedback}" if job.dossier.feedback else ""
     if conversation := await Conversation.resume(job) if back and resumes else None:
-        conversation.say(f"{back}\n\nMend what is yours to mend, and give your whole answer again.")
+        conversation.say(f"{back}\n\nDo your part of what that calls for, and give your whole answer again.")
     else:
-        form = f"Your final answer is one JSON object with this schema:\n{json.dumps(schema, separators=(',', ':'))}"
-        system = (f"{instructions or prompt(job.task.role)}\n\n{form}", await context.project(job))
-        conversation = Conversation.begin(system, f"{task}\n\n{back}".strip())
+        system = (f"{instructions or prompt(job.task.role)}\n\n{schema_text(schema)}", await project(job))
+        conversation = Conversation.begin(system, paragraphs(await context.surroundings(job), task, back))
     offered = await tools_for(job, tools)
-    for _ in range(TRIES):
-        try:
-            text = await _reply(job, conversation, offered, schema)
-            result = default if default and not _OPENING.search(text) else parse(kind, text)
-            check(result)
-        except Invalid as invalid:
-            why = clip(str(invalid), 1000)
-            conversation.say(f"That answer cannot be used: {why}\nGive the whole JSON object again.")
-        else:
-            return result, conversation.saved(job).but(feedback="")
-    raise Stopped(f"the {job.task.role} gave no usable result in {TRIES} tries: {why}")
+    with conversation.kept_if_cut_short(job) if resumes else contextlib.nullcontext():
+        for _ in range(TRIES):
+            try:
+                text = await _reply(job, conversation, offered, schema)
+                result = default if default and not _OPENING.search(text) else parse(kind, text)
+                check(result)
+            except Invalid as invalid:
+                why = clip(str(invalid), 1000)
+                conversation.say(f"That answer cannot be used: {why}\nGive the whole JSON object again.")
+                if offered == [ask_user] and not any(message.calls for message in conversation.messages):
+                    offered = []  # most servers enforce a schema only where there is no tool
+            else:
+                return result, conversation.saved(job).but(feedback="")
+        raise Stopped(f"the {job.task.role} gave no usable result in {TRIES} tries: {why}")
 
 
 def parse(kind: type[R], text: str) -> R:
@@ -102,7 +109,7 @@ def _objects(text: str) -> list[dict[str, Any]]:
 
 async def _reply(job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any]) -> str:
     if tools:
-        ending = await take_turn(job, conversation, tools)
+        ending = await take_turn(job, conversation, tools, schema if list(tools) == [ask_user] else None)
         if ending.gave_up:
             raise Stopped(f"the {job.task.role} gave up: {ending.text}")
         return ending.text

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from greenline.bus.events import Event
+from greenline.bus.events.batch import Paused
 from greenline.models.usage import Usage
 from greenline.record import Record
 
@@ -133,3 +134,10 @@ class CallSettled(Event):
 
     def key(self) -> str:
         return f"settled/{self.call}"
+
+
+class PauseWanted(Event):
+    """No outside program may start, and the pacer publishes `pause` once those at work have ended."""
+
+    pause: Paused
+    task: str | None = None  # the agent's task that waits for the pause to end

@@ -1,9 +1,12 @@
 """A conversation. Its history only grows, until the context fills and it goes on from a summary."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from greenline.agent.job import Job, Stopped
+from greenline.agent.job import Asked, Job, Stopped
+from greenline.agent.text import paragraphs
 from greenline.bus.dossier import Dossier
 from greenline.models.model import Message, ModelError, Request, ToolSpec
 from greenline.record import Record
@@ -13,6 +16,7 @@ _SUMMARISE = (
     "The context is nearly full. Call no tool. Write a summary from which you can go on: what you changed "
     "and where, what you learned, what fails now, and what remains."
 )
+_SO_FAR = "\n\n## Work so far\nYour changes are in the files.\n"
 
 
 class _Saved(Record):
@@ -30,15 +34,17 @@ class Conversation:
     size: int = 0  # tokens in the last call
 
     @classmethod
-    def begin(cls, system: tuple[str, ...], brief: str) -> "Conversation":
-        return cls(system, brief, [Message(role="user", text=brief)])
+    def begin(cls, system: tuple[str, ...], brief: str, material: str = "") -> "Conversation":
+        """`material` follows the brief, and does not outlive a summary."""
+        return cls(system, brief, [Message(role="user", text=paragraphs(brief, material))])
 
     @classmethod
     async def resume(cls, job: Job) -> "Conversation | None":
         """The conversation of this node's last visit, or of the node that its option `thread` names."""
         if digest := job.dossier.threads.get(thread_name(job)):
-            saved = _Saved.model_validate_json(await job.bus.get(digest))
-            return cls(saved.system, saved.brief, list(saved.messages), saved.size)
+            with contextlib.suppress(KeyError):  # an earlier batch's may have been cleaned up
+                saved = _Saved.model_validate_json(await job.bus.get(digest))
+                return cls(saved.system, saved.brief, list(saved.messages), saved.size)
         return None
 
     def saved(self, job: Job) -> Dossier:
@@ -46,6 +52,15 @@ class Conversation:
         body = _Saved(system=self.system, brief=self.brief, messages=tuple(self.messages), size=self.size)
         digest = job.bus.put(body.model_dump_json().encode())
         return job.dossier.but(threads=job.dossier.threads | {thread_name(job): digest})
+
+    @contextlib.contextmanager
+    def kept_if_cut_short(self, job: Job) -> Iterator[None]:
+        """An answer or a `retry` goes on with this conversation."""
+        try:
+            yield
+        except (Asked, Stopped):
+            job.keep(threads=self.saved(job).threads)
+            raise
 
     def say(self, text: str) -> None:
         self.messages.append(Message(role="user", text=text))
@@ -64,12 +79,10 @@ class Conversation:
         return reply
 
     async def _ask_from_digest(self, job: Job, tools: tuple[ToolSpec, ...], schema: dict[str, Any] | None) -> Message:
-        if len(self.messages) > 1:
+        if len(self.messages) > 1 or self.messages[0].text != self.brief:
             self._restart("")
-            try:
+            with contextlib.suppress(ModelError):
                 return await self._call(job, self.messages, tools, schema)
-            except ModelError:
-                pass
         raise Stopped("the task does not fit in the model's context")
 
     async def _call(
@@ -84,7 +97,7 @@ class Conversation:
                 result_schema=schema,
                 max_output=settings.max_output,
                 temperature=settings.temperature,
-                after_summary=len(messages) == 1 and messages[0].text != self.brief,
+                after_summary=len(messages) == 1 and messages[0].text.startswith(self.brief + _SO_FAR),
             )
         )
         self.size = completion.usage.tokens or 0
@@ -92,10 +105,13 @@ class Conversation:
 
     def _restart(self, summary: str) -> None:
         *earlier, last = self.messages
+        if not earlier:  # only the material can go
+            self.messages = [Message(role="user", text=self.brief)]
+            return
         steps = [f"{call.name} {clip(str(call.arguments), 120)}" for message in earlier for call in message.calls]
         summary = summary.strip() or "Your steps so far:\n" + clip("\n".join(steps), 1500)
         latest = clip(last.text or "\n".join(result.text for result in last.results), 1500)
-        text = f"{self.brief}\n\n## Work so far\nYour changes are in the files.\n{summary}\n\n## Latest\n{latest}"
+        text = f"{self.brief}{_SO_FAR}{summary}\n\n## Latest\n{latest}"
         self.messages, self.size = [Message(role="user", text=text)], 0
 
 

@@ -2,19 +2,25 @@
 
 A role is a plain async function of a Job. After a crash it runs again from the top, and the journal
 answers for every step that it had finished. So whatever costs money, changes files or may differ
-between runs goes through `ask` or `step`.
+between runs goes through `ask` or `step`. A journal that no longer matches the role, because the settings or
+the role have changed, is dropped, and the turn starts again from the files that it had saved.
 """
 
 import contextlib
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from pydantic import ValidationError
 
 from greenline.bus.bus import Bus
 from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchRevised, Paused
+from greenline.bus.events.calls import PauseWanted
 from greenline.bus.events.task import Outcome, Stepped, Task
 from greenline.bus.log import Lease
+from greenline.bus.timing import busy
 from greenline.bus.view import BatchView
 from greenline.git.store import Store
 from greenline.models.model import Completion, ModelError, Request
@@ -24,9 +30,21 @@ from greenline.workspace.workspace import Workspace, borrow
 
 R = TypeVar("R", bound=Record)
 
+# Entries of a journal that answer no step, and only hold files.
+_SAVED = "saved"  # in the middle of a long step
+_RESTART = "restart"  # the entries before it no longer count
+
 
 class Stopped(Exception):
     """Ends the task with the outcome `stopped`. The message is the blocker."""
+
+
+class Asked(Exception):
+    """Ends the task with the outcome `waits`. The message is a question for the user."""
+
+
+class _JournalDiffers(Exception):
+    """The role takes another step than the one that its journal holds next."""
 
 
 class LeaseEnded(Exception):
@@ -37,6 +55,10 @@ class Answer(Record):
     """A call's journal entry. No completion means that the prompt was too long."""
 
     completion: Completion | None = None
+
+
+class NoProgress(Record):
+    """For `save`, where there is nothing to keep but the files."""
 
 
 Commit = Callable[[Answer, Sequence[Event]], Awaitable[None]]
@@ -52,6 +74,14 @@ class Caller(Protocol):
         ...
 
 
+class Gate(Protocol):
+    """What a role may learn from the verifier's side."""
+
+    async def failing_output(self, job: "Job") -> str:
+        """What the feature's command printed when it was seen to fail before the work."""
+        ...
+
+
 class Job:
     def __init__(
         self,
@@ -61,38 +91,68 @@ class Job:
         bus: Bus,
         store: Store,
         caller: Caller,
+        gate: Gate,
         journal: list[Stepped],
+        ready_at: float,
     ) -> None:
         assert task.feature and task.route and view.head
         self.task, self.feature, self.route = task, task.feature, task.route
-        self.view, self.bus, self.store = view, bus, store
+        self.view, self.bus, self.store, self.gate = view, bus, store, gate
+        self.lease, self._caller = lease, caller
+        self.ready_at = ready_at  # by the log's clock, so the same in every run of the role
         self.base = task.dossier.base or view.head
-        self.work = task.dossier.work or self.base
-        self.lease, self._caller, self._journal = lease, caller, journal
-        self.steps = 0
+        self.steps = journal[-1].step + 1 if journal else 0  # the number of the journal's next entry
+        self.cancelled = False  # no other worker will take the task
         self._workspace: Workspace | None = None
         self._held = contextlib.AsyncExitStack()
         self._touched = False
+        self._begin(journal[max((at for at, entry in enumerate(journal) if entry.what == _RESTART), default=0) :])
+
+    def _begin(self, journal: list[Stepped]) -> None:
+        self.work = self.task.dossier.work or self.base
+        # The first step will find the files of an earlier try at this turn.
+        self.interrupted = bool(journal) and journal[0].what in (_SAVED, _RESTART)
+        self.progress: bytes | None = None  # what the step that was interrupted last gave to `save`
+        self._journal = deque(journal)
+        self._kept: dict[str, Any] = {"needs": None} if self.task.dossier.needs == "answer" else {}
 
     @property
     def dossier(self) -> Dossier:
-        """As it arrived, with the work so far."""
-        return self.task.dossier.but(base=self.base, work=self.work)
+        """As it arrived, with the work so far and all that was given to `keep`."""
+        return self.task.dossier.but(**self._kept).but(base=self.base, work=self.work)
+
+    def keep(self, **fields: Any) -> None:
+        """Changes the dossier in a way that lasts even if the role is stopped or asks a question."""
+        self._kept |= fields
 
     async def play(self, role: Callable[["Job"], Awaitable[Outcome]]) -> Outcome:
         async with self._held:
             await self.store.fetch(self.base, self.work, self.view.first_base)
-            try:
-                return await role(self)
-            except Stopped as why:
-                return Outcome("stopped", self.dossier, str(why), "stopped")
+            latest = self._journal[-1].work if self._journal else None
+            with contextlib.suppress(_JournalDiffers):
+                outcome = await self._outcome(role)
+                if all(entry.what in (_SAVED, _RESTART) for entry in self._journal):
+                    return outcome
+            self.work = latest or self.work
+            await self.publish(restart := self._entry(_RESTART, NoProgress()))
+            self._begin([restart])
+            return await self._outcome(role)
+
+    async def _outcome(self, role: Callable[["Job"], Awaitable[Outcome]]) -> Outcome:
+        try:
+            return await role(self)
+        except Stopped as why:
+            return Outcome("stopped", self.dossier, str(why), "stopped")
+        except Asked as question:
+            return Outcome("waits", self.dossier.but(needs="answer", feedback=""), str(question), "question")
 
     async def workspace(self, changes: bool = True) -> Workspace:
         """The work so far, checked out. Use it inside a `step`, which then saves any changes."""
         if self._workspace is None:
             await self.store.fetch(self.work)
             workspace = await self._held.enter_async_context(borrow(self.store, self.view.settings, "agent"))
-            failure = await workspace.checkout(self.work.commit, self.base.commit)
+            async with self.busy("the set-up", setup=True):
+                failure = await workspace.checkout(self.work.commit, self.base.commit)
             # A set-up that the work itself broke is the developer's to mend.
             if failure and self.work == self.base:
                 raise Stopped(f"the set-up fails (exit {failure.code}): {clip(failure.output.strip(), 500)}")
@@ -100,15 +160,40 @@ class Job:
         self._touched |= changes
         return self._workspace
 
+    async def snapshot(self) -> None:
+        """Brings `work` up to date with the workspace, inside a step."""
+        if self._touched and self._workspace:
+            self.work = await self._workspace.snapshot(self.base)
+
+    async def install(self) -> str:
+        """Runs the set-up if a manifest has changed, so that its lock file joins the work. Returns any complaint."""
+        if self._touched and self._workspace and self.view.settings.setup:
+            async with self.busy("the set-up", setup=True):
+                if failure := await self._workspace.install():
+                    return f"A manifest changed, and the set-up now fails:\n{clip(failure.output.strip(), 4000)}"
+        return ""
+
+    def busy(self, what: str, setup: bool = False) -> contextlib.AbstractAsyncContextManager[object]:
+        """Shows the user what runs, if it is slow."""
+        return busy(self.bus, self.view.id, self.feature.id, what, setup=setup)
+
     async def step(self, what: str, kind: type[R], act: Callable[[], Awaitable[R]]) -> R:
         """Does `act` once, however often the role runs, and stores its result with the files after it."""
-        if self.steps < len(self._journal):
-            return await self._replay(kind)
-        result = await act()
-        if self._touched and self._workspace:
-            self.work, self._touched = await self._workspace.snapshot(self.base), False
-        await self._record(what, result)
+        if (result := await self._replay(what, kind)) is None:
+            result = await act()
+            await self.snapshot()
+            self._touched, self.progress = False, None
+            await self.publish(self._entry(what, result))
         return result
+
+    async def save(self, progress: Record) -> None:
+        """Stores the files in the middle of a long step, if they or `progress` have changed."""
+        before, body = self.work, progress.model_dump_json().encode()
+        self.work = await (await self.workspace()).peek(self.base)
+        if self.work.commit != before.commit or body != (self.progress or b"{}"):
+            self.progress = body
+            # A cancelled task has no lease, and no successor whose journal this could disturb.
+            await self.bus.publish(self._entry(_SAVED, progress), lease=None if self.cancelled else self.lease)
 
     async def ask(self, request: Request) -> Completion:
         """One model call. Raises ModelError only for a prompt that is too long."""
@@ -116,10 +201,10 @@ class Job:
 
         async def commit(answer: Answer, events: Sequence[Event]) -> None:
             answers.append(answer)
-            await self._record("reply", answer, *events)
+            await self.publish(*events, self._entry("reply", answer))
 
-        if self.steps < len(self._journal):
-            answers.append(await self._replay(Answer))
+        if stored := await self._replay("reply", Answer):
+            answers.append(stored)
         else:
             await self._caller(self, request, commit)
         if answers[0].completion is None:
@@ -135,26 +220,40 @@ class Job:
 
     async def pause(self, paused: Paused) -> None:
         """Pauses the batch, and returns when it goes on."""
-        await pause(self.bus, self.view, paused)
+        await pause(self.bus, self.view, paused, self.task.id)
 
-    async def _record(self, what: str, result: Record, *events: Event) -> None:
+    def _entry(self, what: str, result: Record) -> Stepped:
         blob = self.bus.put(result.model_dump_json().encode())
         where = {"batch": self.view.id, "task": self.task.id, "feature": self.feature.id}
         self.steps += 1
-        await self.publish(*events, Stepped(**where, step=self.steps - 1, what=what, blob=blob, work=self.work))
+        return Stepped(**where, step=self.steps - 1, what=what, blob=blob, work=self.work)
 
-    async def _replay(self, kind: type[R]) -> R:
-        entry = self._journal[self.steps]
-        self.steps += 1
-        self.work = entry.work or self.work
-        await self.store.fetch(self.work)
-        return kind.model_validate_json(await self.bus.get(entry.blob))
+    async def _replay(self, what: str, kind: type[R]) -> R | None:
+        """The stored result of the next step. None if that step was never finished."""
+        while self._journal:
+            entry = self._journal.popleft()
+            self.work = entry.work or self.work
+            await self.store.fetch(self.work)
+            if entry.what == _SAVED:
+                self.progress = await self.bus.get(entry.blob)
+            elif entry.what == what:
+                self.progress = None
+                try:
+                    return kind.model_validate_json(await self.bus.get(entry.blob))
+                except ValidationError:
+                    raise _JournalDiffers from None
+            elif entry.what != _RESTART:
+                raise _JournalDiffers
+        return None
 
 
-async def pause(bus: Bus, view: BatchView, paused: Paused) -> None:
-    """Publishes the pause, and returns once the view shows that the batch has been revised."""
-    seen = view.seq
-    await bus.publish(paused)
+async def pause(bus: Bus, view: BatchView, paused: Paused, task: str | None = None) -> None:
+    """Pauses the batch, and returns once the view shows that it has been revised.
+
+    A pause ends the run, so where outside programs may be at work, the pacer publishes it after they have ended.
+    """
+    seen, waits = view.seq, view.settings.outside_agent and paused.cause != "disk"
+    await bus.publish(PauseWanted(batch=view.id, pause=paused, task=task) if waits else paused)
     async for page in bus.follow([BatchRevised], view.id, after=seen):
         while view.seq < page[-1].seq:
             await view.changed()

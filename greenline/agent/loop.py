@@ -4,12 +4,13 @@ import errno
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from greenline.agent.conversation import Conversation
-from greenline.agent.job import Job, Stopped
+from greenline.agent.job import Asked, Job, Stopped
+from greenline.agent.text import uncoloured
 from greenline.agent.tool import Tool, ToolFailed
-from greenline.agent.tools import give_up
+from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
 from greenline.models.model import Message, ToolCall, ToolResult
 
@@ -27,13 +28,15 @@ class Ending(NamedTuple):
     gave_up: bool = False
 
 
-async def take_turn(job: Job, conversation: Conversation, tools: Sequence[Tool]) -> Ending:
-    """Raises Stopped for a loop that repeats itself, runs too long or gets no usable reply."""
+async def take_turn(
+    job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any] | None = None
+) -> Ending:
+    """Raises Asked for a question, and Stopped for a loop that repeats itself, runs too long or gets no reply."""
     by_name = {tool.spec.name: tool for tool in tools}
     seen: Counter[str] = Counter()
     bad, limit = 0, job.view.settings.max_steps
     for _ in range(limit):
-        reply = await conversation.ask(job, tuple(tool.spec for tool in tools))
+        reply = await conversation.ask(job, tuple(tool.spec for tool in tools), schema)
         if reply.stop == "refused":
             raise Stopped(f"the model refused: {reply.text or 'no reason was given'}")
         if not reply.calls:
@@ -50,6 +53,12 @@ async def take_turn(job: Job, conversation: Conversation, tools: Sequence[Tool])
         for call, result in zip(reply.calls, results.results, strict=True):
             if call.name == give_up.spec.name and not result.failed:
                 return Ending(call.arguments["reason"], gave_up=True)
+        if questions := [
+            str(call.arguments["question"]).strip()
+            for call, result in zip(reply.calls, results.results, strict=True)
+            if by_name.get(call.name) is ask_user and not result.failed
+        ]:
+            raise Asked("\n".join(questions))
         signature = repr((job.work.commit, [(call.name, call.arguments) for call in reply.calls]))
         seen[signature] += 1
         if seen[signature] >= _REPEATS:
@@ -75,4 +84,6 @@ async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]
             text, failed = f"error: {error}", True
         text = text.encode(errors="replace").decode() or "(empty)"
         results.append(ToolResult(call_id=call.id, name=call.name, text=text, failed=failed))
+    if complaint := uncoloured(await job.install()):
+        results[-1] = results[-1].but(text=f"{results[-1].text}\n\n{complaint}")
     return Message(role="tool", results=tuple(results))

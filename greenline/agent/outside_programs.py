@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from greenline.agent.outside_reports import Report, read_aider, read_claude, read_codex, read_gemini
 from greenline.errors import Refusal, suggestion
@@ -17,8 +17,26 @@ from greenline.settings import Settings
 class Launch(NamedTuple):
     model: Choice | None
     session: str | None  # the conversation to go on with
+    new_session: str  # an id for a new one, if the program takes it
     confined: bool  # Greenline's sandbox is around it
     scratch: Path
+
+
+class Cloud(NamedTuple):
+    """A cloud's login, which a program is given only while it is set to use that cloud."""
+
+    switch: str  # the variable that does so
+    variables: tuple[str, ...]
+    folder: str
+    file_variables: tuple[str, ...] = ()  # those that name further files
+
+
+def _vertex(switch: str) -> Cloud:
+    variables = ("GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "CLOUD_ML_*", "VERTEX_*")
+    return Cloud(switch, variables, "~/.config/gcloud", ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"))
+
+
+_AWS_FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,23 @@ class Program:
     files: tuple[str, ...] = ()  # its other files
     rules_file: str | None = None  # the one that it reads unasked
     install: str = ""
+    session_known: Literal["given", "printed", "at_the_end"] = "at_the_end"  # a stopped run's can be resumed if known
+    closes: bool = True  # its answer is its closing words alone
+    clouds: tuple[Cloud, ...] = ()
+
+    def clouds_in_use(self) -> list[Cloud]:
+        return [cloud for cloud in self.clouds if os.environ.get(cloud.switch, "").lower() not in ("", "0", "false")]
+
+    def variables(self) -> tuple[str, ...]:
+        return (*self.secrets, *(name for cloud in self.clouds_in_use() for name in cloud.variables))
+
+    def cloud_logins(self) -> tuple[str, ...]:
+        return tuple(
+            path
+            for cloud in self.clouds_in_use()
+            for path in (cloud.folder, *(os.environ.get(name) for name in cloud.file_variables))
+            if path
+        )
 
     def folders(self) -> tuple[str, ...]:
         return (os.environ.get(self.home_variable or "") or self.home, *self.files)
@@ -48,7 +83,7 @@ def _model(launch: Launch) -> list[str]:
 def _claude(launch: Launch) -> str:
     # Bypassing its permissions altogether would override the user's own rules, and is refused to root.
     permissions = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
-    resume = _option("--resume", launch.session)
+    resume = _option("--resume", launch.session) or ["--session-id", launch.new_session]
     return shlex.join(["claude", "-p", *permissions, "--output-format", "json", *_model(launch), *resume])
 
 
@@ -88,6 +123,12 @@ PROGRAMS = {
         files=("~/.claude.json",),
         rules_file="CLAUDE.md",
         install="npm install -g @anthropic-ai/claude-code",
+        session_known="given",
+        clouds=(
+            Cloud("CLAUDE_CODE_USE_BEDROCK", ("AWS_*",), "~/.aws", _AWS_FILES),
+            Cloud("CLAUDE_CODE_USE_FOUNDRY", ("AZURE_*",), "~/.azure"),
+            _vertex("CLAUDE_CODE_USE_VERTEX"),
+        ),
     ),
     "codex": Program(
         _codex,
@@ -98,6 +139,7 @@ PROGRAMS = {
         home_variable="CODEX_HOME",
         rules_file="AGENTS.md",
         install="npm install -g @openai/codex",
+        session_known="printed",
     ),
     "gemini": Program(
         _gemini,
@@ -106,6 +148,7 @@ PROGRAMS = {
         secrets=("GEMINI_*", "GOOGLE_*"),
         home="~/.gemini",
         install="npm install -g @google/gemini-cli",
+        clouds=(_vertex("GOOGLE_GENAI_USE_VERTEXAI"),),
     ),
     "aider": Program(
         _aider,
@@ -114,7 +157,8 @@ PROGRAMS = {
         secrets=("*_API_KEY", "AIDER_*"),
         home="~/.aider",
         files=("~/.aider.conf.yml",),
-        install="uv tool install aider-chat",
+        install="uv tool install --python 3.12 aider-chat",  # it does not run on 3.13
+        closes=False,
     ),
 }
 

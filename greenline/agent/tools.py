@@ -4,6 +4,7 @@ import asyncio
 
 from greenline.agent import files
 from greenline.agent.job import Job
+from greenline.agent.text import uncoloured
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.bus.events.task import Noted
 from greenline.sandbox.process import clip
@@ -47,8 +48,10 @@ async def edit_file(job: Job, path: str, old: str, new: str) -> str:
 @Tool
 async def execute_code(job: Job, command: str) -> str:
     """Run a bash command at the repository's root. Each call gets a fresh shell."""
-    done = await (await job.workspace()).run(command)
-    return f"{clip(done.output.rstrip(), _OUTPUT_CHARACTERS)}\n[exit {done.code}]".lstrip("\n")
+    workspace = await job.workspace()
+    async with job.busy(command.strip().partition("\n")[0][:200]):
+        done = await workspace.run(command)
+    return f"{clip(uncoloured(done.output).rstrip(), _OUTPUT_CHARACTERS)}\n[exit {done.code}]".lstrip("\n")
 
 
 @Tool
@@ -77,6 +80,14 @@ async def give_up(job: Job, reason: str) -> str:
     return "stopped"
 
 
+@Tool
+async def ask_user(job: Job, question: str) -> str:
+    """Ask the user, and wait, perhaps for hours. Only where a wrong guess would waste the work."""
+    if not question.strip():
+        raise ToolFailed("the question is empty")
+    return "The user has been asked."
+
+
 def standard_tools(settings: Settings) -> list[Tool]:
     search = [web_search] if settings.web_search else []
-    return [read_file, write_file, edit_file, execute_code, *search, note_backlog, give_up]
+    return [read_file, write_file, edit_file, execute_code, *search, note_backlog, ask_user, give_up]

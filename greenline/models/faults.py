@@ -10,6 +10,7 @@ from typing import Any
 
 from greenline.models.model import Fault, ModelError
 from greenline.models.providers import PROVIDERS, Choice, key_variable
+from greenline.models.resets import reset_time
 
 _SHOWN = 500
 
@@ -47,7 +48,10 @@ def from_response(choice: Choice, status: int, body: Any, headers: Mapping[str, 
     """`status` is 200 for an error that arrives inside a stream."""
     whole, said = json.dumps(body, default=str), _message(body) or f"HTTP {status}"
     fault, cure = _diagnose(choice, status, whole, max_output)
-    return ModelError(fault, f"{said.rstrip('.')}. {cure}" if cure else said, _retry_after(headers, whole))
+    wait = _retry_after(headers, "" if fault == "quota" else whole)  # Google gives a daily quota a delay of seconds
+    if wait is None and fault in ("quota", "throttled") and (reset := reset_time(said, time.time())):
+        wait = reset - time.time()
+    return ModelError(fault, f"{said.rstrip('.')}. {cure}" if cure else said, wait)
 
 
 def _diagnose(choice: Choice, status: int, body: str, max_output: int) -> tuple[Fault, str]:

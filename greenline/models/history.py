@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from greenline.models.model import Message, Request, ToolResult
 
@@ -38,7 +39,10 @@ def schema_in_words(request: Request) -> Request:
     """For a server that cannot enforce the result's schema, or not beside tools."""
     if request.result_schema is None:
         return request
-    wish = (
-        f"Your final reply is one JSON value with this schema, and nothing else:\n{json.dumps(request.result_schema)}"
-    )
-    return request.but(system=(*request.system, wish), result_schema=None)
+    wish = schema_text(request.result_schema)
+    said = any(wish in text for text in request.system)
+    return request.but(system=request.system if said else (*request.system, wish), result_schema=None)
+
+
+def schema_text(schema: dict[str, Any]) -> str:
+    return f"Your final answer is one JSON object with this schema:\n{json.dumps(schema, separators=(',', ':'))}"

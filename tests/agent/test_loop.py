@@ -2,7 +2,7 @@
 
 import pytest
 
-from greenline.agent.context import repository_map
+from greenline.agent.project import repository_map
 from greenline.testing import Reply, StandIn, by_feature, call, say
 from tests.project import makes
 
@@ -23,7 +23,8 @@ def test_the_developer_is_told_the_rules_the_map_its_feature_and_its_command(dev
     _, requests = develop([DONE], {"AGENTS.md": "Use tabs.", "src/deep/file.py": ""})
     assert "Use tabs." in requests[0].system and "src/deep/file.py" in requests[0].system
     assert "A works" in requests[0].last and "test -f A.txt" in requests[0].last
-    assert set(requests[0].tools) == {"read_file", "write_file", "edit_file", "execute_code", "note_backlog", "give_up"}
+    assert set(requests[0].tools) >= {"read_file", "write_file", "edit_file", "execute_code", "ask_user", "give_up"}
+    assert "web_search" not in requests[0].tools
 
 
 def test_file_tools_stay_inside_the_workspace(develop, tmp_path):

@@ -1,0 +1,60 @@
+"""Reads a developer's closing words: the commit's message, a lesson, or a question."""
+
+import re
+
+from greenline.agent.job import Job
+from greenline.bus.dossier import Dossier
+
+_LONGEST_SUBJECT = 100
+_LONGEST_LESSON = 240
+_SUBJECTS = 6
+_LESSON = re.compile(r"^[*_ -]*lesson[*_]*:[*_]*(.*)$", re.I | re.M)
+_LABEL = re.compile(r"^[#*_ ]*(?:(?:suggested |the )?commit(?: message)?|subject)[*_]*(?::[*_]*|$)\s*", re.I | re.M)
+_FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n\1", re.S)
+# Words to the reader about the turn, where a subject says what the commit does.
+_TALK = re.compile(
+    r"(all )?(done|finished|completed|ok|okay|sure|great|perfect|sorry|ready|summary|nothing)\b(?!\(|:\s*\S)"
+    r"|(i|we|it|the|this|that|these|here|there|your|everything|all|both|now)\b(?![-_.:(])"
+    r"|no changes?\b|(tests?|checks?|feature \S+) (now )?(pass|is|are|has)|[{\[<]\W|```",
+    re.I,
+)
+
+
+async def commit_style(job: Job) -> str:
+    """Recent subjects from before the batch, so that every developer's prompt has the same bytes."""
+    commit = (job.view.first_base or job.base).commit
+    own = ("--invert-grep", "--grep=^Greenline-")
+    subjects = await job.store.git("log", f"-{_SUBJECTS}", "--no-merges", "--format=- %<(100,trunc)%s", *own, commit)
+    lines = [line.rstrip() for line in subjects.encode(errors="replace").decode().splitlines()]
+    return "\n".join(["# Recent commit subjects, whose convention yours follows", *lines]) if lines else ""
+
+
+def with_closing_words(dossier: Dossier, words: str) -> Dossier:
+    """Words that hold no message or no lesson leave those of an earlier round."""
+    words = words.replace("\r\n", "\n")
+    lesson = " ".join(["", *_LESSON.findall(words)][-1].split())
+    if len(lesson.split()) < 3 or len(lesson) > _LONGEST_LESSON:  # "None.", or an essay
+        lesson = ""
+    return dossier.but(
+        message=commit_message(_LESSON.sub("", words)) or dossier.message, lesson=lesson or dossier.lesson
+    )
+
+
+def commit_message(words: str) -> str:
+    """Empty if the words are no commit message."""
+    text = _LABEL.split(words, maxsplit=1)[-1].strip()
+    block = _FENCED.search(text)
+    if block and (block.start() == 0 or "commit message" in text[: block.start()].lower()):
+        text = block[2].strip()
+    subject, _, body = text.partition("\n")
+    subject = re.sub(r"^#+ ", "", re.sub(r"^(\*\*|`)([^`]+)\1$", r"\2", subject.strip()))
+    if not len(subject.split()) > 1 or len(subject) > _LONGEST_SUBJECT or subject[-1] in ":?!" or _TALK.match(subject):
+        return ""
+    body = re.sub(r"^body:\s*", "", body.strip(), flags=re.I)
+    return f"{subject}\n\n{body}".strip()
+
+
+def question_in(words: str) -> str:
+    """For a program whose own sandbox keeps it from the file: closing words that begin with `Question:`."""
+    found = re.match(r"[*_\s]*question[*_]*:[*_]*(.+)", words, re.I | re.S)
+    return found[1].strip() if found else ""

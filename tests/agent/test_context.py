@@ -1,0 +1,96 @@
+"""What an agent is told, and what is read from its closing words."""
+
+import pytest
+
+from greenline.agent.closing import with_closing_words
+from greenline.agent.project import repository_map
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import TaskDone
+from greenline.testing import StandIn, call, say
+from tests.agents import working
+from tests.project import TOUCH, feature, makes
+
+
+def first_requests(project, script=None, **settings):
+    with StandIn(script or working(1)) as stand_in:
+        project.run_with(stand_in, **{"flow": "direct"} | settings)
+    return {seen.feature: seen for seen in stand_in.requests if seen.turn == 0}
+
+
+def test_rules_follow_imports_and_the_folders_that_the_feature_enters(project):
+    files = {
+        "AGENTS.md": "See @docs/rules.md, not `@docs/quoted.md` or @../outside.md.",
+        "docs/rules.md": "IMPORTED @deeper.md @../AGENTS.md",
+        "docs/deeper.md": "DEEPER",
+        "docs/quoted.md": "QUOTED",
+        "pkg/AGENTS.md": "NESTED",
+        "other/CLAUDE.md": "ELSEWHERE",
+        ".agent/lessons.md": "- Run make first.",
+    }
+    seen = first_requests(project.commit(files, [makes("A", scope=["pkg/**", "A.txt"])]))["A"]
+    assert all(word in seen.system for word in ("IMPORTED", "DEEPER", "other/CLAUDE.md", "Run make first."))
+    assert "NESTED" in seen.last and not any(word in seen.system + seen.last for word in ("QUOTED", "ELSEWHERE"))
+
+
+def test_the_brief_holds_the_test_its_output_and_the_code_after_the_shared_prefix(project):
+    files = {
+        "tests/test_fee.py": "import fee\nprint('\\x1b[31m' + 'RED' * 2)\nassert fee.value == 1\n",
+        "fee.py": "value = 0\n",
+        "other.py": "UNRELATED = 1\n",
+    }
+    project.commit(files, [feature("A", "PYTHONPATH=. python tests/test_fee.py")])
+    seen = first_requests(project, lambda seen: call("give_up", reason="no"))["A"]
+    assert all(text in seen.last for text in ("assert fee.value == 1", "REDRED", "value = 0"))
+    assert "\x1b" not in seen.last and "UNRELATED" not in seen.last and "value = 0" not in seen.system
+
+
+def test_later_features_see_what_has_landed_and_neighbours_come_before_ones_own_words(project):
+    seen = first_requests(project.commit(features=[makes("A"), makes("B"), makes("C", depends_on=["A", "B"])]))
+    assert seen["A"].last.index("B works") < seen["A"].last.index("# Feature A")
+    assert "A.txt\nB.txt" in seen["C"].last and "A works" not in seen["C"].last
+    assert seen["A"].system == seen["C"].system and "(empty)" not in seen["C"].system
+
+
+def test_translations_and_pictures_take_one_line_of_the_map():
+    paths = [f"src/app/locale/{n}/LC_MESSAGES/app.po" for n in range(35)] + [f"docs/{n}.png" for n in range(20)]
+    assert repository_map([*paths, "src/app/main.py", "docs/index.md", "package.json"]).splitlines() == [
+        "docs/*.png (20 files)",
+        "docs/index.md",
+        "package.json",
+        "src/app/locale/ (35 files)",
+        "src/app/main.py",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("feat(fee): add a fee\n\nOrders lost money.", "feat(fee): add a fee\n\nOrders lost money."),
+        ("Add a fee\r\nLesson: none", "Add a fee"),
+        ("test: cover the fee", "test: cover the fee"),
+        ("**Add a fee**", "Add a fee"),
+        ("All tests pass.\n\nCommit message:\n```\nAdd a fee\n\nWhy.\n```", "Add a fee\n\nWhy."),
+        ("Subject: Add a fee\n\nBody: Why.", "Add a fee\n\nWhy."),
+        ("[core] Add a fee", "[core] Add a fee"),
+        *((words, "") for words in ("", "Done.", "Done, and it passes.", "I added the fee.", "The fee is there now.")),
+        *((words, "") for words in ("Changes made:\n- a fee", "Tests pass now.", '{"a": 1}', "Add " + "long " * 30)),
+    ],
+)
+def test_only_a_commit_message_is_taken_as_one(words, message):
+    dossier = with_closing_words(Dossier(), words)
+    assert (dossier.message, dossier.lesson) == (message, "")
+
+
+def test_a_later_round_with_no_message_keeps_the_earlier_one():
+    dossier = with_closing_words(with_closing_words(Dossier(), "Add a fee\n\nLesson: Run make first."), "Done.")
+    assert (dossier.message, dossier.lesson) == ("Add a fee", "Run make first.")
+
+
+def test_a_model_and_a_program_see_recent_subjects_and_give_the_message(project):
+    project.commit(features=[makes("A")], message="chore(list): begin")
+    replies = [call("write_file", path="A.txt", content=""), say("feat: add A\n\nWhy.")]
+    assert "chore(list): begin" in first_requests(project, lambda seen: replies[seen.turn])["A"].system
+    assert "feat: add A\n\nWhy." in {done.dossier.message for done in project.events(TaskDone)}
+    project.commit(features=[makes("A"), makes("B")])
+    project.run(agent_cmd=f'grep -q "chore(list)" && echo "feat: add B" > "$GREENLINE_MESSAGE_FILE"; {TOUCH}')
+    assert "feat: add B" in {done.dossier.message for done in project.events(TaskDone)}
