@@ -2,13 +2,15 @@
 
 from greenline.actors.worker import Worker
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.events.batch import BatchEnded, FeatureMoved, FeatureRemoved, Steered
+from greenline.bus.events.batch import BatchEnded, BatchRevised, FeatureMoved, FeatureRemoved, Paused, Steered
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Noted, Outcome, Task
-from greenline.bus.log import Lease
+from greenline.bus.log import Claim, Lease
+from greenline.bus.queue import SUSPECT
 from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
-from greenline.gate.jobs import Gate
+from greenline.gate.faults import Inconclusive
+from greenline.gate.jobs import CLOSE, Gate
 
 _SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
 
@@ -24,6 +26,20 @@ class Verifier(Worker):
         super().seen(entry)
         if isinstance(entry.event, BatchEnded) and (gate := self._gates.pop(entry.event.batch, None)):
             gate.landing.stop()
+        if isinstance(entry.event, BatchRevised) and (gate := self._gates.get(entry.event.batch)):
+            gate.gate.runner.forget()
+
+    def pause_for(self, view: BatchView, error: BaseException) -> Paused | None:
+        if not isinstance(error, Inconclusive):
+            return super().pause_for(view, error)
+        full = error.result and error.result.fault and error.result.fault.kind == "disk"
+        return Paused(batch=view.id, cause="disk" if full else "machine", reason=str(error))
+
+    async def outcome(self, task: Task, claim: Claim, view: BatchView) -> Outcome:
+        if task.options["do"] != CLOSE:
+            return await super().outcome(task, claim, view)
+        # A pause waits for the record, so the record never waits for the pause.
+        return Outcome("pass", task.dossier) if claim.strikes > SUSPECT else await self.handle(task, claim.lease, view)
 
     async def run(self) -> None:
         try:

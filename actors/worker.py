@@ -18,7 +18,7 @@ from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchRevised, Paused
 from greenline.bus.events.fleet import Assigned
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import Outcome, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.task import Outcome, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
 from greenline.bus.queue import SUSPECT
 from greenline.bus.view import BatchView, Views
@@ -183,14 +183,26 @@ class Worker(ABC):
             if (view := self.views.open.get(ready.batch)) is None:
                 await self.bus.publish(TaskCancelled(**where))
             elif await self.bus.publish(TaskStarted(**where, worker=f"{self.name}@{self._node}"), lease=lease):
-                name, dossier, summary, reason = await self._outcome(task, claim, view)
+                name, dossier, summary, reason = await self.outcome(task, claim, view)
                 done = TaskDone(**where, outcome=name, dossier=dossier, summary=summary, reason=reason)
                 await self.bus.publish(done, lease=lease)
 
-    async def _outcome(self, task: Task, claim: Claim, view: BatchView) -> Outcome:
+    def pause_for(self, view: BatchView, error: BaseException) -> Paused | None:
+        """The pause for an error that is the machine's doing."""
+        return disk_pause(view.id, error, f" on {self._node}")
+
+    async def _crashed(self, task: Task, why: str) -> Outcome:
+        """With the files as its journal last had them."""
+        dossier = task.dossier
+        async for entry in self.bus.replay([Stepped], topic=task.id):
+            if isinstance(entry.event, Stepped) and entry.event.work and dossier.base:
+                dossier = dossier.but(work=entry.event.work)
+        return Outcome("crashed", dossier, why, "crashed")
+
+    async def outcome(self, task: Task, claim: Claim, view: BatchView) -> Outcome:
         if claim.strikes >= _STRIKES:
             why = f"it kills its worker: the {task.role} died {claim.strikes} times in a row while it held this work"
-            return Outcome("crashed", task.dossier, why, "crashed")
+            return await self._crashed(task, why)
         while True:
             try:
                 require_room(cache_root())
@@ -203,8 +215,8 @@ class Worker(ABC):
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 if (this := asyncio.current_task()) and this.cancelling():
                     raise
-                if not (paused := disk_pause(view.id, error, f" on {self._node}")):
+                if not (paused := self.pause_for(view, error)):
                     logger.exception("%s failed on %s", self.name, task.id)
                     why = f"the {task.role} failed: {type(error).__name__}: {error}"
-                    return Outcome("crashed", task.dossier, why, "crashed")
+                    return await self._crashed(task, why)
                 await pause(self.bus, view, paused)

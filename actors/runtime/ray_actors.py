@@ -13,9 +13,9 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from greenline import __version__
 from greenline.actors.runtime.private_ray import Changes
 from greenline.actors.runtime.supervisor import HERE, Died, Post, Site, staff
+from greenline.build import build_id
 from greenline.bus.bus import Bus
 from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogLocation, Row, Stored, open_log
 from greenline.bus.sqlite import SqliteLog
@@ -73,8 +73,8 @@ class RemoteLog:
     async def blob(self, digest: str) -> bytes | None:
         return cast(bytes | None, await self._call("blob", digest))
 
-    async def prune(self, before: float) -> None:
-        await self._call("prune", before)
+    async def prune(self, before: float, spared: Sequence[str] = ()) -> None:
+        await self._call("prune", before, spared)
 
 
 def reach(log: RemoteLog | str) -> contextlib.AbstractAsyncContextManager[Any]:
@@ -103,8 +103,7 @@ async def staff_on_ray(place: LogLocation, settings: Settings, environment: Chan
     async def launch(post: Post) -> None:
         host = _start(_host_class(post.kind), post.node)
         try:
-            if (version := await host.version.remote()) != __version__:
-                assert isinstance(site, Cluster)
+            if isinstance(site, Cluster) and (version := await host.version.remote()) != build_id():
                 return site.refuse(post.node, version)
             await _while_alive(host, host.serve.remote(post, log, environment))
         except RayTaskError as error:
@@ -147,7 +146,11 @@ def _host_class(kind: str) -> Any:
             import greenline
         except ImportError:
             return None
-        return getattr(greenline, "__version__", None)
+        try:
+            from greenline import build
+        except ImportError:  # a release from before builds were told apart
+            return getattr(greenline, "__version__", None)
+        return build.build_id()
 
     async def serve(self: object, *arguments: Any) -> None:
         from greenline.actors.runtime import ray_actors  # on the node, which may lack Greenline
@@ -175,7 +178,7 @@ class Cluster(Site):
     def refuse(self, node: str, version: str | None) -> None:
         has = f"runs Greenline {version}" if version else "has no Greenline"
         self._refused[node] = (
-            f"the node {self._names.get(node, node)} {has}, and this is {__version__}, so it gets no work. "
+            f"the node {self._names.get(node, node)} {has}, and this is {build_id()}, so it gets no work. "
             "Install the same version there and start the node again."
         )
         self._settle()

@@ -2,6 +2,7 @@
 
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
+from greenline.features.proof import SuiteChange
 from greenline.git.code import Code
 
 
@@ -17,6 +18,11 @@ class Landed(Event):
     tasks: tuple[str, ...] = ()  # those that it ends
     check: str | None = None  # a blob: the check's result on this code
     adopts: dict[str, str] = {}  # a new project's set-up and check, where the user gave none
+    followed: tuple[Feature, ...] = ()  # earlier features, with proofs that have followed their tests
+    suite_changes: tuple[SuiteChange, ...] = ()
+    lessons: tuple[str, ...] = ()  # of the work that lands, for the next record commit
+    records: bool = False  # `head` is a record commit
+    lapsed: tuple[str, ...] = ()  # with `opens`: follow-ups whose standing proof no longer holds there
 
     def key(self) -> str:
         return f"landed/{self.batch}/{self.turn}"
@@ -25,7 +31,7 @@ class Landed(Event):
 class Ran(Event):
     """One run of a command in a clean checkout."""
 
-    purpose: str  # probe, check, proof, before, earlier, holdout
+    purpose: str  # probe, check, proof, before, earlier, opening, holdout, control
     command: str
     commit: str
     feature: str | None = None
@@ -33,6 +39,7 @@ class Ran(Event):
     seconds: float
     output: str | None = None  # a blob; none for a holdout
     setup_seconds: float = 0  # before it, for the checkout and the set-up
+    fault: str | None = None  # why it was inconclusive
 
 
 class Flaky(Event):
@@ -40,6 +47,7 @@ class Flaky(Event):
 
     command: str
     feature: str | None = None  # whose command it is; none for the check
+    tests: tuple[str, ...] = ()  # those that did, where its runner names them
 
     def key(self) -> str:
-        return f"flaky/{self.batch}/{self.command}"
+        return "/".join(["flaky", self.batch, self.command, *self.tests])

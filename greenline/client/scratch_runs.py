@@ -7,6 +7,7 @@ from pathlib import Path
 
 from greenline.bus.bus import Bus
 from greenline.bus.sqlite import SqliteLog
+from greenline.gate.faults import Inconclusive
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner
 from greenline.git.code import Code
@@ -27,6 +28,9 @@ async def scratch_runs(repository: Repository, settings: Settings) -> AsyncItera
 
         async def run(commit: str, command: str) -> RunResult:
             await store.fetch(Code(commit=commit))
-            return await runner.run(settings, commit, command, "probe")
+            result = await runner.run(settings, commit, command, "probe")
+            if result.fault and result.fault.kind not in ("tool", "limit"):
+                raise Inconclusive.of(result)
+            return result
 
         yield run

@@ -1,27 +1,38 @@
 """What every job of the gate works with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import re
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from greenline.bus.bus import Bus
-from greenline.bus.events.gate import Flaky
+from greenline.bus.events.gate import Flaky, Landed
 from greenline.bus.view import BatchView
+from greenline.errors import named
 from greenline.features.feature import Feature
-from greenline.gate.proof.holdout import require_holdout
+from greenline.features.proof import SuiteChange
+from greenline.gate.commands.selection import only_runs_tests
+from greenline.gate.faults import Inconclusive
+from greenline.gate.flakiness import always_failing, at_best, sometimes_failing
+from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.proof.rules import Rejected, require_no_loss, require_proof
+from greenline.gate.proof.standing import expected
 from greenline.gate.results import RunResult
-from greenline.gate.runs import CommandRunner
+from greenline.gate.runs import CommandRunner, Control
 from greenline.git.code import Code
 from greenline.git.store import Store
+from greenline.sandbox import bubblewrap
 from greenline.settings import Settings
 
 T = TypeVar("T")
 Judge = Callable[[RunResult], Awaitable[None]]
 
 FLAKY = "flaky"  # a refusal that is nobody's fault, so no developer is asked to mend it
-_PATIENCE = 4  # times as many runs, for a command that is known to be flaky
+SLOW_SECONDS = 5.0
+_PATIENCE = 4  # times as many runs, where only flaky tests are in the way
+_SLOW_PATIENCE = 2
+_SHARED_BY_ALL = ("check", "earlier", "opening")  # the purposes of runs that every feature needs
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
@@ -36,13 +47,38 @@ async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 @dataclass
+class Landings:
+    """What the batch's landings so far have left for the gate."""
+
+    count: int = 0
+    seq: int = 0
+    tasks: set[str] = field(default_factory=set)  # those that ended in one
+    suite_changes: list[SuiteChange] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)  # since the last record commit
+    lapsed: tuple[str, ...] = ()  # follow-ups whose proof no longer held at the last opening
+
+    async def catch_up(self, bus: Bus, view: BatchView) -> None:
+        if self.count >= view.landings:
+            return
+        async for entry in bus.replay([Landed], view.id, after=self.seq):
+            if isinstance(landed := entry.event, Landed) and self.seq < entry.seq <= view.seq:
+                self.count, self.seq = landed.turn + 1, entry.seq
+                self.tasks.update(landed.tasks)
+                self.suite_changes += landed.suite_changes
+                self.lessons = [] if landed.records else [*self.lessons, *landed.lessons]
+                self.lapsed = landed.lapsed if landed.opens else self.lapsed
+
+
+@dataclass
 class GateContext:
     bus: Bus
     view: BatchView
     store: Store
     runner: CommandRunner
     override: Settings | None = None  # for work that brings its own set-up and check
-    flaky: set[str] = field(default_factory=set)  # commands
+    flaky: set[str] = field(default_factory=set)  # tests, and commands that name none
+    landings: Landings = field(default_factory=Landings)
+    check_seconds: dict[str, float] = field(default_factory=dict)  # by the blob of a landing's check
 
     @property
     def settings(self) -> Settings:
@@ -55,74 +91,136 @@ class GateContext:
 
     @property
     def passing(self) -> list[Feature]:
-        """Every feature whose proof must go on holding."""
-        return [f for f in (self.view.carried | self.view.features).values() if f.state == "passing" and f.proof]
+        """Every feature whose proof must go on holding, with that proof."""
+        return [f.but(proof=f.standing_proof) if f.follow_up else f for f in self.standing]
+
+    @property
+    def standing(self) -> list[Feature]:
+        """The same features as they are."""
+        features = (self.view.carried | self.view.features).values()
+        return [f for f in features if f.standing_proof and not (f.follow_up and f.id in self.landings.lapsed)]
 
     async def run(
-        self, commit: str, command: str, purpose: str, feature: str | None = None, rerun: int = 0
+        self,
+        commit: str,
+        command: str,
+        purpose: str,
+        feature: str | None = None,
+        rerun: int = 0,
+        hidden: str | None = None,
     ) -> RunResult:
-        return await self.runner.run(self.settings, commit, command, purpose, feature, rerun)
+        """A green result or a red one. Raises Inconclusive if a fault lasts that is not the code's doing."""
+        head, settings = self.view.head, self.settings
+        control = Control(self.view.settings, head.commit) if head and commit != head.commit else None
+        if hidden:
+            settings = settings.but(caches=())  # a shared folder would carry the files to the agents
+        result = await self.runner.run(settings, commit, command, purpose, feature, rerun, hidden, control)
+        if result.caused == "setup" and purpose in ("before", "probe"):  # there, red is evidence
+            raise Rejected("setup", "the set-up fails, so the tests cannot be tried on the old code", result)
+        if (fault := result.fault) is None:
+            return result
+        if fault.tool and await self._may_bring(feature, fault.tool, commit):
+            return result.but(fault=None, caused="tool")
+        landed = any(each.id == feature for each in self.passing)
+        own = fault.kind in ("tool", "limit") and purpose not in _SHARED_BY_ALL and command != settings.check
+        raise Inconclusive.of(result, feature if own and not landed else None)
+
+    async def _may_bring(self, name: str | None, tool: str, commit: str) -> bool:
+        """Whether a missing program is the feature's to write or to add, for the set-up to install."""
+        feature = self.view.features.get(name or "")
+        if not (feature and self.settings.setup) or feature.state == "passing":
+            return False
+        words = {*re.findall(r"\w+(?:[.+-]\w+)*", feature.behavior.lower())}
+        words |= {part.partition(".")[0] for path in await self.store.files(commit) for part in path.split("/")[:2]}
+        return not words.isdisjoint((tool.lower(), tool.replace("-", "_")))
 
     async def steady(self, commit: str, command: str, purpose: str, feature: str | None, judge: Judge) -> RunResult:
-        """For a command that was green: it fails only if it keeps failing, and is flaky if it does not."""
-        reruns = self.settings.flaky_reruns
+        """A run that `judge` accepts. A test counts as failing only if it keeps failing, and is flaky if not."""
+        runs: list[RunResult] = []
 
-        async def first_pass(attempts: range) -> RunResult:
-            for rerun in attempts:
-                result = await self.run(commit, command, purpose, feature, rerun)
-                try:
-                    await judge(result)
-                    break
-                except Rejected:
-                    if rerun == attempts[-1]:
-                        raise
-            if rerun:
-                await self._report_flaky(command, feature)
+        async def accepted(most: int) -> RunResult | None:
+            while len(runs) < most:
+                runs.append(result := await self.run(commit, command, purpose, feature, len(runs)))
+                refusal = await _objection(judge, result)
+                if refusal and (result.green or result.caused or most == 1):
+                    raise refusal
+                # After a failed test, a further step may never have run. Only a whole run can speak for that.
+                if refusal and len(runs) > 1 and only_runs_tests(command):
+                    refusal = await _objection(judge, result := at_best(runs))
+                await self._report_flaky(command, feature, sometimes_failing(runs))
+                if not refusal:
+                    return result
+            return None
+
+        tries = self.settings.flaky_reruns + 1
+        if result := await accepted(tries):
             return result
+        on_branch: list[set[str]] = []
+        if await _objection(judge, at_best(runs, self.flaky)):
+            if purpose not in ("proof", "opening"):
+                on_branch = await self._lost_on_the_branch(command, purpose, feature)
+            await judge(at_best(runs, self.flaky.union(*on_branch)))
+        if result := await accepted(tries * (_SLOW_PATIENCE if runs[-1].seconds > SLOW_SECONDS else _PATIENCE)):
+            return result
+        whose = f"{feature}'s command `{command}`" if feature else f"the check `{command}`"
+        if on_branch and (lost := always_failing(runs).intersection(*on_branch)):
+            raise Inconclusive.changed(whose if command in lost else f"{whose} ({named(lost)})", runs[-1])
+        await judge(at_best(runs))
+        why = f"{whose} is flaky: each of its tests passes at times, and no run passed as a whole"
+        raise Rejected(FLAKY, why, runs[-1])
 
-        try:
-            return await first_pass(range(reruns + 1))
-        except Rejected:
-            blameless = purpose != "proof" and await self._fails_on_the_branch(command, purpose, feature)
-            if not (blameless or command in self.flaky):
-                raise
-        await self._report_flaky(command, feature)
-        try:
-            return await first_pass(range(reruns + 1, _PATIENCE * (reruns + 1)))
-        except Rejected as refusal:
-            if not blameless:
-                raise
-            whose = f"{feature}'s command" if feature else "the check"
-            why = f"{whose} `{command}` is flaky: it fails on the branch too, so nothing can be verified until it holds"
-            raise Rejected(FLAKY, why, refusal.result) from None
+    async def _report_flaky(self, command: str, feature: str | None, tests: set[str]) -> None:
+        if new := tests - self.flaky:
+            self.flaky |= new
+            names = tuple(sorted(new - {command, ""})[:20])
+            await self.bus.publish(Flaky(batch=self.view.id, command=command, feature=feature, tests=names))
 
-    async def _report_flaky(self, command: str, feature: str | None) -> None:
-        self.flaky.add(command)
-        await self.bus.publish(Flaky(batch=self.view.id, command=command, feature=feature))
-
-    async def _fails_on_the_branch(self, command: str, purpose: str, feature: str | None) -> bool:
-        """Whether what held on the branch now fails there too, so that no candidate is to blame."""
+    async def _lost_on_the_branch(self, command: str, purpose: str, feature: str | None) -> list[set[str]]:
+        """For each new run on the branch itself, what had passed there and fails now."""
         proof = next((each.proof for each in self.passing if each.id == feature), None)
-        if self.view.head is None or (feature and not proof):
-            return False
-        for rerun in range(1, self.settings.flaky_reruns + 1):
-            result = await self.run(self.head.commit, command, purpose, feature, rerun)
-            try:
-                if proof:
-                    require_proof(proof, result)
-                else:
-                    require_no_loss(await self.check_at(self.head.commit), result, "check")
-            except Rejected:
-                return True
-        return False
+        if self.view.head is None or command != (proof.command if proof else self.settings.check):
+            return []
+        then = None if proof else await self.check_at(self.head.commit)
+        lost: list[set[str]] = []
+        while len(lost) < self.settings.flaky_reruns:
+            now = await self.run(self.head.commit, command, purpose, feature, rerun=-self.view.seq - len(lost))
+            if then:
+                red = then.failures
+                lost.append({t for t in now.failures - red if not (then.report and then.report.is_red(t))})
+            else:
+                lost.append(now.failures.intersection(proof.tests) if proof and proof.shared else now.failures)
+            if now.seconds > SLOW_SECONDS and not lost[-1]:
+                break
+        return lost
+
+    async def check_is_slow(self) -> bool:
+        """If so, it runs on a train's tip, and not on each candidate or commit."""
+        return not self.settings.check_every_commit and await self.seconds_of_check() > SLOW_SECONDS
+
+    async def seconds_of_check(self) -> float:
+        """As it last ran on the branch."""
+        digest = self.view.head and self.view.checks.get(self.view.head.commit)
+        if not (digest and self.settings.check):
+            return 0
+        if digest not in self.check_seconds:
+            self.check_seconds[digest] = RunResult.model_validate_json(await self.bus.get(digest)).seconds
+        return self.check_seconds[digest]
 
     async def require_check(self, commit: str, before: Callable[[], Awaitable[RunResult]]) -> RunResult | None:
-        """The project's check loses nothing against `before`."""
+        """The project's check loses nothing against `before`. None if there is none, or it is left to the train."""
+        return None if await self.check_is_slow() else await self.require_whole_check(commit, before)
+
+    async def require_whole_check(self, commit: str, before: Callable[[], Awaitable[RunResult]]) -> RunResult | None:
+        """The same, however slow it is."""
 
         async def judge(result: RunResult) -> None:
             require_no_loss(await before(), result, "check")
 
         return await self.steady(commit, self.settings.check, "check", None, judge) if self.settings.check else None
+
+    def stored(self, check: RunResult | None) -> str | None:
+        """The blob for a landing's `check`."""
+        return self.bus.put(check.model_dump_json().encode()) if check else None
 
     async def check_at(self, commit: str) -> RunResult:
         """The check's result on a commit that the branch has been at."""
@@ -133,14 +231,42 @@ class GateContext:
                 return result
         return await self.run(commit, self.settings.check, "check")
 
-    async def require_holds(self, commit: str, feature: Feature, purpose: str) -> RunResult:
-        """A proof that held elsewhere holds here."""
+    async def require_holds(
+        self, commit: str, feature: Feature, purpose: str, changes: Sequence[SuiteChange] = ()
+    ) -> RunResult:
+        """A proof that held elsewhere holds here. `changes` are those that the branch does not have yet."""
         proof = feature.proof
         assert proof
 
         async def judge(result: RunResult) -> None:
             require_proof(proof, result)
+            if proof.unnamed and self.view.head and purpose != "opening":  # the branch's own run names the rest
+                then = await self.run(self.head.commit, proof.command, purpose, feature.id)
+                if lost := expected(then, changes).passed - result.passed:
+                    raise Rejected("tests", f"these tests must run and pass: {named(lost)}", result)
 
         result = await self.steady(commit, proof.command, purpose, feature.id, judge)
-        await require_holdout(self.runner, self.view, commit, feature)
+        await self.require_holdout(commit, feature)
         return result
+
+    async def passes_holdout(self, commit: str, feature: Feature) -> bool:
+        """Only pass or fail comes back. Without the files or a sandbox, nothing passes."""
+        if not feature.holdout:
+            return True
+        files = self.view.spec.attachments.get(ATTACHMENT)
+        if files is None or not bubblewrap.confines(self.settings):
+            return False
+        return (await self.run(commit, feature.holdout, "holdout", feature.id, hidden=files)).green
+
+    async def require_holdout(self, commit: str, feature: Feature) -> None:
+        if not await self.passes_holdout(commit, feature):
+            why = "the held-out tests fail: build the whole behaviour, not just the cases that you see"
+            raise Rejected("holdout", why)
+
+
+async def _objection(judge: Judge, result: RunResult) -> Rejected | None:
+    try:
+        await judge(result)
+    except Rejected as refusal:
+        return refusal
+    return None

@@ -1,125 +1,166 @@
-"""The gate of one batch: the jobs that a flow may ask of the verifier."""
+"""The gate of one batch: the jobs that the conductor and the flows may ask of the verifier."""
 
+import contextlib
+import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 from greenline.bus.bus import Bus
 from greenline.bus.dossier import Dossier
-from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Outcome, Task
-from greenline.bus.log import Lease
+from greenline.bus.log import Lease, LogFailed
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.flows import outcomes
 from greenline.gate.context import FLAKY, GateContext
+from greenline.gate.faults import Inconclusive
 from greenline.gate.landing import skeleton
 from greenline.gate.landing.base import open_batch
+from greenline.gate.landing.closing import close_batch, not_recorded
 from greenline.gate.landing.landing import Announce, Landing
-from greenline.gate.landing.record import record
+from greenline.gate.landing.merging import require_resolved
+from greenline.gate.landing.record import shortened
 from greenline.gate.proof import verify
 from greenline.gate.proof.late_tests import verify_tests
 from greenline.gate.proof.readme import readme
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.quality import measured
-from greenline.gate.runs import CommandRunner
+from greenline.gate.runs import CommandRunner, Execute
 from greenline.git.store import Store
 
-Job = Callable[[GateContext, Landing, Task, Lease], Awaitable[Outcome]]
-Judge = Callable[[GateContext, Feature, Dossier], Awaitable[Outcome]]
+logger = logging.getLogger(__name__)
 
 
-def _measuring(prove: Judge) -> Job:
-    """Work that passes gets its quality figures."""
+class Asked(NamedTuple):
+    gate: GateContext
+    landing: Landing
+    task: Task
+    lease: Lease
 
-    async def job(gate: GateContext, landing: Landing, task: Task, lease: Lease) -> Outcome:
-        assert task.feature
-        outcome = await prove(gate, task.feature, task.dossier)
+    @property
+    def feature(self) -> Feature:
+        assert self.task.feature
+        return self.task.feature
+
+
+Job = Callable[[Asked], Awaitable[Outcome]]
+Judgement = Callable[[GateContext, Feature, Dossier], Awaitable[Outcome]]
+
+
+def _judging(judge: Judgement) -> Job:
+    return lambda asked: judge(asked.gate, asked.feature, asked.task.dossier)
+
+
+def _proving(prove: Judgement) -> Job:
+    """For a job whose `pass` lets work land."""
+
+    async def job(asked: Asked) -> Outcome:
+        gate, feature = asked.gate, asked.feature
+        if feature.id in asked.landing.broke_the_check:
+            gate = replace(gate, override=gate.settings.but(check_every_commit=True))
+        await require_resolved(gate.store, asked.task.dossier)
+        outcome = await prove(gate, feature, asked.task.dossier)
         if outcome.name != "pass":
             return outcome
-        return outcome._replace(dossier=await measured(gate, task.feature.id, outcome.dossier))
+        dossier = await measured(gate, feature.id, outcome.dossier)
+        if dossier.proof and not dossier.proof.shared:
+            dossier = dossier.but(proof=shortened(dossier.proof))
+        return outcome._replace(dossier=dossier)
 
     return job
 
 
-async def _skeleton(gate: GateContext, landing: Landing, task: Task, lease: Lease) -> Outcome:
-    assert task.feature
-    return await skeleton.skeleton(gate, task.feature, task.dossier)
+async def _open(asked: Asked) -> Outcome:
+    gate, landing, task, lease = asked
+    async with landing.branch:
+        try:
+            await landing.announce(await open_batch(gate, landing.earlier), lease)
+        except (Inconclusive, LogFailed):
+            raise
+        except Refusal as refusal:
+            return Outcome("fail", task.dossier, str(refusal))
+    return Outcome("pass", task.dossier)
 
 
-async def _found(gate: GateContext, landing: Landing, task: Task, lease: Lease) -> Outcome:
-    assert task.feature
-    return await skeleton.found(gate, landing, task.feature, task.dossier, lease)
+async def _close(asked: Asked) -> Outcome:
+    """It always passes, since the log and the trailers can stand for the record."""
+    gate, landing, task, lease = asked
+    async with landing.branch:
+        try:
+            await gate.store.fetch(gate.view.head)
+            if landed := await close_batch(gate, landing.earlier):
+                await landing.announce(landed, lease)
+        except LogFailed:
+            raise
+        except Exception as error:
+            logger.exception("the record commit failed")
+            with contextlib.suppress(OSError):
+                await not_recorded(gate, f"{type(error).__name__}: {error}.")
+    return Outcome("pass", task.dossier)
 
 
-async def _block(gate: GateContext, landing: Landing, task: Task, lease: Lease) -> Outcome:
-    return Outcome("stopped", task.dossier, task.options["why"], "stopped")
+async def _block(asked: Asked) -> Outcome:
+    return Outcome("stopped", asked.task.dossier, asked.task.options["why"], "stopped")
 
 
+CLOSE = "close"
 JOBS: dict[str, Job] = {
-    "verify": _measuring(verify.verify),
-    "verify_tests": _measuring(verify_tests),
-    "readme": _measuring(readme),
-    "skeleton": _skeleton,
-    "found": _found,
+    "open": _open,
+    CLOSE: _close,
+    "probe": _judging(verify.probe),
+    "confirm": _judging(verify.confirm),
+    "verify": _proving(verify.verify),
+    "verify_tests": _proving(verify_tests),
+    "readme": _proving(readme),
+    "skeleton": _judging(skeleton.skeleton),
+    "found": lambda asked: skeleton.found(asked.gate, asked.landing, asked.feature, asked.task.dossier, asked.lease),
+    "land": lambda asked: asked.landing.land(asked.feature, asked.task.dossier, asked.lease),
     "block": _block,
 }
 
 
-_JUDGES = {"probe": verify.probe, "confirm": verify.confirm}
-
-
 class Gate:
-    def __init__(self, bus: Bus, view: BatchView, store: Store, announce: Announce) -> None:
-        self.gate = GateContext(bus, view, store, CommandRunner(bus, view.id, store))
+    def __init__(
+        self, bus: Bus, view: BatchView, store: Store, announce: Announce, elsewhere: Execute | None = None
+    ) -> None:
+        self.gate = GateContext(bus, view, store, CommandRunner(bus, view.id, store, elsewhere))
         self.landing = Landing(self.gate, announce)
 
     async def do(self, task: Task, lease: Lease) -> Outcome:
-        job, feature, dossier = task.options["do"], task.feature, task.dossier
-        await self.gate.store.fetch(self.gate.view.head)
-        if feature is None:
-            async with self.landing.branch:
-                try:
-                    if landed := await (open_batch(self.gate) if job == "open" else self._close()):
-                        await self.landing.announce(landed, lease)
-                except Refusal as refusal:
-                    return Outcome("fail", dossier, str(refusal))
-            return Outcome("pass", dossier)
-        coming = self._lands_next(task)
-        if coming:
-            self.landing.boarding.expect(feature.id)
+        """Raises Inconclusive if a fault of the machine lasts that is no one feature's."""
+        gate, boarding = self.gate, self.landing.boarding
+        await gate.landings.catch_up(gate.bus, gate.view)
+        if task.feature is None:
+            return await JOBS[task.options["do"]](Asked(gate, self.landing, task, lease))
+        await gate.store.fetch(gate.view.head)
+        if coming := self._lands_next(task):
+            boarding.expect(task.feature.id)
         passed = False
         try:
-            outcome = await self._for_feature(feature, task, lease)
+            outcome = await self._for_feature(Asked(gate, self.landing, task, lease))
             passed = outcome.name == "pass"
             return outcome
         finally:
             if not (coming and passed):
-                self.landing.boarding.forget(feature.id)
+                boarding.forget(task.feature.id)
 
     def _lands_next(self, task: Task) -> bool:
         flow = self.gate.view.spec.flows.get(task.route.flow) if task.route else None
-        if flow is None or task.node not in flow.nodes:  # work by hand has no flow
+        if flow is None or task.node not in flow.nodes:
             return False
         following = (flow.nodes[edge.to] for edge in flow.nodes[task.node].edges if edge.outcome == "pass")
         return any(outcomes.job(node) == "land" for node in following)
 
-    async def _for_feature(self, feature: Feature, task: Task, lease: Lease) -> Outcome:
-        job, dossier = task.options["do"], task.dossier
+    async def _for_feature(self, asked: Asked) -> Outcome:
+        dossier = asked.task.dossier.but(needs=None, shown=None, doubt=None)
         try:
-            if job == "land":
-                return await self.landing.land(feature, dossier, lease)
-            if job in JOBS:
-                return await JOBS[job](self.gate, self.landing, task, lease)
-            return await _JUDGES[job](self.gate, feature, dossier)
+            return await JOBS[asked.task.options["do"]](asked)
         except Rejected as refusal:
             name = FLAKY if refusal.reason == FLAKY else "fail"
             return Outcome(name, dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
-
-    async def _close(self) -> Landed | None:
-        """Records what no landing has: blocked features, and the last of the backlog."""
-        gate = self.gate
-        commit = await record(gate.store, gate.view, gate.head.commit, (), "Record the batch's results")
-        if commit == gate.head.commit:
-            return None
-        head = await gate.store.ship(commit, gate.head)
-        return Landed(batch=gate.view.id, turn=gate.view.landings, head=head)
+        except Inconclusive as why:
+            if why.feature != asked.feature.id:
+                raise
+            return Outcome("stopped", dossier, str(why), "inconclusive")

@@ -6,6 +6,8 @@ from typing import Literal
 from greenline.record import Record
 
 Status = Literal["passed", "skipped", "failed"]
+RunVerdict = Literal["green", "red", "inconclusive"]
+FaultKind = Literal["setup", "disk", "machine", "tool", "limit", "suspected"]
 _WORSE: dict[Status, int] = {"passed": 0, "skipped": 1, "failed": 2}
 
 
@@ -43,6 +45,14 @@ class Report(Record):
         return self.tests[test] == "failed" if test in self.tests else test.startswith(self.broken)
 
 
+class Fault(Record):
+    """Why a run says nothing about the code. A `suspected` one may as well be an ordinary failure."""
+
+    kind: FaultKind
+    text: str  # it completes a sentence that begins with the command
+    tool: str = ""  # the program that is missing
+
+
 class RunResult(Record):
     """One command on one tree."""
 
@@ -51,6 +61,17 @@ class RunResult(Record):
     output: str
     report: Report | None = None  # none if the command has no known runner
     rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
+    seconds: float = 0
+    fault: Fault | None = None
+    caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
+
+    @property
+    def verdict(self) -> RunVerdict:
+        """A runner that reports must report a pass, and no failure."""
+        if self.fault:
+            return "inconclusive"
+        clean = self.report is None or (bool(self.passed) and not self.report.red)
+        return "green" if self.exit_code == 0 and clean else "red"
 
     @property
     def passed(self) -> set[str]:
@@ -59,8 +80,13 @@ class RunResult(Record):
 
     @property
     def green(self) -> bool:
-        """A runner that reports must report a pass, and no failure."""
-        return self.exit_code == 0 and (self.report is None or (bool(self.passed) and not self.report.red))
+        return self.verdict == "green"
+
+    @property
+    def failures(self) -> set[str]:
+        """The tests that failed or did not load. Where no test explains a failure, the command stands for one."""
+        tests = {*self.report.having("failed"), *self.report.broken} if self.report else set()
+        return tests or (set() if self.green else {self.command})
 
     @property
     def last_line(self) -> str:

@@ -1,32 +1,56 @@
-"""Runs commands on clean checkouts, a few at a time, and each once on a tree."""
+"""Gets a command's result on a commit: remembered if it is known, and tried again while it is inconclusive."""
 
 import asyncio
-import contextlib
+import os
 from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from greenline.bus.bus import Bus
-from greenline.bus.events.gate import Ran
-from greenline.gate.results import RunResult
-from greenline.gate.runners import run_reporting
+from greenline.gate.execution import RunRequest, execute
+from greenline.gate.results import Fault, RunResult
 from greenline.git.store import Store
-from greenline.git.tree import Tree
-from greenline.sandbox.process import clip
 from greenline.settings import Settings
-from greenline.workspace.workspace import Workspace, borrow
 
 _REMEMBERED = 4096
-_KEPT_OUTPUT = 32_000
+_REMEMBERED_TESTS = 1_000_000  # in the reports of all remembered results
+RETRY_WAITS = (0.0, 1.0, 4.0)  # seconds before each further try
+_COSTLY_SECONDS = 60  # a longer run gets one further try only
+_SWAYING = ("setup", "sandbox", "network", "forward_ports", "copy_files", "caches", "pass_env", "holdout_dir")
+_SWAYING_LIMITS = ("command_timeout", "memory_mb")
 
-Key = tuple[str, str, str | None, int]
-Overlay = Callable[[Workspace], contextlib.AbstractAsyncContextManager[None]]
+Execute = Callable[[RunRequest], Awaitable[RunResult]]
+
+
+class Control(NamedTuple):
+    """The branch as it stands. A fault that it does not show is the doing of the code that does."""
+
+    settings: Settings
+    commit: str
+
+
+class _Key(NamedTuple):
+    tree: str
+    command: str
+    settings: tuple[object, ...]
+    hidden: str | None
+    rerun: int
+
+
+def processors() -> int:
+    """The commands that a node runs at once. With two at least, one long run does not hold up all others."""
+    return max(2, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 class CommandRunner:
-    def __init__(self, bus: Bus, batch: str, store: Store) -> None:
+    def __init__(self, bus: Bus, batch: str, store: Store, elsewhere: Execute | None = None) -> None:
+        """Commands run on this node, unless `elsewhere` takes them."""
         self.bus, self._batch, self._store = bus, batch, store
-        self._results: OrderedDict[Key, asyncio.Task[RunResult]] = OrderedDict()
-        self._waiters: Counter[Key] = Counter()
+        self._execute = elsewhere or self._here
+        self._results: OrderedDict[_Key, RunResult] = OrderedDict()
+        self._tests = 0
+        self._running: dict[_Key, asyncio.Task[RunResult]] = {}
+        self._waiters: Counter[asyncio.Task[RunResult]] = Counter()
         self._slots: dict[int, asyncio.Semaphore] = {}
 
     async def run(
@@ -37,59 +61,78 @@ class CommandRunner:
         purpose: str,
         feature: str | None = None,
         rerun: int = 0,
-        overlay: Overlay | None = None,
+        hidden: str | None = None,
+        control: Control | None = None,
     ) -> RunResult:
-        """The remembered result, or a new one. A run stops when nobody waits for it any more.
-
-        Each value of `rerun` is a run of its own. With `overlay`, which lays hidden files over the
-        checkout, the output is never stored.
-        """
-        key = (await self._store.tree(commit), command, settings.setup, -1 - rerun if overlay else rerun)
-        if key not in self._results:
-            self._results[key] = asyncio.create_task(self._run(settings, commit, command, purpose, feature, overlay))
-        task = self._results[key]
-        self._results.move_to_end(key)
-        if len(self._results) > _REMEMBERED and next(iter(self._results.values())).done():
-            self._results.popitem(last=False)
-        self._waiters[key] += 1
+        """Each value of `rerun` is a run of its own. A run stops when nobody waits for it any more."""
+        key = await self._key(settings, commit, command, rerun, hidden)
+        if key in self._results:
+            self._results.move_to_end(key)
+            return self._results[key]
+        if key not in self._running:
+            request = RunRequest(
+                settings=settings, commit=commit, command=command, purpose=purpose, feature=feature, hidden=hidden
+            )
+            self._running[key] = asyncio.create_task(self._settle(key, request, control))
+        task = self._running[key]
+        self._waiters[task] += 1
         try:
             return await asyncio.shield(task)
         finally:
-            self._waiters[key] -= 1
-            if not self._waiters[key]:
-                del self._waiters[key]
-                if task.cancel() or task.cancelled() or task.exception():
-                    self._results.pop(key, None)
+            self._waiters[task] -= 1
+            if not self._waiters[task]:
+                del self._waiters[task], self._running[key]
+                task.cancel()
 
-    async def _run(
-        self,
-        settings: Settings,
-        commit: str,
-        command: str,
-        purpose: str,
-        feature: str | None,
-        overlay: Overlay | None,
-    ) -> RunResult:
-        count = settings.verify_slots or settings.workers
-        slots = self._slots.setdefault(count, asyncio.Semaphore(count))
-        async with slots, borrow(self._store, settings, "holdout" if overlay else "gate") as workspace:
-            if failure := await workspace.checkout(commit):
-                output = f"{failure.output}\nThe set-up `{settings.setup}` failed (exit {failure.code})."
-                result, seconds = RunResult(command=command, exit_code=failure.code, output=output), failure.seconds
-            else:
-                async with overlay(workspace) if overlay else contextlib.nullcontext():
-                    result, seconds = await run_reporting(workspace, await Tree.at(self._store, commit), command)
-        output = "" if overlay else clip(result.output, _KEPT_OUTPUT)
-        await self.bus.publish(
-            Ran(
-                batch=self._batch,
-                purpose=purpose,
-                command="" if overlay else command,
-                commit=commit,
-                feature=feature,
-                exit_code=result.exit_code,
-                seconds=seconds,
-                output=self.bus.put(output.encode()) if output else None,
-            )
-        )
-        return result.but(output=output)
+    def forget(self) -> None:
+        """For when the machine may have changed, as it may over a pause."""
+        self._results.clear()
+        self._tests = 0
+
+    async def _key(self, settings: Settings, commit: str, command: str, rerun: int, hidden: str | None) -> _Key:
+        swaying = tuple(getattr(settings, name) for name in (*_SWAYING, *_SWAYING_LIMITS))
+        return _Key(await self._store.tree(commit), command, swaying, hidden, rerun)
+
+    async def _settle(self, key: _Key, request: RunRequest, control: Control | None) -> RunResult:
+        result = await self._execute(request)
+        costly = result.seconds >= min(_COSTLY_SECONDS, request.settings.command_timeout)
+        waits, caused = RETRY_WAITS[:1] if costly else RETRY_WAITS, False
+        for left, wait in zip(reversed(range(len(waits))), waits, strict=True):
+            if not result.fault:
+                break
+            await asyncio.sleep(wait)
+            # The control goes between two tries, so a fault that has just passed is not laid at the code's door.
+            caused = not left and await self._spares(control, request, result.fault)
+            result = await self._execute(request)
+        if (fault := result.fault) and (caused or fault.kind == "suspected"):
+            note = "" if request.hidden else f"\n[The command {fault.text}]"
+            result = result.but(fault=None, caused=fault.kind, output=result.output + note)
+        if result.verdict != "inconclusive":
+            self._remember(key, result)
+        return result
+
+    async def _spares(self, control: Control | None, request: RunRequest, fault: Fault) -> bool:
+        """Whether the branch is free of the fault just now."""
+        if control is None or fault.kind not in ("setup", "tool", "limit"):
+            return False
+        settings, command = request.settings, request.command
+        if fault.kind == "setup":  # with new words, so that what an earlier set-up left does not answer for it
+            setup, command = control.settings.setup, "true"
+            settings = control.settings.but(setup=setup and f"{setup}\n# {os.urandom(4).hex()}")
+        asked = request.but(settings=settings, commit=control.commit, command=command, purpose="control")
+        return not (await self._execute(asked)).fault
+
+    def _remember(self, key: _Key, result: RunResult) -> None:
+        self._results[key] = result
+        self._tests += _size(result)
+        while len(self._results) > _REMEMBERED or self._tests > _REMEMBERED_TESTS:
+            self._tests -= _size(self._results.popitem(last=False)[1])
+
+    async def _here(self, request: RunRequest) -> RunResult:
+        count = request.settings.verify_slots or processors()
+        async with self._slots.setdefault(count, asyncio.Semaphore(count)):
+            return await execute(self.bus, self._batch, self._store, request)
+
+
+def _size(result: RunResult) -> int:
+    return len(result.report.tests) if result.report else 0

@@ -1,6 +1,6 @@
 import asyncio
 
-from greenline.gate.landing.landing import Boarding
+from greenline.gate.landing.boarding import Boarding
 
 
 def test_a_train_waits_until_each_expected_candidate_has_come_or_dropped_out():

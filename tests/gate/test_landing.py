@@ -84,13 +84,14 @@ def test_a_command_that_also_fails_on_the_branch_gets_more_runs(project, tmp_pat
     assert sent_back(project) == []
 
 
-def test_a_command_that_never_holds_again_blocks_without_a_fix_round(project, tmp_path):
+def test_a_command_that_never_holds_again_pauses_the_batch_without_a_fix_round(project, tmp_path):
     flaky = feature("A", f"test -f A.txt && {{ {counted(tmp_path, 'n > 1')}; }}")
     view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(
         agent_cmd=TOUCH, caches=[str(tmp_path / "count")]
     )
-    assert states(view) == {"A": "passing", "B": "blocked"}
-    assert "A's command" in view.features["B"].blocker and "flaky" in view.features["B"].blocker
+    assert states(view) == {"A": "passing", "B": "active"}
+    assert (view.exit_code, view.paused.cause) == (3, "machine")
+    assert "A's command" in view.paused.reason and "the environment has changed" in view.paused.reason
     assert view.progress["B"].attempt == 1
 
 

@@ -14,6 +14,7 @@ _TOKEN = re.compile(
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|\$\([^()]*\)|[^"\\])*)"|\\(.)""", re.S)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _HEREDOC = re.compile(r"""<<-?[ \t]*['"]?(\w+)['"]?([^\n]*\n).*?^\t*\1$""", re.S | re.M)
+_LITERAL = re.compile(r"""(?:'[^']*'|"[^"$`\\]*"|[\w@%+=:,./^-])+""")
 _KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "!", "{", "}"}
 _PASSES_ON = {"tee", "tail", "head", "cat"}
 
@@ -62,6 +63,19 @@ def steps(text: str) -> list[Step]:
             piped = current if value in ("|", "|&") else None
             current = begin()
     return [step for step in (*found, current, *(step for _, step in outer)) if step.words]
+
+
+def literal_steps(text: str) -> list[list[str]] | None:
+    """The words of each step in `a && b`. None if the shell would do anything else: expand, redirect or branch."""
+    found: list[list[str]] = [[]]
+    for token in re.findall(r"""&&|(?:'[^']*'|"[^"]*"|[^ \t&])+|&""", text.strip()):
+        if token == "&&":
+            found.append([])
+        elif _LITERAL.fullmatch(token):
+            found[-1].append(_QUOTED.sub(lambda part: part[part.lastindex or 0], token))
+        else:
+            return None
+    return found if all(found) else None
 
 
 def _substituted(word: str, depth: int) -> list[Step]:

@@ -10,7 +10,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from greenline.gate.commands import makefile, programs, shell
 from greenline.git.tree import Tree
@@ -40,6 +40,13 @@ _OWN_FOLDER = re.compile(r"\$\((cd \W*\$\()?dirname [^()]*\)([^()]*pwd\))?|\$\{(
 _DEEPEST = 12
 
 
+class Invocation(NamedTuple):
+    """A step that starts a runner or a package script."""
+
+    folder: str
+    words: tuple[str, ...]  # with its assignments and launchers
+
+
 @dataclass
 class Trace:
     runners: list[str] = field(default_factory=list)  # one for each step that starts a known runner
@@ -53,6 +60,8 @@ class Trace:
     scripts: set[tuple[str, str]] = field(default_factory=set)  # a package.json, and the name of a script
     absent: set[str] = field(default_factory=set)  # where a test or a check that is asked for would be
     unbuilt: set[str] = field(default_factory=set)  # where any other goal or script that is asked for would be
+    invocations: list[Invocation] = field(default_factory=list)
+    exports: bool = False  # something on the way sets variables for the steps after it
 
 
 async def trace(tree: Tree, command: str) -> Trace:
@@ -109,7 +118,11 @@ class _Tracer:
             for match in filter(None, map(programs.ASSIGNMENT.match, words)):
                 self._values[match[1]] = match[2][:1000]
                 self.found.variables.add(match[1])
-            words = programs.launched([*words[0].split(), *words[1:]] if "$" in step.words[0][:1] else words)
+            whole = [*words[0].split(), *words[1:]] if "$" in step.words[0][:1] else words
+            words = programs.launched(whole)
+            if words and (programs.runner(words) or words[0] in programs.PACKAGE_MANAGERS):
+                self.found.invocations.append(Invocation(folders[-1], tuple(whole)))
+            self.found.exports |= _exports(whole, words)
             if words[:1] in (["cd"], ["pushd"]):
                 folders[-1] = self._locate(folders[-1], words[-1], self._tree.folders) or ""
             elif words:
@@ -221,6 +234,7 @@ class _Tracer:
                 self.found.judges.add(pattern)
                 ahead += set(fnmatch.filter(self._tree.files, pattern)) - read
         self.found.variables.update(rules.variables)
+        self.found.exports |= rules.exports or any("=" in word and word[0] != "-" for word in words)
         rest = _options(words, {"-f", "--file", "--makefile", *_FOLDER_FLAGS})[1]
         rules.variables.update(word.partition("=")[::2] for word in rest if "=" in word)
         goals = [word for word in rest if "=" not in word and not word.isdigit()]
@@ -259,6 +273,13 @@ class _Tracer:
             self._runner(runner, words, folder)
         elif not exists and (name == "test" or "run" in own):
             (self.found.absent if _is_check(name.replace(":", "-")) else self.found.unbuilt).add(manifests[0])
+
+
+def _exports(whole: Sequence[str], launched: Sequence[str]) -> bool:
+    """Whether a step may change the environment of a runner other than itself."""
+    if launched[:1] in ([], ["export"], ["source"], ["."], ["unset"]):
+        return True
+    return not programs.runner(launched) and any(map(programs.ASSIGNMENT.match, whole[: -len(launched)]))
 
 
 def _is_check(path: str) -> bool:

@@ -1,46 +1,66 @@
 """Opens a batch: finds the commit that it stands on, and sees what already holds there."""
 
+import asyncio
+import contextlib
+
 from greenline.bus.events.gate import Landed
 from greenline.errors import Refusal, named
-from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
+from greenline.features.feature import Feature
+from greenline.features.proof import Proof
+from greenline.gate import runs
 from greenline.gate.context import GateContext, together
-from greenline.gate.landing.landing import passed
-from greenline.gate.proof.holdout import passes_holdout, require_hideable
+from greenline.gate.faults import Inconclusive
+from greenline.gate.landing.earlier import EarlierProofs
+from greenline.gate.landing.record import RECORD, RECORD_PATHS, newest_commit, shortened
+from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.proof.rules import Rejected, proof_of
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
 from greenline.git.store import Store
 from greenline.workspace.workspace import require_ready
 
-_RECORD = {LIST_PATH, BACKLOG_PATH}
 _SEARCHED_COMMITS = 200
 
 
-async def open_batch(gate: GateContext) -> Landed:
-    """Raises Refusal if nothing could land."""
+async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) -> Landed:
+    """Raises Refusal if nothing could land, and Inconclusive if that is the machine's doing."""
     view, store = gate.view, gate.store
     head, tip = view.spec.source.head, view.head or view.spec.source.branch
     await store.fetch(head, tip)
+    branch = tip
     if tip and await holds_work(store, head.commit, tip.commit):
         tip = None
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
         require_hideable(gate.settings)
     base = await _join(store, tip, head, view.settings.branch) if tip else head
-    await require_ready(store, gate.settings, base.commit)
+    await _require_ready(gate, base)
     joined = tip if tip and tip.commit != base.commit else None
     check = await _baseline(gate, base, joined)
 
-    claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing"}
-    claims |= {f.id: f for f in gate.passing if f.id in claims}
-    held = await together(_held(gate, base, feature, joined) for feature in claims.values())
+    claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing" or f.follow_up}
+    claims |= {f.id: f for f in gate.standing if f.id in claims or f.follow_up}
+    standing = [f.but(proof=f.standing_proof) for f in claims.values() if f.standing_proof or f.verification]
+    shown, _ = await (earlier or EarlierProofs()).shown(gate, base.commit, standing, check)
+    opening = _Opening(gate, base, joined, branch or base)
+    held = await together(opening.held(feature, shown.get(feature.id)) for feature in standing)
+    holding = {feature.id: feature for feature in held if feature}
     return Landed(
         batch=view.id,
         turn=view.landings,
         head=base,
         opens=True,
-        passing=tuple(filter(None, held)),
-        check=gate.bus.put(check.model_dump_json().encode()) if check else None,
+        passing=tuple(feature for feature in holding.values() if not feature.follow_up),
+        lapsed=tuple(name for name, feature in claims.items() if feature.follow_up and name not in holding),
+        check=gate.stored(check),
     )
+
+
+async def _require_ready(gate: GateContext, base: Code) -> None:
+    for wait in runs.RETRY_WAITS:
+        with contextlib.suppress(Refusal):
+            return await require_ready(gate.store, gate.settings, base.commit)
+        await asyncio.sleep(wait)
+    return await require_ready(gate.store, gate.settings, base.commit)
 
 
 async def holds_work(store: Store, head: str, tip: str) -> bool:
@@ -51,7 +71,7 @@ async def holds_work(store: Store, head: str, tip: str) -> bool:
     since = (await store.git("rev-list", "--first-parent", "--reverse", head, f"^{tip}")).split()
     for commit in dict.fromkeys([head, *since[:_SEARCHED_COMMITS]]):
         merge = await store.merge(commit, tip)
-        if _RECORD.issuperset([*merge.conflicts, *(c.path for c in await store.changes(commit, merge.tree))]):
+        if RECORD_PATHS.issuperset([*merge.conflicts, *(c.path for c in await store.changes(commit, merge.tree))]):
             return True
     return False
 
@@ -60,7 +80,7 @@ async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
     if await store.git.is_ancestor(head.commit, tip.commit):
         return tip
     merge = await store.merge(tip.commit, head.commit)
-    if conflicts := set(merge.conflicts) - _RECORD:
+    if conflicts := set(merge.conflicts) - RECORD_PATHS:
         raise Refusal(
             f"your new commits conflict with {branch} in {named(conflicts)}. "
             f"Run `git merge {branch}` and resolve them, or pass another --branch."
@@ -75,13 +95,21 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
     command = gate.settings.check
     if not command:
         return None
-    result = await gate.run(base.commit, command, "check")
-    if not result.green and not (result.report and result.report.awaits_work):
-        spent = "" if gate.view.usage.tokens != 0 else " No tokens were spent."
-        raise Refusal(
-            f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
-            "Its output: greenline log --check"
-        )
+    spent = "" if gate.view.usage.tokens != 0 else " No tokens were spent."
+    try:
+        for rerun in range(gate.settings.flaky_reruns + 1):
+            result = await gate.run(base.commit, command, "check", rerun=rerun)
+            if result.green or (result.report and result.report.awaits_work):
+                break
+        else:
+            raise Refusal(
+                f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
+                "Its output: greenline log --check"
+            )
+    except Inconclusive as why:
+        if why.result and why.result.fault and why.result.fault.tool and gate.view.head is None:
+            raise Refusal(f"the check {why}{spent}\nIts output: greenline log --check") from None
+        raise
     if joined:
         before = await gate.check_at(joined.commit)
         # The user may delete tests and add red ones. What passed on the branch and is still there must pass.
@@ -90,22 +118,64 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
     return result
 
 
-async def _held(gate: GateContext, base: Code, feature: Feature, joined: Code | None) -> Feature | None:
-    """The feature as it passes at the base. If it does not, it is built like any other."""
-    if feature.proof is None:
-        if not feature.verification:
+class _Opening:
+    def __init__(self, gate: GateContext, base: Code, joined: Code | None, branch: Code) -> None:
+        self._gate, self._base, self._joined, self._branch = gate, base.commit, joined, branch.commit
+
+    async def held(self, feature: Feature, shown: RunResult | None) -> Feature | None:
+        """The feature as it passes at the base. If it does not, it is built like any other."""
+        gate, proof = self._gate, feature.proof
+        if proof is None:
+            return await self._inherited(feature, shown)
+        try:
+            if shown:
+                await gate.require_holdout(self._base, feature)
+            result = shown or await gate.require_holds(self._base, feature, "opening")
+        except Rejected as refusal:
+            await self._require_same_environment(feature)
+            if self._joined:
+                raise Refusal(_breaks(gate, f"{feature.id} ({refusal.summary})")) from None
             return None
-        result = await gate.run(base.commit, feature.verification, "probe", feature.id)
-        if not (result.green and await passes_holdout(gate.runner, gate.view, base.commit, feature)):
-            return None
-        return passed(feature.but(proof=proof_of(result, "inherited")), base.commit, result)
-    try:
-        await gate.require_holds(base.commit, feature, "earlier")
-    except Rejected as refusal:
-        if joined:
-            raise Refusal(_breaks(gate, f"{feature.id} ({refusal.summary})")) from None
-        return None
-    return feature
+        if not (proof.tests or proof.shared):  # it was read from trailers
+            proof = proof.but(tests=tuple(sorted(result.passed)))
+        return feature.but(proof=_kept(proof))
+
+    async def _inherited(self, feature: Feature, shown: RunResult | None) -> Feature | None:
+        """The list says that it passes, and the verifier has yet to see that."""
+        gate, command = self._gate, feature.verification or ""
+        try:
+            for rerun in range(gate.settings.flaky_reruns + 1):
+                result = shown or await gate.run(self._base, command, "probe", feature.id, rerun)
+                if result.green or result.caused or (result.report and not result.report.having("failed")):
+                    break
+            if not (result.green and await gate.passes_holdout(self._base, feature)):
+                return None
+        except Inconclusive as why:
+            if why.feature is None:
+                raise
+            return None  # its own probe will say why
+        evidence = f"{self._base[:10]}: {result.last_line}"
+        return feature.but(proof=_kept(proof_of(result, "inherited")), evidence=evidence, blocker=None)
+
+    async def _require_same_environment(self, feature: Feature) -> None:
+        """Raises Inconclusive if the proof also fails on code on which the verifier saw it hold."""
+        gate, git = self._gate, self._gate.store.git
+        witness = await newest_commit(git, self._branch, RECORD, "Feature", "Dropped", "Skeleton")
+        cited = (feature.evidence or "").partition(":")[0]
+        evidence = await git.resolve(cited) if cited.isalnum() else None
+        if not (witness and evidence and await git.is_ancestor(evidence, witness)):
+            return
+        assert feature.proof
+        try:
+            await gate.require_holds(witness, feature.but(holdout=None), "opening")
+        except Rejected as refusal:
+            assert refusal.result
+            what = f"{feature.id}'s command `{feature.proof.command}`"
+            raise Inconclusive.changed(what, refusal.result, "or change its entry to have it built again") from None
+
+
+def _kept(proof: Proof) -> Proof:
+    return proof if proof.shared else shortened(proof)
 
 
 def _breaks(gate: GateContext, what: str) -> str:

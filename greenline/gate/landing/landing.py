@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,46 +11,20 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Outcome
 from greenline.bus.log import Lease
-from greenline.errors import named
 from greenline.features.feature import Feature
+from greenline.features.proof import Proof, SuiteChange
 from greenline.flows.flow import PERSON
 from greenline.gate.context import FLAKY, GateContext, together
-from greenline.gate.landing.record import feature_message, record
+from greenline.gate.faults import Inconclusive
+from greenline.gate.landing.boarding import Boarding
+from greenline.gate.landing.earlier import EarlierProofs
+from greenline.gate.landing.merging import Merger
+from greenline.gate.landing.message import feature_message
+from greenline.gate.landing.record import passed
 from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
 from greenline.gate.proof.rules import Rejected
+from greenline.gate.proof.standing import NOTHING, expected, followed, own_proof
 from greenline.gate.results import RunResult
-
-
-class Boarding:
-    """Holds a train for the candidates that are about to reach it.
-
-    Each train runs the commands of all earlier features, however few it carries. So it waits for those that are being
-    verified, though never for longer than those commands last took: waiting then costs at most what a second would.
-    """
-
-    def __init__(self) -> None:
-        self.patience = 0.0  # seconds
-        self._expected: set[str] = set()
-        self._complete = asyncio.Event()
-
-    def expect(self, feature: str) -> None:
-        self._expected.add(feature)
-        self._complete.clear()
-
-    def forget(self, feature: str) -> None:
-        """Stop holding the train for this feature."""
-        self._expected.discard(feature)
-        if not self._expected:
-            self._complete.set()
-
-    async def wait(self) -> None:
-        try:
-            async with asyncio.timeout(self.patience):
-                while self._expected:
-                    await self._complete.wait()
-        except TimeoutError:
-            self._expected.clear()  # a slow one holds up one train, and no more
-
 
 Announce = Callable[[Landed, Lease], Awaitable[None]]
 """Publishes a landing, and returns once the view shows whether it took effect."""
@@ -58,22 +32,42 @@ Announce = Callable[[Landed, Lease], Awaitable[None]]
 
 @dataclass
 class Rider:
-    feature: Feature  # with the proof that it claims
+    feature: Feature  # active, with the review lines of its work
+    proof: Proof  # what it claims
     dossier: Dossier
     lease: Lease
     left: asyncio.Event = field(default_factory=asyncio.Event)
-    own: RunResult | None = None
+    at_tip: Proof | None = None  # what it must show there, because its command is a slow check
+    evidence: str = ""
     check: RunResult | None = None
-    refusal: Rejected | None = None
+    refusal: Rejected | Inconclusive | None = None
     ahead: tuple["Rider", ...] = ()
     parent: str = ""
     commit: str = ""
 
+    @property
+    def landed(self) -> Feature:
+        """Its feature, should it arrive."""
+        if self.feature.follow_up and self.feature.follow_up.action == "drop":
+            return self.feature.moved("not_started", dropped=True, follow_up=None, review=self.feature.review)
+        return passed(self.feature, self.proof, f"{self.commit[:10]}: {self.evidence or 'nothing broke'}")
+
+
+def _changes(riders: Sequence[Rider]) -> list[SuiteChange]:
+    return [rider.dossier.suite for rider in riders if rider.dossier.suite]
+
+
+def _followed(feature: Feature, changes: Sequence[SuiteChange]) -> Feature:
+    """Its entry's command stays, or the user's own list would read as an edit of it."""
+    after = followed(feature, changes)
+    return feature if after is feature else after.but(verification=feature.verification)
+
 
 class Landing:
     def __init__(self, gate: GateContext, announce: Announce) -> None:
-        self._gate, self.announce = gate, announce
-        self.boarding = Boarding()
+        self._gate, self._announce = gate, announce
+        self.boarding, self.earlier, self._merger = Boarding(), EarlierProofs(), Merger(gate)
+        self.broke_the_check: set[str] = set()  # features whose next candidates get the whole check at once
         self._train = Train()
         self._riders: dict[str, Rider] = {}
         self._aboard: dict[str, Rider] = {}  # riders stay here for one train, even if withdrawn
@@ -83,38 +77,39 @@ class Landing:
         self._resolving: dict[str, set[str]] = {}  # features sent back with conflicts, and the files
         self.branch = asyncio.Lock()  # held by whoever builds on the head
 
+    async def announce(self, landed: Landed, lease: Lease) -> None:
+        await self._announce(landed, lease)
+        await self._gate.landings.catch_up(self._gate.bus, self._gate.view)
+
     async def land(self, feature: Feature, dossier: Dossier, lease: Lease) -> Outcome:
         """Outcomes: pass; fail, if the candidate is at fault; conflict, if the branch has moved under it."""
-        gate = self._gate
-        if dossier.proof is None or dossier.work is None:
+        gate, proof, work = self._gate, dossier.proof, dossier.work
+        if proof is None or work is None:
             return Outcome("unverified", dossier, "its flow reaches `land` without `verify`")
-        await gate.store.fetch(dossier.base, dossier.work)
-        while not self._has_passed(feature):
-            rider = await self._ride(Rider(feature.but(proof=dossier.proof), dossier, lease))
-            if self._has_passed(feature):
+        await gate.store.fetch(dossier.base, work)
+        while not self._has_landed(feature, lease):
+            rider = await self._ride(Rider(feature.but(review=dossier.review), proof, dossier, lease))
+            if self._has_landed(feature, lease):
                 break
-            if rider.refusal and rider.refusal.reason == FLAKY:
-                raise rider.refusal
-            head = gate.head
-            merge = await gate.store.merge(head.commit, dossier.work.commit)
-            if merge.conflicts and await self._wait_for_turn(feature.id, set(merge.conflicts)):
+            refusal, head = rider.refusal, gate.head
+            if isinstance(refusal, Inconclusive) or (refusal and refusal.reason == FLAKY):
+                raise refusal
+            merged = await self._merger.merge(head.commit, work.commit)
+            if merged.conflicts and await self._wait_for_turn(feature.id, set(merged.conflicts)):
                 continue
-            refusal = rider.refusal
-            if merge.conflicts:
-                refusal = Rejected(
-                    "conflict",
-                    f"other work landed first, and conflicts with yours in {named(merge.conflicts)}. "
-                    "The files now hold conflict markers: resolve them so that both sides keep working",
-                )
+            if merged.conflicts:
+                return await self._merger.send_back(merged, head, dossier)
             if refusal:
                 moved = dossier.base is None or dossier.base.commit != head.commit
-                work = await gate.store.work(merge.tree, head)
-                dossier = dossier.but(base=head, work=work, feedback=refusal.feedback)
-                return Outcome("conflict" if moved else "fail", dossier, refusal.summary, refusal.reason)
+                self.broke_the_check.update([feature.id] if refusal.reason == "check" else [])
+                dossier = dossier.but(base=head, work=await gate.store.work(merged.tree, head))
+                name = "conflict" if moved else "fail"
+                return Outcome(name, dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
         return Outcome("pass", dossier, "landed")
 
-    def _has_passed(self, feature: Feature) -> bool:
-        return self._gate.view.features.get(feature.id, feature).state == "passing"
+    def _has_landed(self, feature: Feature, lease: Lease) -> bool:
+        now = self._gate.view.features.get(feature.id, feature)
+        return lease.topic in self._gate.landings.tasks or (now.state == "passing" and not feature.follow_up)
 
     async def _wait_for_turn(self, feature: str, files: set[str]) -> bool:
         """Conflicts in one file are resolved one after another: side by side, all but one would be wasted."""
@@ -159,7 +154,7 @@ class Landing:
                 case Abandon():
                     self._verifying[action.car].cancel()
                 case Regress():
-                    self._start(self._regress(action.cars))
+                    self._start(self._regress(action))
                 case Arrive():
                     self._start(self._arrive(action))
 
@@ -189,61 +184,96 @@ class Landing:
             self._aboard = {}
             self.branch.release()
 
+    def _riding(self) -> set[str]:
+        return {rider.feature.id for rider in self._riders.values()}
+
     async def _stack(self) -> None:
+        gate = self._gate
+        if await gate.check_is_slow():
+            await self.boarding.wait_for_company(gate.view, self._riding, await gate.seconds_of_check())
         await self.boarding.wait()
         riders = {name: self._riders[name] for name in self._train.next_aboard}
         if riders:
             await self.branch.acquire()
         self._aboard, self._verifying = riders, {}
-        store, cars, conflicted = self._gate.store, list[Car](), list[str]()
-        await store.fetch(self._gate.head)
-        tip = self._gate.head.commit
+        store, cars, conflicted = gate.store, list[Car](), list[str]()
+        await store.fetch(gate.head)
+        tip = gate.head.commit
         for name, rider in riders.items():
             assert rider.dossier.work
-            merge = await store.merge(tip, rider.dossier.work.commit)
+            merge = await self._merger.merge(tip, rider.dossier.work.commit)
             if merge.conflicts:
                 conflicted += [] if cars else [name]
                 continue
             rider.ahead, rider.parent = tuple(riders[car.candidate] for car in cars), tip
             if merge.tree != await store.tree(tip):
-                tip = await store.commit(merge.tree, [tip], feature_message(rider.feature))
-            rider.commit, rider.refusal = tip, None
+                said = feature_message(rider.feature, rider.proof, rider.dossier.message, gate.settings.commit_pattern)
+                tip = await store.commit(merge.tree, [tip], said)
+            rider.commit, rider.refusal, rider.check, rider.at_tip = tip, None, None, None
             cars.append(Car(name, tip))
         self._do(self._train.stacked(cars, conflicted))
+
+    def _standing(self, riders: Sequence[Rider]) -> dict[str, Feature]:
+        """The features whose proofs must hold once these have landed."""
+        features = {feature.id: feature for feature in self._gate.standing}
+        for rider in riders:
+            if changes := _changes([rider]):
+                features = {name: _followed(feature, changes) for name, feature in features.items()}
+            features[rider.feature.id] = rider.landed
+        return {name: feature for name, feature in features.items() if feature.standing_proof}
 
     async def _verify(self, car: Car) -> None:
         rider, gate = self._aboard[car.candidate], self._gate
         try:
-            rider.own, rider.check = await together(
-                [
-                    require_own(gate, rider),
-                    gate.require_check(car.commit, partial(self._check_ahead, rider)),
-                ]
-            )
-        except Rejected as refusal:
+            before = partial(self._check_before, rider)
+            jobs: list[Coroutine[Any, Any, RunResult | None]] = [self._require_own(rider)]
+            _, rider.check = await together([*jobs, gate.require_check(car.commit, before)])
+        except (Rejected, Inconclusive) as refusal:
+            if isinstance(refusal, Inconclusive) and refusal.feature != rider.feature.id:
+                raise
             rider.refusal = refusal
         self._do(self._train.verified(car, rider.refusal is None))
 
-    async def _check_ahead(self, rider: Rider) -> RunResult:
-        if not rider.ahead:
-            return await self._gate.check_at(rider.parent)
-        await asyncio.wait([list(self._verifying.values())[len(rider.ahead) - 1]])
-        return rider.ahead[-1].check or await self._check_ahead(rider.ahead[-1])
+    async def _require_own(self, rider: Rider) -> None:
+        gate, claim = self._gate, rider.feature.but(proof=rider.dossier.proof)
+        before = [feature for feature in self._standing(rider.ahead).values() if feature.id != claim.id]
+        changes = [*gate.landings.suite_changes, *_changes(rider.ahead)]
+        proof = own_proof(claim, before, gate.view.features.values(), changes)
+        rider.proof = rider.proof.but(tests=proof.tests)
+        if proof.command == NOTHING or (proof.command == gate.settings.check and proof.shared and not proof.tests):
+            return await gate.require_holdout(rider.commit, claim)
+        if proof.command == gate.settings.check and await gate.check_is_slow():
+            rider.at_tip, rider.evidence = proof, "the check holds"
+            return None
+        result = await gate.require_holds(
+            rider.commit, claim.but(proof=proof), "proof", _changes([*rider.ahead, rider])
+        )
+        rider.evidence = result.last_line
 
-    async def _regress(self, cars: Sequence[Car]) -> None:
-        gate, last = self._gate, self._aboard[cars[-1].candidate]
+    async def _check_before(self, rider: Rider) -> RunResult:
+        """The check's last result ahead of the rider, less what the work since then may take away."""
+        since = [rider]
+        for at, ahead in reversed(list(enumerate(rider.ahead))):
+            await asyncio.wait([list(self._verifying.values())[at]])
+            if ahead.check:
+                return expected(ahead.check, _changes(since))
+            since.insert(0, ahead)
+        return expected(await self._gate.check_at(since[0].parent), _changes(since))
 
-        async def holds(feature: Feature) -> None:
-            try:
-                await gate.require_holds(last.commit, feature, "earlier")
-            except Rejected as why:
-                if why.reason == FLAKY:
-                    raise
-                raise Rejected("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
-
-        start = time.monotonic()
+    async def _regress(self, action: Regress) -> None:
+        gate, last = self._gate, self._aboard[action.cars[-1].candidate]
+        if not action.decides:
+            gate = replace(gate, override=gate.settings.but(flaky_reruns=0))
+        riders, start = [*last.ahead, last], time.monotonic()
+        standing = self._standing(riders)
+        standing.pop(last.feature.id, None)
+        features = [feature.but(proof=feature.standing_proof) for feature in standing.values()]
+        last.refusal = None
         try:
-            await together(holds(f) for f in (*gate.passing, *(rider.feature for rider in last.ahead)))
+            last.check = last.check or await gate.require_whole_check(last.commit, partial(self._check_before, last))
+            if last.at_tip:
+                await gate.require_holds(last.commit, last.feature.but(proof=last.at_tip), "proof", _changes(riders))
+            await self.earlier.require(gate, last.commit, features, last.check, _changes(riders))
             self.boarding.patience = time.monotonic() - start
         except Rejected as refusal:
             last.refusal = refusal
@@ -252,46 +282,25 @@ class Landing:
     async def _arrive(self, action: Arrive) -> None:
         gate, riders = self._gate, [self._aboard[car.candidate] for car in action.cars]
         if riders:
-            passing = [passed(rider.feature, rider.commit, rider.own) for rider in riders]
-            subject = f"Record {named([feature.id for feature in passing])} as passing"
-            head = await record(gate.store, gate.view, riders[-1].commit, passing, subject)
-            check = riders[-1].check
+            standing, own = self._standing(riders), {rider.feature.id: rider for rider in riders}
+            others = (feature for feature in gate.standing if feature.id not in own)
+            tip = riders[-1].commit
             landed = Landed(
                 batch=gate.view.id,
                 turn=gate.view.landings,
-                head=await gate.store.ship(head, gate.head),
-                passing=tuple(passing),
-                commits={rider.feature.id: rider.commit for rider in riders},
+                head=gate.head if tip == gate.head.commit else await gate.store.ship(tip, gate.head),
+                passing=tuple(standing.get(name) or rider.landed for name, rider in own.items()),
+                followed=tuple(standing[each.id] for each in others if standing.get(each.id, each) is not each),
+                commits={name: rider.commit for name, rider in own.items()},
                 tasks=tuple(rider.lease.topic for rider in riders),
-                check=gate.bus.put(check.model_dump_json().encode()) if check else None,
+                check=gate.stored(riders[-1].check),
+                suite_changes=tuple(_changes(riders)),
+                lessons=tuple(rider.dossier.lesson for rider in riders if rider.dossier.lesson),
             )
             await self.announce(landed, riders[0].lease)
+        for name in self._aboard.keys() - {*action.returned}:
+            self._aboard[name].refusal = None  # it failed only for what was ahead of it
         for rider in (*riders, *(self._aboard[name] for name in action.returned)):
             rider.left.set()
         self._leave_branch()
         self._do(self._train.arrived())
-
-
-async def require_own(gate: GateContext, rider: Rider) -> RunResult:
-    """The rider's proof on its car. Sharers need a test that nobody has claimed, and the last needs them all."""
-    feature = rider.feature
-    assert feature.proof
-    if feature.proof.shared:
-        before = [*gate.passing, *(ahead.feature for ahead in rider.ahead)]
-        claimed = {test for other in before if other.proof and other.proof.shared for test in other.proof.tests}
-        if claimed.issuperset(feature.proof.tests):
-            raise Rejected("no-proof", "other work already turned the same tests green; add a test of your own")
-        done = {feature.id, *(other.id for other in before)}
-        if all(f.id in done for f in gate.view.features.values() if f.verification == feature.verification):
-            feature = feature.but(proof=feature.proof.but(shared=False))
-    return await gate.require_holds(rider.commit, feature, "proof")
-
-
-def passed(feature: Feature, commit: str, result: RunResult | None) -> Feature:
-    assert feature.proof and result
-    return feature.but(
-        state="passing",
-        blocker=None,
-        evidence=f"{commit[:10]}: {result.last_line}",
-        verification=feature.verification or feature.proof.command,
-    )

@@ -10,7 +10,7 @@ from greenline.bus.events.task import Outcome
 from greenline.bus.log import Lease
 from greenline.errors import named
 from greenline.features.feature import Feature
-from greenline.gate.context import GateContext, together
+from greenline.gate.context import GateContext
 from greenline.gate.landing.landing import Landing
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import require_allowed
@@ -48,12 +48,12 @@ async def found(gate: GateContext, landing: Landing, feature: Feature, dossier: 
             message = f"{name}: Add the spec and the groundwork\n\nGreenline-Skeleton: {name}\n"
             commit = await store.commit(tree, [head.commit], message)
             check = await _require_check(gate, adopts, head.commit, commit)
-            await together(_adopting(gate, adopts).require_holds(commit, each, "earlier") for each in gate.passing)
+            await landing.earlier.require(_adopting(gate, adopts), commit, gate.passing, check)
             landed = Landed(
                 batch=gate.view.id,
                 turn=gate.view.landings,
                 head=await store.ship(commit, head),
-                check=gate.bus.put(check.model_dump_json().encode()) if check else None,
+                check=gate.stored(check),
                 adopts=adopts,
             )
             await landing.announce(landed, lease)
@@ -89,7 +89,7 @@ def _adopting(gate: GateContext, adopts: dict[str, str]) -> GateContext:
 
 async def _require_check(gate: GateContext, adopts: dict[str, str], before: str, commit: str) -> RunResult | None:
     if "check" not in adopts:
-        return await _adopting(gate, adopts).require_check(commit, lambda: gate.check_at(before))
+        return await _adopting(gate, adopts).require_whole_check(commit, lambda: gate.check_at(before))
     result = await _adopting(gate, adopts).run(commit, adopts["check"], "check")
     if not result.green:
         raise Rejected("check", f"the check `{result.command}` must pass on the skeleton, with a smoke test", result)

@@ -1,13 +1,14 @@
 """The merge train as a pure state machine: each method takes an event and returns what to do next.
 
 Waiting candidates are stacked on the branch, and each car is verified on all that is ahead of it.
-The longest green run is then tried against the earlier features, and bisected if that fails.
+The longest green run is then tried against the earlier features and a slow check, and bisected if that fails.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 LONGEST = 64
+Phase = Literal["idle", "stacking", "verifying", "regressing", "arriving"]
 
 
 class Car(NamedTuple):
@@ -20,15 +21,16 @@ class Stack(NamedTuple):
 
 
 class Verify(NamedTuple):
-    """Run the check and the car's own proof. Answer with `verified`."""
+    """Run the car's own proof, and the check if it is quick. Answer with `verified`."""
 
     car: Car
 
 
 class Regress(NamedTuple):
-    """Run the proof of every passing feature, and of these cars, on the last of them. Answer with `regressed`."""
+    """On the last of these cars, run a slow check and every proof before its own. Answer with `regressed`."""
 
     cars: tuple[Car, ...]
+    decides: bool  # a failure is blamed on the last car, so it must be more than chance
 
 
 class Abandon(NamedTuple):
@@ -50,7 +52,7 @@ Action = Stack | Verify | Regress | Abandon | Arrive
 class Train:
     def __init__(self) -> None:
         self.waiting: list[str] = []  # oldest first, with those on board
-        self._phase = "idle"  # then stacking, verifying, regressing, arriving
+        self._phase: Phase = "idle"
         self._cars: list[Car] = []
         self._conflicted: list[str] = []
         self._green: set[Car] = set()
@@ -58,6 +60,7 @@ class Train:
         self._culprit: str | None = None
         self._good = 0  # cars known to keep the earlier features
         self._trying = 0
+        self._unsure = False  # the culprit has failed only a step of the bisection
 
     @property
     def next_aboard(self) -> list[str]:
@@ -77,6 +80,7 @@ class Train:
         """`conflicted` could not be merged with the branch itself. Any other left out waits for the next train."""
         self._phase, self._cars, self._conflicted = "verifying", list(cars), list(conflicted)
         self._green, self._end, self._culprit, self._good = set(), len(cars), None, 0
+        self._unsure = False
         return [*(Verify(car) for car in cars), *self._cut_withdrawn()]
 
     def verified(self, car: Car, ok: bool) -> list[Action]:
@@ -88,9 +92,12 @@ class Train:
         return self._cut(self._end, self._culprit)
 
     def regressed(self, ok: bool) -> list[Action]:
-        if ok:
+        if ok and self._trying > self._end:  # the culprit had failed by chance
+            self._good, self._end, self._culprit, self._unsure = self._trying, self._trying, None, False
+        elif ok:
             self._good = self._trying
         else:
+            self._unsure = self._trying > self._good + 1
             self._end, self._culprit = self._trying - 1, self._cars[self._trying - 1].candidate
         return self._regress((self._good + self._end + 1) // 2)
 
@@ -117,9 +124,9 @@ class Train:
         return actions + (self._regress(end) if self._green.issuperset(self._cars[:end]) else [])
 
     def _regress(self, count: int) -> list[Action]:
-        if self._good < self._end:
-            self._phase, self._trying = "regressing", count
-            return [Regress(tuple(self._cars[:count]))]
+        if self._good < self._end or self._unsure:
+            self._phase, self._trying = "regressing", max(count, self._good + 1)
+            return [Regress(tuple(self._cars[: self._trying]), decides=self._trying == self._good + 1)]
         cars = self._cars[: self._good]
         if self._first_withdrawn(self._good) is not None:  # a shorter run was not tried against the earlier features
             cars, self._culprit = [], None

@@ -1,0 +1,158 @@
+"""One run of one command, in a clean checkout on this node."""
+
+import asyncio
+import contextlib
+import errno
+import io
+import shutil
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from greenline.bus.bus import Bus
+from greenline.bus.events.gate import Ran
+from greenline.bus.timing import busy
+from greenline.gate.faults import Room, fault_of
+from greenline.gate.results import Fault, RunResult
+from greenline.gate.runners import run_reporting
+from greenline.git.command import GitError
+from greenline.git.store import Store
+from greenline.git.tree import Tree
+from greenline.record import Record
+from greenline.sandbox.process import CANNOT_RUN, clip
+from greenline.settings import Settings
+from greenline.workspace.workspace import Workspace, borrow
+
+_KEPT_OUTPUT = 32_000
+_KEPT_COMMAND = 4000
+_LOOK_SECONDS = 0.2
+
+
+class RunRequest(Record):
+    settings: Settings
+    commit: str
+    command: str
+    purpose: str
+    feature: str | None = None
+    hidden: str | None = None  # a blob: a zip of files to lay over the checkout. Only the verdict comes back.
+
+
+async def execute(bus: Bus, batch: str, store: Store, request: RunRequest) -> RunResult:
+    """The result has a `fault` if the run is inconclusive. Either way the log is told."""
+    start = time.monotonic()
+    try:
+        async with borrow(store, request.settings, "holdout" if request.hidden else "gate") as workspace:
+            result = await _in_workspace(bus, batch, workspace, request)
+    except (OSError, GitError) as error:
+        fault = _fault_of_error(error)
+        result = RunResult(command=request.command, exit_code=CANNOT_RUN, output=str(error), fault=fault)
+    result = _verdict_only(result) if request.hidden else result.but(output=clip(result.output, _KEPT_OUTPUT))
+    await bus.publish(
+        Ran(
+            batch=batch,
+            purpose=request.purpose,
+            command=clip(result.command, _KEPT_COMMAND),
+            commit=request.commit,
+            feature=request.feature,
+            exit_code=result.exit_code,
+            seconds=result.seconds,
+            output=bus.put(result.output.encode(errors="replace")) if result.output else None,
+            setup_seconds=max(0, time.monotonic() - start - result.seconds),
+            fault=result.fault and result.fault.text,
+        )
+    )
+    return result
+
+
+async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: RunRequest) -> RunResult:
+    setup = request.settings.setup
+    async with busy(bus, batch, request.feature, f"the set-up {_shown(setup)}" if setup else "a checkout"):
+        failure = await workspace.checkout(request.commit)
+    if failure:
+        said = failure.output.strip().rpartition("\n")[2][:200]
+        fault = Fault(kind="setup", text=f"cannot run, since the set-up fails (exit {failure.code}): {said or '-'}")
+        output = f"{failure.output}\nThe set-up fails (exit {failure.code})."
+        return RunResult(command=request.command, exit_code=failure.code, output=output, fault=fault)
+    tree = await Tree.at(workspace.store, request.commit)
+    free = [_free(workspace.path)]
+    hidden = _laid_over(workspace.path, await bus.get(request.hidden)) if request.hidden else contextlib.nullcontext()
+    watching = asyncio.create_task(_watch_disk(workspace.path, free))
+    try:
+        async with busy(bus, batch, request.feature, _described(request)):
+            with hidden:
+                result, seconds = await run_reporting(workspace, tree, request.command)
+    finally:
+        watching.cancel()
+    result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
+    result = result.but(fault=await fault_of(result, tree, request.settings, room))
+    if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log
+        with contextlib.suppress(OSError, GitError):
+            await workspace.checkout(request.commit)
+    return result
+
+
+def _shown(command: str) -> str:
+    return f"`{command.strip().partition(chr(10))[0][:80]}`"
+
+
+def _described(request: RunRequest) -> str:
+    if request.hidden:
+        return "the held-out tests"
+    if request.command == request.settings.check:
+        return f"the check {_shown(request.command)}"
+    return _shown(request.command) if request.feature else "the commands of earlier features"
+
+
+def _free(folder: Path) -> int:
+    disk = shutil.disk_usage(folder)
+    return disk.free if disk.total else 2**62  # some file systems do not say
+
+
+async def _watch_disk(folder: Path, free: list[int]) -> None:
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        free[1:] = [min(*free, _free(folder))]
+
+
+def _fault_of_error(error: OSError | GitError) -> Fault:
+    """Files that cannot be checked out may be the work's doing, as a set-up that fails may."""
+    text = f"cannot run: {' '.join(str(error).split())[:300]}"
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in text:
+        return Fault(kind="disk", text=text)
+    of_files = isinstance(error, GitError) or error.errno == errno.ENAMETOOLONG
+    return Fault(kind="setup" if of_files else "machine", text=text)
+
+
+def _verdict_only(result: RunResult) -> RunResult:
+    code = result.exit_code or int(not result.green)
+    return RunResult(command="", exit_code=code, output="", seconds=result.seconds, fault=result.fault)
+
+
+@contextlib.contextmanager
+def _laid_over(root: Path, packed: bytes) -> Iterator[None]:
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        try:
+            for entry in archive.infolist():
+                file = _cleared(root, entry.filename)
+                file.write_bytes(archive.read(entry))
+                file.chmod(entry.external_attr >> 16)
+            yield
+        finally:
+            for name in archive.namelist():
+                _cleared(root, name)
+
+
+def _cleared(root: Path, name: str) -> Path:
+    """A free place for the file, in real folders. A link of the candidate's must not lead it elsewhere."""
+    *folders, last = (part for part in name.split("/") if part not in ("", ".", ".."))
+    for part in folders:
+        root /= part
+        if root.is_symlink() or root.is_file():
+            root.unlink()
+        root.mkdir(exist_ok=True)
+    file = root / last
+    if file.is_dir() and not file.is_symlink():
+        shutil.rmtree(file)
+    file.unlink(missing_ok=True)
+    return file

@@ -1,0 +1,223 @@
+"""Shows with few runs that the proofs of earlier features hold on a commit.
+
+A run that answers for several commands can only show that they pass. Any that it does not show is run as it is.
+"""
+
+import contextlib
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from greenline.features.feature import Feature
+from greenline.features.proof import Proof, SuiteChange
+from greenline.gate.commands.selection import Selection, enclosing, selection, selections_in, union
+from greenline.gate.context import FLAKY, GateContext, together
+from greenline.gate.faults import Inconclusive
+from greenline.gate.proof.rules import Rejected, require_proof
+from greenline.gate.proof.standing import NOTHING
+from greenline.gate.results import Report, RunResult, Status
+from greenline.git.tree import Tree
+
+_COLLECTED = re.compile(r"(^|/)(test[^/]*\.py|[^/]*_test\.py|[^/]*[.-](test|spec)\.[cm]?[jt]sx?)$")
+_MOST_CHARACTERS = 60_000  # of one command; the kernel takes twice that
+_MOST_SMALL = 200
+_SMALL_SECONDS = 1
+
+# Each command gets a shell and a process group of its own. What one leaves behind could help the next, so the
+# lines that they earn count only with the last one, which says that no file was touched.
+_SMALL = """\
+stamp=$(mktemp -d); sleep 0.011; set -m
+try() {{
+  [ $SECONDS -le {seconds} ] || return 0
+  bash -o pipefail -c "$2" >/dev/null 2>&1 </dev/null & wait $! && echo "passed $1"
+  kill -KILL -- -$! 2>/dev/null
+}}
+{lines}
+[ -n "$(find . "${{TMPDIR:-/tmp}}" -cnewer "$stamp" -print -quit 2>/dev/null)" ] || echo untouched
+"""
+
+
+class Coverage:
+    """What one run's report says of commands that select some of its tests."""
+
+    def __init__(self, tree: Tree, ran: Sequence[Selection], result: RunResult) -> None:
+        self._result, self._report = result, result.report or Report()
+        self._ran = [(each.family, set(each.places)) for each in ran if not each.filtered]
+        self._inside: dict[str, dict[str, Status]] = defaultdict(dict)
+        for test, status in self._report.tests.items():
+            for place in enclosing(test):
+                self._inside[place][test] = status
+        unseen = (path for path in tree.tests if _COLLECTED.search(path) and path not in self._inside)
+        parts = (*unseen, *(part.removesuffix("::") for part in self._report.broken))
+        self._incomplete = {place for part in parts for place in enclosing(part)}
+
+    def result_of(self, command: str, asked: Selection) -> RunResult | None:
+        """With all the tests that the command would run, and perhaps more. None if the run may have left some out."""
+        report = self._report
+        if report.doubts or report.missing or not any(_reaches(*ran, asked) for ran in self._ran):
+            return None
+        if asked.by_file and asked.places:
+            cut_short = any(place.startswith(report.broken) or place in self._incomplete for place in asked.places)
+            if cut_short or not all(place in self._inside for place in asked.places):
+                return None
+            report = Report(tests={t: status for place in asked.places for t, status in self._inside[place].items()})
+        elif self._result.exit_code and not report.red:
+            return None
+        output = f"passed within `{self._result.command[:60]}`"
+        return RunResult(command=command, exit_code=int(report.red), output=output, report=report)
+
+
+def _reaches(family: object, places: set[str], asked: Selection) -> bool:
+    if family != asked.family:
+        return False
+    if not places:  # the runner's own choice, which only its report shows
+        return asked.by_file or not asked.places
+    return bool(asked.places) and all(places.intersection(enclosing(place)) for place in asked.places)
+
+
+class EarlierProofs:
+    def __init__(self) -> None:
+        self._alone: set[str] = set()  # commands that are slow, or write files, or spoil a shared run
+
+    async def require(
+        self,
+        gate: GateContext,
+        commit: str,
+        features: Sequence[Feature],
+        check: RunResult | None,
+        changes: Sequence[SuiteChange] = (),
+    ) -> None:
+        """`check` is the check's accepted result on the commit."""
+        shown, doubted = await self.shown(gate, commit, features, check)
+
+        async def holds(feature: Feature) -> None:
+            try:
+                if feature.id in shown:
+                    await gate.require_holdout(commit, feature)
+                else:
+                    await gate.require_holds(commit, feature, "earlier", changes)
+            except Rejected as why:
+                if why.reason == FLAKY:
+                    raise
+                raise Rejected("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
+
+        left = [feature for feature in features if feature.holdout or feature.id not in shown]
+        await together(map(holds, sorted(left, key=lambda feature: feature.id not in doubted)))
+
+    async def shown(
+        self, gate: GateContext, commit: str, features: Sequence[Feature], check: RunResult | None
+    ) -> tuple[dict[str, RunResult], set[str]]:
+        """The features whose commands need no run of their own, with results, and those that were seen to fail.
+
+        A feature with no proof yet is shown if its `verification` is.
+        """
+        shown: dict[str, RunResult] = {}
+        doubted: set[str] = set()
+        waiting: dict[str, list[Feature]] = defaultdict(list)  # by command
+        for feature in features:
+            waiting[feature.proof.command if feature.proof else feature.verification or ""].append(feature)
+
+        def weigh(result: RunResult | None, exact: bool = True, guarded: bool = False) -> None:
+            if result is None:
+                return
+            for feature in (each := waiting.pop(result.command, [])):
+                if _shows(feature.proof, result, exact, guarded):
+                    shown[feature.id] = result
+                elif not result.green:
+                    doubted.add(feature.id)
+            if rest := [feature for feature in each if feature.id not in shown and feature.id not in doubted]:
+                waiting[result.command] = rest
+
+        weigh(RunResult(command=NOTHING, exit_code=0, output=""))
+        weigh(check, guarded=True)
+        if not waiting:
+            return shown, doubted
+        tree = await Tree.at(gate.store, commit)
+        selected = {command: found for command in waiting if (found := await selection(tree, command))}
+        if check and check.report and selected:
+            covered = Coverage(tree, await selections_in(tree, check.command), check)
+            for command, asked in selected.items():
+                weigh(covered.result_of(command, asked), _is_exact(asked), guarded=True)
+
+        async def share(commands: list[str]) -> None:
+            command, whole = union([selected[each] for each in commands])
+            if result := await self._try(gate, commit, command, commands):
+                covered = Coverage(tree, [whole], result)
+                for each in commands:
+                    weigh(covered.result_of(each, selected[each]), _is_exact(selected[each]))
+
+        async def small(commands: list[str]) -> None:
+            for command in await self._passing_together(gate, commit, commands):
+                weigh(RunResult(command=command, exit_code=0, output=""))
+
+        families: dict[object, list[str]] = defaultdict(list)
+        for command in (command for command in waiting if command not in self._alone):
+            if command in selected:
+                families[selected[command].family].append(command)
+            elif not any(f.proof and f.proof.kind == "tests" for f in waiting[command]):
+                families[None].append(command)
+        jobs = [small(group) for group in _groups(families.pop(None, []), _MOST_SMALL)]
+        await together([*jobs, *(share(group) for each in families.values() for group in _groups(each, len(each)))])
+        return shown, doubted
+
+    async def _try(self, gate: GateContext, commit: str, command: str, parts: Collection[str]) -> RunResult | None:
+        """Together, commands may pass a limit that none does alone."""
+        try:
+            result = await gate.run(commit, command, "earlier")
+        except Inconclusive as why:
+            if not (why.result and why.result.fault and why.result.fault.kind in ("limit", "tool")):
+                raise
+            result = None
+        if result is None or result.caused:
+            self._alone.update(parts)
+            return None
+        return result
+
+    async def _passing_together(self, gate: GateContext, commit: str, commands: list[str]) -> list[str]:
+        """Those that pass in one sandbox. Where that cannot be trusted, it finds out which command is the reason."""
+        lines = "\n".join(f"try {at} {shlex.quote(command)}" for at, command in enumerate(commands))
+        script = _SMALL.format(seconds=2 * _SMALL_SECONDS, lines=lines)
+        if not (result := await self._try(gate, commit, script, commands)):
+            return []
+        trusted = result.green and result.report is None and result.last_line == "untouched"
+        numbers = {int(number) for number in re.findall(r"^passed (\d+)$", result.output, re.M) if trusted}
+        passed = [command for at, command in enumerate(commands) if at in numbers]
+        if trusted and result.seconds <= 2 * _SMALL_SECONDS:
+            return passed
+        if len(commands) == 1:
+            self._alone.update(commands)
+            return passed
+        rest = [command for command in commands if command not in passed]
+        halved = trusted and len(passed) > 8  # it was only cut short
+        parts = [rest[::2], rest[1::2]] if halved else [[command] for command in rest]
+        found = await together(self._passing_together(gate, commit, part) for part in parts if part)
+        return [*passed, *(command for each in found for command in each)]
+
+
+def _is_exact(asked: Selection) -> bool:
+    return asked.by_file and bool(asked.places) and not asked.filtered
+
+
+def _shows(proof: Proof | None, result: RunResult, exact: bool, guarded: bool) -> bool:
+    """`exact`: the result holds just the command's tests. `guarded`: it comes from a run that may lose no test."""
+    if proof is None:
+        return exact and result.green
+    if (proof.unnamed and not guarded) or not (exact or proof.tests):
+        return False
+    with contextlib.suppress(Rejected):
+        require_proof(proof, result)
+        return True
+    return False
+
+
+def _groups(commands: Sequence[str], most: int) -> list[list[str]]:
+    """Those with something to share."""
+    groups: list[list[str]] = [[]]
+    size = 0
+    for command in sorted(commands):
+        if len(groups[-1]) >= most or size + len(command) > _MOST_CHARACTERS:
+            groups, size = [*groups, []], 0
+        groups[-1].append(command)
+        size += len(command)
+    return [group for group in groups if len(group) > 1]
