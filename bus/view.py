@@ -236,6 +236,13 @@ class BatchView:
                     progress.commit, progress.ended = event.commits[feature.id], self.time
                     progress.kept, progress.cancelled = None, False
                     progress.tasks = {name: task for name, task in progress.tasks.items() if name not in event.tasks}
+        for feature in event.followed:
+            known = self.features if feature.id in self.features else self.carried
+            if (now := known.get(feature.id)) and (proof := feature.standing_proof):
+                if now.follow_up:
+                    known[now.id] = now.but(follow_up=now.follow_up.but(proof=proof))
+                elif now.state == "passing":
+                    known[now.id] = now.but(proof=proof, review=feature.review)
 
     def _steer(self, event: Steered) -> None:
         """A stopped batch has no conductor to answer, so the view shows at once what an order does."""

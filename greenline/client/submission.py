@@ -16,7 +16,7 @@ from greenline.client.preflight import Draft, preflight
 from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
-from greenline.gate.landing.record import read_record
+from greenline.gate.landing.record import read_record, read_states
 from greenline.git.code import Blobs, Source, renew_parcels
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -51,7 +51,7 @@ async def prepare(
     source = await repository.source(settings.branch)
     if travels:
         source = await repository.packed(source, blobs, earlier=last.spec.source if last else None)
-    recorded = await _recorded(repository, source, last)
+    recorded = await _recorded(repository, source, last, listed)
     features = reconcile(listed.features, recorded)
     ids = {feature.id for feature in features}
     if recorded.keys() - ids and listed.path.resolve() == repository.root / LIST_PATH:
@@ -86,11 +86,13 @@ async def submit(bus: Bus, submission: Submission, last: BatchView | None) -> st
     return batch
 
 
-async def _recorded(repository: Repository, source: Source, last: BatchView | None) -> dict[str, Feature]:
+async def _recorded(
+    repository: Repository, source: Source, last: BatchView | None, listed: FeatureList
+) -> dict[str, Feature]:
     """The log knows more than the branch: work in progress, and retries since the batch ended."""
     if last and last.head and (last.ended is None or (source.branch and source.branch.commit == last.head.commit)):
         return last.carried | last.features
-    entries = await read_record(repository.git, (source.branch or source.head).commit)
+    entries = await read_states(repository.git, (source.branch or source.head).commit, listed.features)
     # Anyone can edit a file, so a proof in one counts only if it runs the entry's own command.
     entries = tuple(f if f.proof and f.proof.command == f.verification else f.but(proof=None) for f in entries)
     recorded = {
