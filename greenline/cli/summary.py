@@ -159,7 +159,7 @@ class Sections:
             for at, line in enumerate(feature.review):
                 yield from self._item(feature if at == 0 else None, line, 400)
         for flaky in view.flaky:
-            yield from self._text(f"flaky: `{one_line(flaky.command)}` both passed and failed on the same code")
+            yield from self._text(f"flaky: {one_line(overview.flaky_words(flaky), 400)}")
         if number := len(view.backlog):
             yield from self._text(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
 

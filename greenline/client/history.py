@@ -20,6 +20,7 @@ from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.gate import Flaky, Landed, Ran
 from greenline.bus.events.task import Noted, Stepped, Task, TaskDone, TaskReady
 from greenline.bus.view import BatchView
+from greenline.client.overview import flaky_words
 from greenline.errors import Refusal
 from greenline.flows.flow import PERSON, VERIFIER
 from greenline.record import Record
@@ -106,7 +107,7 @@ async def tell(bus: Bus, feature: str, entries: list[Entry]) -> list[Item]:
             case TaskReady(task=task) if task.role not in (VERIFIER, PERSON):
                 for text in await _prompts(bus, task, endings.get(task.id)):
                     items.append(Item(time=entry.time, feature=feature, kind="prompt", title="prompt", text=text))
-            case Stepped():
+            case Stepped() if event.what != "saved":
                 for kind, title, text, failed in _step(event.what, json.loads(await _text(bus, event.blob) or "{}")):
                     items.append(
                         Item(time=entry.time, feature=feature, kind=kind, title=title, text=text, failed=failed)
@@ -152,7 +153,7 @@ def _headlines(entry: Entry) -> Iterator[Item]:
                 review = [f"review: {line}" for line in feature.review if feature.id in event.commits]
                 yield item(feature.id, title, "\n".join([feature.evidence or "", *review]), "landed")
         case Flaky():
-            yield item(event.feature, "flaky", f"`{event.command}` both passed and failed on the same code")
+            yield item(event.feature, "flaky", flaky_words(event))
         case Noted():
             yield item(event.feature, "for the backlog", event.text)
 

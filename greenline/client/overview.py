@@ -1,6 +1,8 @@
 """A batch in the words that the terminal, the report and the page share."""
 
+from greenline.bus.events.gate import Flaky
 from greenline.bus.view import BatchView
+from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.flows.flow import VERIFIER
 
@@ -76,3 +78,8 @@ def to_review(view: BatchView) -> list[Feature]:
 def has_result(view: BatchView) -> bool:
     """Whether the branch holds work to merge."""
     return bool(unmerged(view)) or any(progress.commit for progress in view.progress.values())
+
+
+def flaky_words(flaky: Flaky) -> str:
+    what = f"{named(flaky.tests)}, in `{flaky.command}`," if flaky.tests else f"`{flaky.command}`"
+    return f"{what} both passed and failed on the same code"

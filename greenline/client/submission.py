@@ -42,6 +42,8 @@ async def prepare(
     travels: bool = False,
 ) -> Submission:
     """`last` is the branch's latest batch. If it `travels`, the batch is for nodes that cannot see this disk."""
+    if listed.unfit:
+        raise Refusal(listed.unfit)
     if last and last.ended is None and "workers" not in settings.model_fields_set:  # `scale` outlives a restart
         settings = settings.but(workers=last.settings.workers)
     if not (settings.model or settings.outside_agent or travels):  # routing may ask whether there is a model
@@ -93,8 +95,12 @@ async def _recorded(
     if last and last.head and (last.ended is None or (source.branch and source.branch.commit == last.head.commit)):
         return last.carried | last.features
     entries = await read_states(repository.git, (source.branch or source.head).commit, listed.features)
-    # Anyone can edit a file, so a proof in one counts only if it runs the entry's own command.
-    entries = tuple(f if f.proof and f.proof.command == f.verification else f.but(proof=None) for f in entries)
+    # Anyone can edit the list, so a proof in it counts only if it runs the entry's own command. On the result branch,
+    # the verifier has let some follow their renamed tests.
+    ours = bool(source.branch)
+    entries = tuple(
+        f if f.proof and (ours or f.proof.command == f.verification) else f.but(proof=None) for f in entries
+    )
     recorded = {
         feature.id: feature for feature in entries if source.branch or feature.standing_proof or feature.dropped
     }

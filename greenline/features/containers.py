@@ -27,6 +27,8 @@ def _search(node: Any, findings: Findings) -> tuple[str, list[Entry]] | None:
     meanings = by_meaning(tuple(node))
     alone = "behavior" in meanings or ("id" in meanings and _describes(node))
     if (key := _container(node, CONTAINERS)) and not (alone and not _holds_entries(node[key])):
+        for other in (other for other, value in node.items() if other != key and _holds_entries(value)):
+            findings.warn(node.line_of(other), f"left out, as only `{key}` is read.", f"`{other}`")
         return folded(key), _entries(node[key], folded(key), node.line_of(key), findings)
     if alone:
         return "", [node]

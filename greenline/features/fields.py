@@ -16,30 +16,23 @@ _NAMES = {
     "command": "verification_command verification_cmd verification_commands verify_cmd verify_command verify_commands "
     "test_command test_cmd test_commands check_command check_cmd validation_command validation_commands "
     "acceptance_command command commands cmd",
-    "verification": "verification verifications verify verified_by verify_with validation validate check test run",
+    "verification": "verification verifications verify verified_by verify_with validation validate check test",
     "criteria": "acceptance acceptance_criteria acceptance_tests acceptance_test criteria success_criteria done_when "
     "definition_of_done test_strategy test_criteria test_plan tests checks expect expected expected_result",
     "steps": "steps verification_steps test_steps validation_steps steps_to_verify",
+    "resolution": "resolution state_reason",
     "subtasks": "subtasks tasks children",
     "state": "state status",
     "done": "passes passing passed done completed complete is_done checked closed implemented",
-    "evidence": "evidence",
     "blocker": "blocker blockers blocked_reason block_reason",
     "depends_on": "depends_on dependencies dependency depends deps depends_upon requires needs after prerequisites "
     "predecessors",
-    "blocked_by": "blocked_by",
+    "issue_links": "inward_issue_link_blocks",
     "priority": "priority prio parallel_group order rank",
     "estimate": "estimate estimated estimate_minutes estimated_minutes estimate_min minutes",
     "scope": "scope scopes",
-    "may_edit": "may_edit",
-    "holdout": "holdout",
-    "kind": "kind",
-    "flow": "flow",
-    "model": "model",
-    "proof": "proof",
-    "parts": "parts",
-    "unverified": "unverified",
-    "requested": "requested",
+    **{name: name for name in ("may_edit", "holdout", "kind", "flow", "model", "proof", "parts")},
+    **{name: name for name in ("unverified", "requested", "evidence", "blocked_by")},
 }
 
 # The keys that hold the features, the better first.
@@ -56,27 +49,10 @@ _STATES: dict[State, str] = {
     "passing": "passing pass passes passed done completed complete closed finished resolved verified implemented "
     "shipped merged fixed true yes y x [x] 1 ✓ ✔ ✅ ☑",
     "blocked": "blocked on_hold stuck cancelled canceled deferred wontfix wont_do not_planned skipped obsolete "
-    "dropped rejected deprecated duplicate",
+    "dropped rejected deprecated duplicate declined invalid abandoned wont_implement",
 }
 
-_NOTHING = {
-    "",
-    "-",
-    "–",
-    "—",
-    "none",
-    "null",
-    "nil",
-    "n/a",
-    "#n/a",
-    "na",
-    "?",
-    "tbd",
-    "todo",
-    "nothing",
-    "no dependencies",
-    "[]",
-}
+_NOTHING = set("|-|–|—|none|null|nil|n/a|#n/a|na|?|tbd|todo|nothing|no dependencies|[]".split("|"))  # noqa: SIM905
 # Words of their own, although each is near to a field's name.
 _NO_TYPOS = {"stage", "stats", "started", "score", "mode", "modal", "models", "dependents", "dependants", "blocked"}
 _OFTEN_MISSPELT = (
@@ -102,7 +78,7 @@ DESCRIBING = ("behavior", "title", "text")
 
 
 def meaning_of(key: str) -> str | None:
-    known = _MEANINGS.get(folded(key))
+    known = _MEANINGS.get(folded(key)) or _MEANINGS.get(folded(f"{key}."))  # with its parenthesis
     return known[0] if known else None
 
 

@@ -19,6 +19,7 @@ _CYCLES_SHOWN = 20
 _NEAR = 300  # in a long list, a suggestion is sought among so many ids on either side
 _MAY_BE_REMARKS = ("requires", "needs", "prerequisites")  # as in "prerequisites: the user is logged in"
 _ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
+_LABELLED = re.compile(r"(?m)^[-*_ ]*([^\W\d][\w ]{1,24}?)[*_ ]*:[*_ ]+(.{1,200})$")
 _RANGE = re.compile(r"(\S+?)\s*(?:-|–|\.\.|\sto\s|\sthrough\s)\s*(\S+)")
 
 
@@ -113,9 +114,18 @@ class _Index:
             yield from found
             for name in unknown:
                 self._missing(draft, key, name)
+        for label, value in _LABELLED.findall(draft.fields["behavior"].partition("\n")[2]):
+            if (
+                all(name in self._drafts and name != draft.id for name in re.split(r"[,; ]+", value))
+                and not value.isdigit()
+            ):
+                text = f"`{label}` names other features, but sets no order. If it should, call it `Depends on`."
+                self._findings.warn(draft.entry.line_of(), text, draft.label)
         for number in draft.mentions:
             if number not in self._drafts:
-                text = f"depends on #{number}, which is not in the list, and is taken to be closed."
+                text = (
+                    f"depends on {'#' * number.isdigit()}{number}, which is not in the list, and is taken to be closed."
+                )
                 self._findings.warn(draft.entry.line_of("body"), text, draft.label)
             elif number != draft.id:
                 yield number

@@ -17,7 +17,6 @@ from greenline.features.fields import (
     says_nothing,
     state_named,
 )
-from greenline.features.labels import labelled
 from greenline.features.source import Entry, Findings, shown
 
 _TRUST = {"command": Trust.COMMAND, "verification": Trust.EITHER, "criteria": Trust.PROSE, "steps": Trust.PROSE}
@@ -35,7 +34,8 @@ _OURS: dict[str, Callable[[Any], object]] = {
     "requested": lambda _: False,
 }
 _ISSUE_LINKS = re.compile(r"(?:depends[ -]on|blocked[ -]by|requires)\W{1,6}?((?:#\d+(?:[\s,&*-]|and)*+)+)", re.I)
-_LABELS_A_COMMAND = re.compile(r"verif|test|check|command|validat", re.IGNORECASE)
+_NOISE = re.compile(r"https?://\S+|\d{4}-\d\d-\d\d[T ][\d:.+Z-]+|")  # addresses and times, of which exports are full
+_MOST_FURTHER_TEXT = 6000
 
 
 class Draft:
@@ -61,7 +61,7 @@ class Draft:
         self._state()
         self.needs = self._links("depends_on")  # each with the key that holds it
         self.waits = self._links("blocked_by")  # ids, or a blocker in words
-        self.mentions = self._mentions()  # issues, which the list need not hold
+        self.mentions = self._mentions() + [name for _, name in self._links("issue_links")]  # the list may lack these
         if self._is_issue:
             self.mentions += [name for _, name in self.waits if name.isdigit()]
             self.waits = [(key, name) for key, name in self.waits if not name.isdigit()]
@@ -129,7 +129,7 @@ class Draft:
             found: list[str] = []
             for key, value in list(self._take(meaning)):
                 commands, prose = self._sorted(key, value, trust)
-                if prose and meaning == "steps":  # one step of a walk-through proves nothing
+                if meaning == "steps" and (prose or folded(key) == "steps"):  # a walk-through proves nothing
                     commands, prose = [], list(_flattened(value))
                 if self._native and trust == Trust.PROSE:  # it stays in the list, as the user wrote it
                     self._used.discard(key)
@@ -145,7 +145,7 @@ class Draft:
 
     def _sorted(self, key: str, value: Any, trust: Trust) -> tuple[list[str], list[str]]:
         commands, prose = split_commands(value, trust)
-        if trust > Trust.PROSE and folded(key) not in ("test", "check", "run"):
+        if trust > Trust.PROSE and folded(key) not in ("test", "check"):
             line = self.entry.line_of
             if any(isinstance(item, int | float) for item in (value if isinstance(value, list) else [value])):
                 self._findings.fault(
@@ -158,15 +158,20 @@ class Draft:
 
     def _commands_in_text(self) -> list[str]:
         """An issue's text may give its command under a label such as "Verify"."""
-        texts = [self.entry[key] for meaning in ("text", "criteria") for key in self._keys.get(meaning, ())]
         return [
             command
-            for text in texts
-            if isinstance(text, str) and _LABELS_A_COMMAND.search(text)
-            for label in labelled(values.text(text).split("\n"), ("command", "verification"))
-            for value in label.values
-            if (command := command_in(value, Trust.EITHER if _is_meant(label.name, value) else Trust.PROSE))
+            for key, value in self._labelled("verif|validat|test|check", "command", "verification")
+            if (command := command_in(value, Trust.EITHER if value[:1] == "`" and key[:5] == "verif" else Trust.PROSE))
         ]
+
+    def _labelled(self, sign: str, *meanings: str) -> Iterator[tuple[str, str]]:
+        for text in (self.entry[key] for meaning in ("text", "criteria") for key in self._keys.get(meaning, ())):
+            if isinstance(text, str) and re.search(sign, text, re.IGNORECASE):
+                from greenline.features.formats.markdown_text import blocks, labelled
+
+                yield from (
+                    (key, each) for key, found, _ in labelled(blocks(values.text(text)), meanings) for each in found
+                )
 
     def _add_prose(self, meaning: str, items: list[str]) -> None:
         if items:
@@ -188,8 +193,14 @@ class Draft:
                 if done is not None:
                     state = "passing" if done else None if state == "passing" else state
                     break
-        if folded(str(self.entry.get("stateReason"))) == "notplanned":
-            state, self.fields["blocker"] = "blocked", "the issue was closed as not planned"
+        labels = _flattened(self.entry.get("labels")) if state == "passing" or self._is_issue else ()
+        for word in (*(str(value) for _, value in self._take("resolution")), *labels):
+            if state_named(word) == "blocked":
+                closed = folded(word) == "notplanned"
+                state, self.fields["blocker"] = (
+                    "blocked",
+                    "the issue was closed as not planned" if closed else f"the list says: {values.text(word)}",
+                )
         self.fields["state"] = state or "not_started"
 
     def _unknown_state(self, key: str, word: str) -> None:
@@ -206,8 +217,9 @@ class Draft:
 
     def _mentions(self) -> list[str]:
         body = self.entry.get("body")
-        links = _ISSUE_LINKS.findall(body) if isinstance(body, str) and not self._native else ()
-        return [number for link in links for number in re.findall(r"\d+", link)]
+        links = _ISSUE_LINKS.findall(body) if isinstance(body, str) and not self._native else []
+        links += [value for _, value in self._labelled(r"#\d", "depends_on", "blocked_by") if self._is_issue]
+        return [number for link in links for number in re.findall(r"#(\d+)", link)]
 
     def _subtasks(self) -> list[str]:
         """Folds them into the behaviour, and returns their ids."""
@@ -225,7 +237,15 @@ class Draft:
         for key in self.entry.repeated:
             if meaning_of(key):
                 self._findings.fault(line(key), f"{self.label} has `{key}` twice. Remove one, or start a new feature.")
+        if "pull_request" in self.entry:
+            return self._findings.warn(line(), "left out, as a pull request is no task.", self.label)
+        if "parallel_group" in self.entry:
+            self._findings.warn(line(), "`parallel_group` orders only the starts. To make one wait, use `depends_on`.")
         for key in self._keys.get(None, ()):
+            if not (self._native or self._is_issue or values.is_empty(self.entry[key])):
+                self._findings.warn(
+                    line(key), "no fields that Greenline knows, so agents get them as text.", f"`{key}`"
+                )
             meant = misspelling_of(key)
             meaning = meant and meaning_of(meant)
             if not meaning or meaning in self._keys or (meaning == "command" and self.fields["verification"]):
@@ -241,9 +261,12 @@ class Draft:
 
 
 def further_text(feature: Feature) -> str:
-    """What a native entry says beside its behaviour, under names such as `description` and `acceptance`."""
-    said = {key: value for key, value in (feature.model_extra or {}).items() if meaning_of(key) in _WORDED}
-    return "\n\n".join(f"{key}:\n{text}" for key, value in said.items() if (text := "\n".join(_flattened(value))))
+    """What an entry says in fields that Greenline does not use itself."""
+    said = (feature.model_extra or {}).items()
+    texts = ((key, "\n".join(text for text in _flattened(value) if not _NOISE.fullmatch(text))) for key, value in said)
+    told = [(f"{key}:\n{text}", meaning_of(key)) for key, text in texts if text]
+    other = "\n\n".join(text for text, meaning in told if meaning is None)[:_MOST_FURTHER_TEXT]
+    return "\n\n".join(filter(None, [*(text for text, meaning in told if meaning in _WORDED), other]))
 
 
 def split_commands(value: Any, trust: Trust) -> tuple[list[str], list[str]]:
@@ -278,11 +301,6 @@ def _flattened(value: Any) -> Iterator[str]:
             yield from _flattened(item)
     elif value is not None and not isinstance(value, bool) and (text := values.text(value)):
         yield text
-
-
-def _is_meant(label: str, value: str) -> bool:
-    """Under "Test" or "Run", a block may as well hold source code."""
-    return value.startswith("`") and folded(label).startswith("verif")
 
 
 def _is_githubs(entry: Entry) -> bool:

@@ -9,37 +9,18 @@ from pathlib import Path
 from greenline.errors import Refusal, suggestion
 from greenline.features.containers import entries_in
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.features.formats import json_text
+from greenline.features.formats import json_text, table
 from greenline.features.graph import cycle_fault
 from greenline.features.links import cycles, link
 from greenline.features.mapping import Draft
-from greenline.features.source import BOM, MAX_FEATURES, STDIN, Entry, Findings, named, read_text, some
+from greenline.features.source import BOM, MAX_BYTES, MAX_FEATURES, STDIN, Entry, Findings, named, read_text, some
 
-USUAL_PLACES = (
-    LIST_PATH,
-    "feature_list.json",
-    "features.json",
-    "prd.json",
-    "scripts/ralph/prd.json",
-    ".taskmaster/tasks/tasks.json",
-    "tasks/tasks.json",
-    "tasks.json",
-    ".beads/issues.jsonl",
-    "specs/*/tasks.md",
-    ".kiro/specs/*/tasks.md",
-    "tasks.yaml",
-    "tasks.yml",
-    "features.yaml",
-    "features.yml",
-    "features.csv",
-    "tasks.csv",
-    "issues.json",
-    "tasks.md",
-    "TASKS.md",
-    "features.md",
-    "TODO.md",
-    "todo.md",
-)
+_PLACES = f"""{LIST_PATH} feature_list.json features.json prd.json scripts/ralph/prd.json .taskmaster/tasks/tasks.json
+    tasks/tasks.json tasks.json .beads/issues.jsonl specs/*/tasks.md .kiro/specs/*/tasks.md tasks.yaml tasks.yml
+    features.yaml features.yml features.csv tasks.csv issues.json tasks.md TASKS.md features.md TODO.md todo.md"""
+USUAL_PLACES = tuple(_PLACES.split())
+
+_EXAMPLE = re.compile(rb'[^{]*\{[^{]*"blocker": "This is an example\.[^{]*')  # as `init` writes it, with nothing added
 
 _SYNTAXES = {
     "JSON": (".json", ".jsonc", ".json5", ".jsonl", ".ndjson"),
@@ -47,6 +28,9 @@ _SYNTAXES = {
     "CSV": (".csv", ".tsv"),
     "Markdown": (".md", ".markdown"),
 }
+_FRONT_MATTER = re.compile(
+    r"(?ms)(\s*---\s(?=(?:(?!^---).)*^(?:id|status):)(?:(?!^---).)*^title:.*?)^---\s"
+)  # of one task
 # For a file whose name does not tell, in this order.
 _LOOKS = {
     "JSON": r"\A\s*(?:[\[{]|//|/\*)",
@@ -62,6 +46,7 @@ class FeatureList:
     features: tuple[Feature, ...]
     text: str  # of the list that the record replaces, whose formatting it keeps; empty for a file elsewhere
     warnings: tuple[str, ...] = ()
+    unfit: str = ""  # why it must not be run
 
     @property
     def origin(self) -> str:
@@ -76,13 +61,14 @@ def read_list(path: Path | None, root: Path) -> FeatureList:
     findings = Findings(named(path))
     if others:
         findings.warn(None, f"taken before {some([named(other) for other in others])}. Name a file to choose another.")
-    text = read_text(path, findings)
+    text = read_text(path, findings, MAX_BYTES * (8 if path.match(LIST_PATH) else 1))  # an old record names every test
     entries, dialect = _entries(text.removeprefix(BOM), path.suffix.lower(), findings)
     features = _features(entries, findings, in_words=_syntax(text, path.suffix.lower()) == "Markdown")
     if not features:
         findings.warn(None, "holds no features yet.")
     recorded_here = path.resolve() == (root / LIST_PATH).resolve()
-    return FeatureList(path, dialect, features, text if recorded_here else "", findings.warnings)
+    warnings = (*findings.warnings, *filter(None, [findings.unfit]))
+    return FeatureList(path, dialect, features, text if recorded_here else "", warnings, findings.unfit)
 
 
 def parse_native(text: str) -> tuple[Feature, ...]:
@@ -127,6 +113,8 @@ def _given(path: Path, root: Path) -> Path:
 def _usual(root: Path) -> list[Path]:
     # Spec Kit numbers its folders, so the last is the newest.
     found = [path for place in USUAL_PLACES for path in sorted(root.glob(place), reverse=True) if path.is_file()]
+    if found[1:] and found[0].stat().st_size < 1000 and _EXAMPLE.fullmatch(found[0].read_bytes()):
+        return found[1:]
     if not found:
         raise Refusal(
             f"there is no feature list in {root.resolve()}: none of {some(list(USUAL_PLACES), 6)}. "
@@ -147,19 +135,20 @@ def _entries(text: str, suffix: str, findings: Findings) -> tuple[list[Entry], s
     syntax = _syntax(text, suffix)
     if syntax != "Markdown" and text.lstrip().startswith("```"):  # pasted from a chat, with its fence
         text = re.sub(r"\A(\s*)```\w*|```\s*\Z", r"\1", text)
-    match syntax:
-        case "Markdown":
-            from greenline.features.formats import markdown
+    front = _FRONT_MATTER.match(text) if syntax == "Markdown" else None
+    if front or syntax == "YAML":
+        from greenline.features.formats import yaml_text
 
-            return markdown.parse(text, findings)
-        case "CSV":
-            from greenline.features.formats import table
+        document = yaml_text.parse(front[1] if front else text, findings)
+        if front and isinstance(document, Entry):
+            document["description"] = text[front.end() :]
+        return entries_in([document] if front else document, findings)[0], "Markdown task" if front else syntax
+    if syntax == "Markdown":
+        from greenline.features.formats import markdown
 
-            return table.parse(text, findings), "spreadsheet"
-        case "YAML":
-            from greenline.features.formats import yaml_text
-
-            return entries_in(yaml_text.parse(text, findings), findings)[0], syntax
+        return markdown.parse(text, findings)
+    if syntax == "CSV":
+        return table.parse(text, findings), "spreadsheet"
     entries, dialect = entries_in(json_text.parse(text, findings), findings)
     return entries, dialect or syntax
 
@@ -170,6 +159,7 @@ def _features(entries: list[Entry], findings: Findings, in_words: bool) -> tuple
     drafts = [Draft(entry, findings) for entry in entries]
     for draft in drafts:
         draft.check()
+    drafts = [draft for draft in drafts if "pull_request" not in draft.entry]
     link(drafts, findings, in_words)
     findings.settle()
     return tuple(draft.feature() for draft in drafts)

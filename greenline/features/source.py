@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from greenline.errors import Refusal
 
-MAX_BYTES = 512 << 20  # a record of format 1 names every test of every feature
+MAX_BYTES = 64 << 20
 MAX_DEPTH = 64
 MAX_FEATURES = 100_000
 MAX_VALUES = 5_000_000  # with YAML's aliases expanded
@@ -38,15 +38,20 @@ class Findings:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.unfit = ""  # why the file can be shown, and not run
         self._faults: list[tuple[int | None, str]] = []
-        self._warnings: dict[str, tuple[int | None, list[str]]] = {}
+        self._warnings: dict[str, tuple[int | None, dict[str, None]]] = {}
 
     def fault(self, line: int | None, text: str) -> None:
         self._faults.append((line, text))
 
     def warn(self, line: int | None, text: str, subject: str = "") -> None:
         """Warnings with one text are told once, with all their subjects."""
-        self._warnings.setdefault(text, (line, []))[1].extend([subject] if subject else [])
+        self._warnings.setdefault(text, (line, {}))[1].update({subject: None} if subject else {})
+
+    def left_over(self, share: float) -> None:
+        cure = f"Keep the tasks in a file of their own, or hand this to the planner: greenline add --file {self.name}"
+        self.unfit = f"{self.name}: {share:.0%} of it belongs to no feature, and would be lost. {cure}"
 
     def refuse(self, line: int | None, text: str) -> NoReturn:
         """A fault after which the file cannot be read any further."""
@@ -65,7 +70,7 @@ class Findings:
     @property
     def warnings(self) -> tuple[str, ...]:
         return tuple(
-            self._placed(line, f"{some(subjects)}: {text}" if subjects else text)
+            self._placed(line, f"{some(list(subjects), 20)}: {text}" if subjects else text)
             for text, (line, subjects) in list(self._warnings.items())[:_SHOWN]
         )
 

@@ -209,7 +209,7 @@ def test_beside_a_behavior_other_words_stay_as_they_are_and_reach_the_agent(tmp_
     [found] = read(tmp_path, [feature("A", "make a", title="Short", acceptance=["It is blue"], owner="x")]).features
     assert found.behavior == "A works"
     assert found.model_extra == {"title": "Short", "acceptance": ["It is blue"], "owner": "x"}
-    assert further_text(found) == "title:\nShort\n\nacceptance:\nIt is blue"
+    assert further_text(found) == "title:\nShort\n\nacceptance:\nIt is blue\n\nowner:\nx"
 
 
 def test_an_issue_may_depend_on_a_closed_one_that_is_not_listed(tmp_path):
@@ -246,7 +246,7 @@ def test_spec_kit_gives_ranges_remarks_and_steps_their_meaning(tmp_path):
         ("T003", "Water", "not_started", ("T001", "T002")),
         ("T004", "Reap", "not_started", ("T003",)),
     ]
-    assert len(listed.warnings) == 2
+    assert len(listed.warnings) == 3
 
 
 def test_a_parent_stands_for_its_leaves_even_if_they_are_not_indented(tmp_path):

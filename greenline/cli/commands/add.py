@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 @with_flags()
 def command(
     flags: Flags,
-    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to add, in your own words.")],
+    request: Annotated[str | None, typer.Argument(metavar="REQUEST", help="What to add, in your own words.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", metavar="PLAN", help="A plan in prose, for the planner.")
+    ] = None,
     repo: Repo = Path(),
     as_json: AsJson = False,
     ui: Ui = False,
@@ -28,12 +31,15 @@ def command(
     Examples:
       greenline add "export the report as CSV and as JSON"
       greenline add "let users reset their password" --approve plan
+      greenline add --file docs/plan.md
     """
     from greenline.client.config import load_settings
+    from greenline.features.source import BOM, Findings, named, read_text
     from greenline.git.repository import Repository
 
     repository = Repository(repo)
-    add(repository, request, load_settings(repository.root, flags), as_json, ui)
+    plan = read_text(file, Findings(named(file))).removeprefix(BOM).replace("\r\n", "\n") if file else None
+    add(repository, "\n\n".join(filter(None, [request, plan])), load_settings(repository.root, flags), as_json, ui)
 
 
 def add(repository: "Repository", request: str, settings: "Settings", as_json: bool, ui: bool = False) -> NoReturn:

@@ -72,14 +72,14 @@ async def _before_any_run(target: Target) -> Shown:
     from greenline.client.overview import state_of
     from greenline.client.submission import reconcile
     from greenline.features.reading import read_list
-    from greenline.gate.landing.record import read_record
+    from greenline.gate.landing.record import read_states
     from greenline.git.repository import Repository
     from greenline.models.usage import Usage
 
     repository = Repository(target.repo)
     branch = result_branch(repository.root, target.branch)
     head = await repository.git.resolve(f"refs/heads/{branch}")
-    recorded = await read_record(repository.git, head) if head else ()
+    recorded = await read_states(repository.git, head) if head else ()
     try:
         listed = read_list(None, repository.root).features
     except Refusal as refusal:

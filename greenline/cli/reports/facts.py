@@ -93,7 +93,8 @@ class Report:
             },
             "seconds": view.spent.seconds,
             "backlog": [{"feature": note.feature, "text": note.text} for note in view.backlog],
-            "flaky": [flaky.command for flaky in view.flaky],
+            "flaky": list(dict.fromkeys(flaky.command for flaky in view.flaky)),
+            "flaky_tests": sorted({test for flaky in view.flaky for test in flaky.tests}),
         }
 
     def _result(self, feature: Feature) -> dict[str, Any]:

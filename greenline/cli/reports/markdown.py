@@ -68,7 +68,9 @@ class _Writer:
             "Backlog", ("From", "Note"), [(text(n.feature), text(n.text, 500)) for n in view.backlog]
         )
         yield from self._table(
-            "Flaky commands", ("Passed and failed on one tree",), [[code(f.command)] for f in view.flaky]
+            "Flaky commands",
+            ("Passed and failed on one tree", "Tests"),
+            [(code(f.command), text(", ".join(f.tests))) for f in view.flaky],
         )
         yield from self._cost()
         yield from self._figures()

@@ -1,26 +1,23 @@
-"""Markdown: a checklist, Spec Kit's tasks, Kiro's nested plan, or a table."""
+"""The tasks in a Markdown file: a checklist, headings with ids, Spec Kit's tasks, Kiro's nested plan, or a table."""
 
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
-from greenline.features.commands import Trust, command_in
 from greenline.features.fields import meaning_of, state_named
 from greenline.features.formats import table
-from greenline.features.labels import FENCE, labelled
+from greenline.features.formats.markdown_text import Block, blocks, labelled
 from greenline.features.source import MAX_DEPTH, TOO_DEEP, Entry, Findings, shown
 
-CHECKBOX = re.compile(r"(\s*)(?:[-*+•]|\d+[.)])\s*\[(\s*+[xX✓✔✅~/>!?-]?\s*+)\](?!\()(?:\\?\*(?!\*))?\s*(.*)")
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(?:\[(.?)\]\s*)?(.*)")
+_BOX = re.compile(r"\[(\s*+[xX✓✔✅~/>!?-]?\s*+)\](?!\()(?:\\?\*(?!\*))?\s*(.+)")
 _ID = re.compile(
-    r"(?P<open>\*\*|\[|`)?(?:(?P<word>Task|Story|Feature) )?"
+    r"(?P<open>\*\*|\[|`)?(?:(?P<word>Task|Story|Feature|Step) )?"
     r"(?P<id>(?P<prefix>[A-Z]{1,8}[-_]?|[a-z]{1,8}-|#)?\d+(?:[.-]\d+)*[a-z]?)"
     r"(?P<close>(?:\*\*|[\]`:.)])*)(?:\s+[-–—:](?=\s))?\s+(?=\S)"
 )
-_MILESTONES = {"M", "P", "Q", "V", "W", "v"}
-_TAGS = re.compile(r"(?:\[(?:P|US\d+)\]\s*)+")
+_TAGS = re.compile(r"^(?:\[(?:P|US\d+)\]\s*)+")
 _INLINE = re.compile(
     r"[(\[](?P<name>depends on|after|blocked by|deps):? (?P<value>[^()\[\]]{1,500})[)\]]"
     r"|[(\[]?(?<![\w`])[*_]{0,2}(?P<key>verify|verification|test|check|command)[*_]{0,2}:[*_]{0,2} "
@@ -28,24 +25,29 @@ _INLINE = re.compile(
     r"|(?<=[\s,;.])(?P<last>depends on|blocked by): (?P<rest>[^`()]{1,500})$",
     re.IGNORECASE,
 )
-_TRAILING = re.compile(r"(?:\s[-–—:]\s|\s\()(`[^`]*test[^`]*`)\)?$")
-_RULE = re.compile(r" {0,3}(?:[-*_] ?){3,}")
-_FIELDS = {"id", "command", "verification", "criteria", "state", "done", "blocker", "depends_on", "blocked_by"}
-_FIELDS |= {"priority", "estimate", "scope", "may_edit", "holdout", "kind", "flow", "model"}
-_INHERITED = {"command", "verification", "depends_on", "priority"}
+_UNWANTED = re.compile(
+    r"\W*(out of scope|non.?goals?|won.?t (do|fix|have)|not (planned|doing)|rejected|cancell?ed|abandoned|dropped"
+    r"|icebox|definition of done|(review|pr|merge) checklist)\W*(\(.*\))?",
+    re.IGNORECASE,
+)
+_LISTED = {"command", "verification", "criteria", "depends_on", "blocked_by"}
+_FIELDS = _LISTED | set("id state done blocker priority estimate scope may_edit holdout kind flow model".split())  # noqa: SIM905
 _MARKS = {"x": "done", "✓": "done", "✔": "done", "✅": "done", "-": "active", "~": "active", "/": "active"}
 
 
 @dataclass(eq=False)
 class _Item:
-    line: int
-    depth: int  # a checkbox's indent, or a heading's level
+    head: Block
     mark: str | None
     title: str
-    section: str
+    sections: list[Block]  # the headings above it
+    parent: "_Item | None"
     id: str | None = None
-    body: list[tuple[int, str]] = field(default_factory=list)
-    parent: "_Item | None" = None
+    body: list[Block] = field(default_factory=list)
+
+    @property
+    def around(self) -> list["_Item"]:
+        return [self.parent, *self.parent.around] if self.parent else []
 
 
 class Task(Entry):
@@ -56,115 +58,88 @@ class Task(Entry):
 
 
 def parse(text: str, findings: Findings) -> tuple[list[Entry], str]:
-    """The entries, and the dialect's name."""
-    lines = list(_lines(text))
-    boxes, headed = _checkboxes(lines, findings), _headed(lines)
+    """The entries, and the dialect's name. Whatever else the file says is named in a warning."""
+    found = blocks(text)
+    if deep := next((block for block in found if block.depth > MAX_DEPTH), None):
+        findings.refuse(deep.line, TOO_DEEP)
+    boxes, headings = _items(found, "item"), _items(found, "heading")
     _take_ids(boxes)
-    under_headed = {number for item in headed for number, _ in item.body}
-    outside = [box for box in boxes if box.line not in under_headed]
-    named = any(box.id and not box.id[0].isdigit() for box in boxes)
-    if headed and not named and len(outside) <= max(len(boxes) - len(outside), len(headed) - 1):
-        _leave_out(outside, findings)
-        return _leaves(headed), "Spec Kit"
-    if not boxes:
-        return _tables(lines, findings), "Markdown table"
+    headed = [item for item in headings if item.id or item.mark is not None]
+    inside = {block for item in headed for block in item.body}
+    outside = sum(box.head not in inside for box in boxes)
     tops = [box for box in boxes if box.parent is None]
-    if 2 * sum(bool(re.fullmatch(r"T\d{3,}\w?", box.id or "")) for box in tops) > len(tops):
-        _leave_out([box for box in tops if not box.id], findings)
-        return _leaves([box for box in boxes if _top(box).id]), "Spec Kit"
-    numbered = all(box.id and box.id[0].isdigit() for box in tops)
-    return _leaves(boxes), "Kiro" if numbered else "Markdown checklist"
+    if (
+        headed
+        and not any(b.id and not b.id[0].isdigit() for b in boxes)
+        and outside <= max(len(boxes) - outside, len(headed) - 1)
+    ):
+        items, dialect = headed, "Spec Kit"
+    elif 2 * sum(bool(re.fullmatch(r"T\d{3,}\w?", box.id or "")) for box in tops) > len(tops):
+        items, dialect = [box for box in boxes if [box, *box.around][-1].id], "Spec Kit"
+    elif boxes:
+        items, dialect = boxes, "Kiro" if all(box.id and box.id[0].isdigit() for box in tops) else "Markdown checklist"
+    else:
+        return _tables(found, findings), "Markdown table"
+    # A plan may tick its tasks off in one place, and describe each under a heading of the same words.
+    ticked = {box.head for box in boxes}
+    described = {each.head.text: each.body for each in headings if ticked.isdisjoint(each.body)}
+    for item in items if items is not headed else ():
+        item.body += described.get(_BOX.sub(r"\2", item.head.text), [])
+    items = [item for item in items if not any(_unwanted(each, dialect) for each in (item, *item.around))]
+    used = {block for item in items for block in (item.head, *item.body)}
+    _account(found, used, findings, 0.8 if any(re.match(r"T\d{3}", item.id or "") for item in items) else 0.5)
+    return _leaves(items), dialect
 
 
-def _leave_out(boxes: list[_Item], findings: Findings) -> None:
-    for box in boxes:
-        findings.warn(box.line, "left out, having no task id like the others.", shown(box.title))
-
-
-def _lines(text: str) -> Iterator[tuple[int, str, bool]]:
-    """Each line outside comments, with its number and whether it is fenced code."""
-    fence, hidden = "", False
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        line = line.replace("\xa0", " ").expandtabs(4).rstrip()
-        if fence or (not hidden and (opening := FENCE.match(line))):
-            fence = opening[1] if not fence and opening else "" if line.strip().startswith(fence) else fence
-            yield number, line, True
-        elif hidden or line.lstrip().startswith("<!--"):
-            hidden = "-->" not in line
+def _items(found: list[Block], kind: str) -> list[_Item]:
+    """The checkboxes, or the headings, each with what stands under it. Under a task, other headings are text."""
+    items, around, sections = list[_Item](), list[_Item](), list[Block]()
+    for block in found:
+        if block.kind == "heading":
+            sections = [*(each for each in sections if each.depth < block.depth), block]
+        if kind == "heading":
+            around = [item for item in around if item.head in sections]
         else:
-            yield number, line.rpartition("<!--")[0].rstrip() if line.endswith("-->") else line, False
-
-
-def _checkboxes(lines: list[tuple[int, str, bool]], findings: Findings) -> list[_Item]:
-    items: list[_Item] = []
-    around: list[_Item] = []
-    section = ""
-    for number, line, fenced in lines:
-        indent = len(line) - len(line.lstrip())
-        if not fenced and (box := CHECKBOX.fullmatch(line)):
-            around = [item for item in around if item.depth + 1 < indent]
-            if len(around) >= MAX_DEPTH:
-                findings.refuse(number, TOO_DEEP)
-            if box[3]:
-                parent = around[-1] if around else None
-                items.append(_Item(number, indent, box[2].strip(), box[3], section, parent=parent))
-                around.append(items[-1])
-        elif not fenced and (heading := _HEADING.fullmatch(line)):
-            section, around = heading[3], []
-        else:
-            if line and (not fenced or FENCE.match(line)):
-                around = [item for item in around if item.depth < indent]
-            if around:
-                around[-1].body.append((number, line))
+            around = [
+                item
+                for item in around
+                if block.kind != "heading" and item.head.depth + (block.kind == "item") <= block.depth
+            ]
+        box = _BOX.fullmatch(block.text)
+        item = _Item(
+            block, box and box[1].strip(), box[2] if box else block.text, sections, around[-1] if around else None
+        )
+        if block.kind == kind == "heading" and (named := _ID.match(item.title)) and _heads_a_task(named, around):
+            item.id, item.title = named["id"], _after_id(item.title, named)
+        is_task, in_task = item.id or box, around and (around[-1].id or around[-1].mark is not None)
+        if block.kind == kind and (is_task or (kind == "heading" and not in_task)):
+            item.parent = item.parent if in_task else None
+            items.append(item)
+            around.append(item)
+        elif around:
+            around[-1].body.append(block)
     return items
 
 
-def _headed(lines: list[tuple[int, str, bool]]) -> list[_Item]:
-    """Tasks that are headings, such as `### T001: Add a login form`."""
-    items: list[_Item] = []
-    current, section = None, ""
-    for number, line, fenced in lines:
-        heading = None if fenced else _HEADING.fullmatch(line)
-        named = heading and _ID.match(heading[3])
-        if heading and ((named and _heads_a_task(named)) or heading[2] is not None):
-            current = _Item(number, len(heading[1]), heading[2], heading[3], section)
-            if named:
-                current.id, current.title = named["id"], _after_id(heading[3], named)
-            above = items[-1] if items else None
-            while above and above.depth >= current.depth:
-                above = above.parent
-            current.parent = above
-            items.append(current)
-        elif heading and not (current and len(heading[1]) > current.depth):
-            current, section = None, heading[3]
-        elif current and (fenced or not _RULE.fullmatch(line)):
-            current.body.append((number, line))
-    for item in items:
-        marks = {_MARKS.get(box[2].strip().lower()) for _, line in item.body if (box := CHECKBOX.fullmatch(line))}
-        if item.mark is None and (marks == {"done"} or "✅" in item.title):
-            item.mark, item.title = "x", item.title.replace("✅", "").strip()
-    return items
-
-
-def _heads_a_task(named: re.Match[str]) -> bool:
+def _heads_a_task(named: re.Match[str], around: list[_Item]) -> bool:
     """`T001: Log in` and `Task 1 Log in` do. `S3 storage` and `M1: Beta` head sections."""
     set_off = named["close"] or named[0].split()[-1] in ("-", "–", "—", ":") or re.search(r"\D0\d", named["id"])
-    return bool(named["word"] or (set_off and named["prefix"] and named["prefix"] not in _MILESTONES))
+    if named["word"]:
+        return named["word"] != "Step" or not any(item.id for item in around)
+    return bool(set_off and named["prefix"] and named["prefix"] not in ("M", "P", "Q", "V", "W", "v"))
 
 
 def _take_ids(items: list[_Item]) -> None:
     """`S3 uploads work` has no id. A word is one if it is set off, or if the items around it have its like."""
-    found = [(item, named) for item in items if (named := _ID.match(item.title))]
-    alike = Counter(named["prefix"] for _, named in found)
-    tops = sum(item.parent is None for item in items)
+    found = [(item, named) for item in items if (named := _ID.match(item.title)) and named["word"] != "Step"]
+    alike, tops = Counter(named["prefix"] for _, named in found), sum(item.parent is None for item in items)
     by_id: dict[str, _Item] = {}
     for item, named in found:
         usual = alike[named["prefix"]] > 1 and 2 * alike[named["prefix"]] >= tops
         padded = named["prefix"] and re.search(r"(?<!\d)0\d", named["id"])
         if named["close"] or named["word"] or padded or (usual and (named["prefix"] or "." in named["id"])):
             item.id, item.title = named["id"].removeprefix("#"), _after_id(item.title, named)
-            # Kiro does not always indent 2.1 under 2.
-            if item.id.count(".") < MAX_DEPTH:
+            if item.id.count(".") < MAX_DEPTH:  # Kiro does not always indent 2.1 under 2
                 item.parent = item.parent or by_id.get(item.id.rpartition(".")[0])
             by_id[item.id] = item
 
@@ -174,84 +149,96 @@ def _after_id(title: str, named: re.Match[str]) -> str:
     return rest.replace("**", "", 1) if named["open"] == "**" and "**" not in named["close"] else rest
 
 
-def _top(item: _Item) -> _Item:
-    return _around(item)[-1] if item.parent else item
+def _unwanted(item: _Item, dialect: str) -> bool:
+    """`[-]` is Kiro's mark for work in progress, and everyone else's for cancelled."""
+    struck = re.match(r"~~.+~~", item.title) or (item.mark == "-" and dialect != "Kiro")
+    return bool(struck or any(_UNWANTED.fullmatch(section.text) for section in item.sections))
 
 
-def _around(item: _Item) -> list[_Item]:
-    return [item.parent, *_around(item.parent)] if item.parent else []
+def _account(found: list[Block], used: set[Block], findings: Findings, most: float) -> None:
+    """Names what no feature holds, by section. Over the share `most`, the file is a plan and not a list."""
+    section, left = "", dict[str, list[Block]]()
+    for block in found:
+        section = block.text if block.kind == "heading" else section
+        if block not in used and block.kind != "heading":
+            left.setdefault(section, []).append(block)
+    for section, rest in left.items():
+        for box in (boxes := [block for block in rest if _BOX.fullmatch(block.text)]):
+            findings.warn(box.line, "left out, as marked unwanted or as no task like the others.", shown(box.text))
+        if len(rest) > len(boxes):
+            findings.warn(rest[0].line, "the text under these headings is not used.", shown(section or "(top)"))
+    unused = sum(len(block.source) for rest in left.values() for block in rest if not _BOX.fullmatch(block.text))
+    if unused > 500 and (share := unused / sum(len(block.source) for block in found)) > most:
+        findings.left_over(share)
 
 
 def _leaves(items: list[_Item]) -> list[Entry]:
     """Under an item that has an id, checkboxes without one are its steps. Otherwise the leaves are the features."""
-    kept = []
+    tasks = []
     for item in items:
-        if not item.id and (owner := next((each for each in _around(item) if each.id), None)):
-            owner.body += [(item.line, f"{' ' * item.depth}- {item.title}"), *item.body]
+        if not item.id and (owner := next((each for each in item.around if each.id), None)):
+            indent = item.head.source.removesuffix(item.head.source.lstrip())
+            owner.body += [item.head._replace(source=f"{indent}- {item.title}"), *item.body]
         else:
-            kept.append(item)
-    tasks = {item: _task(item) for item in kept}
-    parents = {each for item in kept for each in _around(item)}
-    leaves = {item: task for item, task in tasks.items() if item not in parents}
-    for item, task in leaves.items():
-        around = [tasks[each] for each in _around(item) if each in tasks]
+            tasks.append(item)
+    read, parents = {item: _task(item) for item in tasks}, {each for item in tasks for each in item.around}
+    for item in (item for item in tasks if item not in parents):
+        task, around = read[item], [read[each] for each in item.around if each in read]
         task.within = tuple(parent["id"] for parent in around if "id" in parent)
         for parent in around:
-            context = f"Part of: {parent['title']}\n{parent['description']}"
-            task["description"] = f"{task['description']}\n\n{context}".strip()
+            task["description"] = (
+                f"{task['description']}\n\nPart of: {parent['title']}\n{parent['description']}".strip()
+            )
             for key in parent:
                 if key in task and meaning_of(key) == "depends_on":
                     task[key] = [*task[key], *parent[key]]
-                elif key not in task and meaning_of(key) in _INHERITED:
+                elif key not in task and meaning_of(key) in ("command", "verification", "depends_on", "priority"):
                     task[key], task.lines[key] = parent[key], parent.lines[key]
-    return list(leaves.values())
+    return [read[item] for item in tasks if item not in parents]
 
 
 def _task(item: _Item) -> Task:
-    task = Task({"id": item.id} if item.id else {}, item.line)
-    task.section = item.section
+    task = Task({"id": item.id} if item.id else {}, item.head.line)
+    task.section = next((each.text for each in reversed(item.sections) if each is not item.head), "")
 
-    def add(name: str, values: list[str], line: int) -> None:
-        key = name.lower()
-        listed = meaning_of(key) in ("command", "verification", "criteria", "depends_on", "blocked_by")
-        task[key] = [*task.get(key, []), *values] if listed else "\n".join(values)
+    def add(key: str, values: list[str], line: int) -> None:
+        task[key] = [*task.get(key, []), *values] if meaning_of(key) in _LISTED else "\n".join(values)
         task.lines.setdefault(key, line)
 
     def take(found: re.Match[str]) -> str:
-        if found["name"] and found["name"].lower() == "after" and not _ID.match(found["value"] + " ."):
-            return found[0]
         name, value = filter(None, found.groups())
-        add(name, [value], item.line)
+        if name.lower() == "after" and not _ID.match(value + " ."):
+            return found[0]
+        add(name.lower(), [value], item.head.line)
         return ""
 
-    title = _INLINE.sub(take, item.title[tags.end() if (tags := _TAGS.match(item.title)) else 0 :])
-    if (trailing := _TRAILING.search(title)) and command_in(trailing[1], Trust.PROSE):
-        add("verify", [trailing[1]], item.line)
-        title = title[: trailing.start()]
+    title = _INLINE.sub(take, _TAGS.sub("", item.title))
     task["title"] = " ".join(title.split()).rstrip(" -–—,;|") if title != item.title else title
+    marks = {_MARKS.get(box[1].strip().lower()) for block in item.body if (box := _BOX.fullmatch(block.text))}
+    if item.mark is None and (marks == {"done"} or "✅" in title):
+        item.mark, task["title"] = "x", task["title"].replace("✅", "").strip()
 
-    body = [line for _, line in item.body]
-    taken: set[int] = set()
-    for label in labelled(body, _FIELDS):
-        if label.values and (meaning_of(label.name) != "state" or state_named(label.values[0])):
-            add(label.name, label.values, item.body[label.start][0])
-            taken.update(range(label.start, label.end))
-    rest = textwrap.dedent("\n".join(line for at, line in enumerate(body) if at not in taken))
-    task["description"] = re.sub(r"\n{3,}", "\n\n", rest).strip()
+    taken: set[Block] = set()
+    for key, values, held in labelled(item.body, _FIELDS):
+        names_a_file = key in ("test", "check") and bool(re.fullmatch(r"`[^`\s]*[./][^`\s]*`", values[0]))
+        if not names_a_file and (meaning_of(key) != "state" or state_named(values[0])):
+            add(key, values, held[0].line)
+            taken.update(held)
+    rest, end = "", 0
+    for block in item.body:
+        rest += "\n" * (block.line != end) + (f"{block.source}\n" if block not in taken else "")
+        end = block.line + block.source.count("\n") + 1
+    task["description"] = re.sub(r"\n{3,}", "\n\n", textwrap.dedent(rest)).strip()
     if state := _MARKS.get((item.mark or "").lower()):
         task["state"] = state
     return task
 
 
-def _tables(lines: list[tuple[int, str, bool]], findings: Findings) -> list[Entry]:
-    tables: list[list[table.Row]] = [[]]
-    for number, line, fenced in lines:
-        if fenced or "|" not in line:
-            tables += [[]] if tables[-1] else []
-        elif line.strip(" |:-"):
-            cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
-            tables[-1].append((number, [cell.strip().replace("\\|", "|") for cell in cells]))
-    ours = [rows for rows in tables if rows and table.header_score(rows[0][1]) > 1]
-    if not ours:
-        findings.refuse(None, "holds no checklist. Write each feature on a line like `- [ ] A user can log in`.")
-    return [entry for rows in ours for entry in table.entries(rows[0][1], rows[1:], findings)]
+def _tables(found: list[Block], findings: Findings) -> list[Entry]:
+    tables = [list(rows) for kind, rows in groupby(found, lambda block: block.kind) if kind == "row"]
+    if not (ours := [rows for rows in tables if table.header_score(rows[0].text.split("\0")) > 1]):
+        cure = "Write each feature on a line like `- [ ] A user can log in`, or hand the file to the planner"
+        findings.refuse(None, f"holds no checklist. {cure}: greenline add --file {findings.name}")
+    _account(found, {row for rows in ours for row in rows}, findings, 0.5)
+    cells = [[(row.line, row.text.split("\0")) for row in rows] for rows in ours]
+    return [entry for rows in cells for entry in table.entries(rows[0][1], rows[1:], findings)]

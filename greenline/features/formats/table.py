@@ -64,11 +64,13 @@ def _is_remark(column: str, cells: list[str]) -> bool:
 
 
 def _header(text: str, delimiter: str) -> tuple[int, int]:
-    """The best row's score, and its index negated, so that the first of equals is the greatest."""
-    scores = [(0, 0)]
+    """The best row's score, and its index negated. A header is wider than the titles above it."""
+    scores, widest = [(0, 0)], 0
     with contextlib.suppress(csv.Error):  # a wrong delimiter breaks the quoting
         for at, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN)):
-            scores.append((header_score(cells), -at))
+            score, width = header_score(cells), sum(map(bool, cells))
+            scores.append((score * (width > widest or score == width > 1 or widest == score == 1 == len(cells)), -at))
+            widest = max(widest, width)
     return max(scores)
 
 
