@@ -1,9 +1,12 @@
 """The verifier: the only actor that moves the branch, or says that a feature passes."""
 
+from functools import partial
+
+from greenline.actors.runner import Dispatcher
 from greenline.actors.worker import Worker
 from greenline.bus.bus import Bus, Entry
 from greenline.bus.events.batch import BatchEnded, BatchRevised, FeatureMoved, FeatureRemoved, Paused, Steered
-from greenline.bus.events.gate import Landed
+from greenline.bus.events.gate import Landed, RunEnded
 from greenline.bus.events.task import Noted, Outcome, Task
 from greenline.bus.log import Claim, Lease
 from greenline.bus.queue import SUSPECT
@@ -12,18 +15,22 @@ from greenline.flows.flow import VERIFIER
 from greenline.gate.faults import Inconclusive
 from greenline.gate.jobs import CLOSE, Gate
 
-_SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
+_SLOTS = 4096  # its tasks mostly wait, for the train or for a run
 
 
 class Verifier(Worker):
-    kinds = (FeatureMoved, FeatureRemoved, Noted, Steered)
+    kinds = (FeatureMoved, FeatureRemoved, Noted, Steered, RunEnded)
 
-    def __init__(self, bus: Bus, name: str = VERIFIER) -> None:
+    def __init__(self, bus: Bus, name: str = VERIFIER, on_cluster: bool = False) -> None:
+        """On one machine it runs commands itself, which spares a process and the way through the log."""
         super().__init__(bus, name, VERIFIER, _SLOTS)
+        self._dispatcher = Dispatcher(bus, name) if on_cluster else None
         self._gates: dict[str, Gate] = {}
 
     def seen(self, entry: Entry) -> None:
         super().seen(entry)
+        if self._dispatcher:
+            self._dispatcher.seen(entry)
         if isinstance(entry.event, BatchEnded) and (gate := self._gates.pop(entry.event.batch, None)):
             gate.landing.stop()
         if isinstance(entry.event, BatchRevised) and (gate := self._gates.get(entry.event.batch)):
@@ -50,7 +57,9 @@ class Verifier(Worker):
 
     async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
         if view.id not in self._gates:
-            self._gates[view.id] = Gate(self.bus, view, self.store(view), self._announce)
+            store = self.store(view)
+            elsewhere = partial(self._dispatcher.execute, view, store) if self._dispatcher else None
+            self._gates[view.id] = Gate(self.bus, view, store, self._announce, elsewhere)
         return await self._gates[view.id].do(task, lease)
 
     async def _announce(self, landed: Landed, lease: Lease) -> None:

@@ -1,4 +1,4 @@
-"""Takes tasks from one queue, holds their leases while they run, and publishes their outcomes."""
+"""Takes work from one queue, holds its leases while it runs, and publishes the outcomes of tasks."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchRevised, Paused
 from greenline.bus.events.fleet import Assigned
-from greenline.bus.events.gate import Landed
+from greenline.bus.events.gate import RUNNER, Landed, RunEnded
 from greenline.bus.events.task import Outcome, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
 from greenline.bus.queue import SUSPECT
@@ -53,7 +53,8 @@ def require_room(folder: Path) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
-_STRIKES = SUSPECT + 2
+STRIKES = SUSPECT + 2
+_UNPOOLED = (VERIFIER, RUNNER)
 _PROBATION_SECONDS = 30  # for which a suspect keeps new work out of its worker
 
 logger = logging.getLogger(__name__)
@@ -65,8 +66,9 @@ class _Held(NamedTuple):
     running: asyncio.Task[None]
 
 
-class Worker(ABC):
+class Consumer(ABC):
     kinds: tuple[type[Event], ...] = ()  # what its views need beyond settings, pauses and landings
+    waits_out_pauses = True
 
     def __init__(self, bus: Bus, name: str, queue: str, slots: int = 1) -> None:
         """It holds `slots` tasks at most, until the fleet assigns it another number."""
@@ -76,10 +78,11 @@ class Worker(ABC):
         self._held: dict[Lease, _Held] = {}
         self._changed = asyncio.Event()
         self._stores: dict[str, Store] = {}
-        self._node = socket.gethostname()
+        self.node = socket.gethostname()
 
     @abstractmethod
-    async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome: ...
+    async def work(self, event: Event, claim: Claim) -> None:
+        """Does what the event asks, and publishes one that settles it."""
 
     def store(self, view: BatchView) -> Store:
         if view.id not in self._stores:
@@ -90,7 +93,7 @@ class Worker(ABC):
         event = entry.event
         if isinstance(event, BatchEnded):
             self._stores.pop(event.batch, None)
-        if isinstance(event, TaskCancelled | BatchEnded):
+        if isinstance(event, TaskCancelled | BatchEnded) or (isinstance(event, RunEnded) and not event.result):
             for lease, held in self._held.items():
                 if held.batch == event.batch and event.topic() in (None, lease.topic):
                     held.running.cancel()
@@ -117,7 +120,7 @@ class Worker(ABC):
 
     def _ask(self) -> Ask:
         """Tasks that wait out a pause take no room, or one batch's pause would stop the others."""
-        views = self.views.open.values()
+        views = self.views.open.values() if self.waits_out_pauses else ()
         paused = tuple(view.id for view in views if view.paused and view.paused.cause not in ("approval", "blocked"))
         return Ask(
             self.queue,
@@ -125,7 +128,7 @@ class Worker(ABC):
             ticket=os.urandom(8).hex(),
             limit=self._slots - sum(held.batch not in paused for held in self._held.values()),
             suspects=not any(held.suspect for held in self._held.values()),
-            pool=Pool(self._pool, (VERIFIER,), paused) if self._pool and self.queue != VERIFIER else None,
+            pool=Pool(self._pool, _UNPOOLED, paused) if self._pool and self.queue not in _UNPOOLED else None,
         )
 
     async def _take(self, ask: Ask, group: asyncio.TaskGroup) -> None:
@@ -133,8 +136,7 @@ class Worker(ABC):
             await self.views.catch_up()
         for claim in claims:
             ready = Entry.of(claim.stored).event
-            assert isinstance(ready, TaskReady)
-            running = group.create_task(self._work(ready, claim))
+            running = group.create_task(self.work(ready, claim))
             running.add_done_callback(partial(self._let_go, claim.lease))
             self._held[claim.lease] = _Held(ready.batch, claim.strikes >= SUSPECT, running)
             if claim.strikes >= SUSPECT:
@@ -176,20 +178,26 @@ class Worker(ABC):
                 if lease in self._held:
                     self._held[lease].running.cancel()
 
-    async def _work(self, ready: TaskReady, claim: Claim) -> None:
-        task, lease = ready.task, claim.lease
-        where = {"batch": ready.batch, "task": task.id, "feature": task.feature and task.feature.id}
+
+class Worker(Consumer):
+    @abstractmethod
+    async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome: ...
+
+    async def work(self, event: Event, claim: Claim) -> None:
+        assert isinstance(event, TaskReady)
+        task, lease = event.task, claim.lease
+        where = {"batch": event.batch, "task": task.id, "feature": task.feature and task.feature.id}
         with contextlib.suppress(LeaseEnded):
-            if (view := self.views.open.get(ready.batch)) is None:
+            if (view := self.views.open.get(event.batch)) is None:
                 await self.bus.publish(TaskCancelled(**where))
-            elif await self.bus.publish(TaskStarted(**where, worker=f"{self.name}@{self._node}"), lease=lease):
+            elif await self.bus.publish(TaskStarted(**where, worker=f"{self.name}@{self.node}"), lease=lease):
                 name, dossier, summary, reason = await self.outcome(task, claim, view)
                 done = TaskDone(**where, outcome=name, dossier=dossier, summary=summary, reason=reason)
                 await self.bus.publish(done, lease=lease)
 
     def pause_for(self, view: BatchView, error: BaseException) -> Paused | None:
         """The pause for an error that is the machine's doing."""
-        return disk_pause(view.id, error, f" on {self._node}")
+        return disk_pause(view.id, error, f" on {self.node}")
 
     async def _crashed(self, task: Task, why: str) -> Outcome:
         """With the files as its journal last had them."""
@@ -200,7 +208,7 @@ class Worker(ABC):
         return Outcome("crashed", dossier, why, "crashed")
 
     async def outcome(self, task: Task, claim: Claim, view: BatchView) -> Outcome:
-        if claim.strikes >= _STRIKES:
+        if claim.strikes >= STRIKES:
             why = f"it kills its worker: the {task.role} died {claim.strikes} times in a row while it held this work"
             return await self._crashed(task, why)
         while True:

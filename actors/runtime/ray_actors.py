@@ -163,7 +163,7 @@ def _host_class(kind: str) -> Any:
 
 
 class Cluster(Site):
-    """Work goes to the nodes that have CPUs. The autoscaler is asked for one CPU for each feature that has work."""
+    """Work goes to the nodes that have CPUs. The autoscaler is asked for one for each agent at work and each run."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -172,8 +172,8 @@ class Cluster(Site):
         self._refused: dict[str, str] = {}
         self._wanted, self._asked = 0, -1
 
-    def ask_for(self, workers: int) -> None:
-        self._wanted = workers
+    def ask_for(self, processors: int) -> None:
+        self._wanted = processors
 
     def refuse(self, node: str, version: str | None) -> None:
         has = f"runs Greenline {version}" if version else "has no Greenline"
@@ -196,11 +196,9 @@ class Cluster(Site):
             await self.look()
 
     async def look(self) -> None:
-        self._names = {
-            node["NodeID"]: f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
-            for node in await asyncio.to_thread(ray.nodes)
-            if node["Alive"] and node["Resources"].get("CPU")
-        }
+        nodes = [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"] and node["Resources"].get("CPU")]
+        self._names = {n["NodeID"]: f"{n['NodeManagerHostname']} ({n['NodeManagerAddress']})" for n in nodes}
+        self.processors = {node["NodeID"]: int(node["Resources"]["CPU"]) for node in nodes}
         self._settle()
 
     def _settle(self) -> None:

@@ -19,8 +19,8 @@ from greenline.bus.events.batch import (
     Steered,
 )
 from greenline.bus.events.fleet import FLEET, Assigned, Pooled
-from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import TaskCancelled, TaskDone, TaskReady
+from greenline.bus.events.gate import RUNNER, Landed, RunEnded, RunWanted
+from greenline.bus.events.task import Task, TaskCancelled, TaskDone, TaskReady
 from greenline.bus.retention import prune_log
 from greenline.bus.view import BatchView, Views
 from greenline.errors import Refusal
@@ -42,7 +42,7 @@ class Service(Protocol):
 class Post(NamedTuple):
     """One actor's place in the fleet."""
 
-    kind: str  # the conductor, the verifier or a role
+    kind: str  # the conductor, the verifier, a runner or a role
     name: str  # no two actors ever have the same
     node: str = HERE
 
@@ -68,7 +68,11 @@ def build(post: Post, bus: Bus) -> Service:
     if post.kind == VERIFIER:
         from greenline.actors.verifier import Verifier
 
-        return Verifier(bus, post.name)
+        return Verifier(bus, post.name, on_cluster=post.node != HERE)
+    if post.kind == RUNNER:
+        from greenline.actors.runner import Runner
+
+        return Runner(bus, post.name)
     from greenline.actors.agent import Agent
 
     return Agent(bus, post.name, post.kind)
@@ -101,7 +105,7 @@ Launch = Callable[[Post], Awaitable[None]]
 """Runs one post for as long as that lasts. Raises Died if its actor does."""
 
 _KINDS = (BatchRevised, Steered, FeatureMoved, FeatureRemoved, Landed, TaskReady, TaskDone, TaskCancelled)
-_VERIFIER_SLOTS = 4096  # its tasks mostly wait, for the train or for one of the trials' own slots
+_VERIFIER_SLOTS = 4096  # its tasks mostly wait, for the train or for a run
 _FRUITLESS_DEATHS = 25  # of one kind of actor, with no task done in between; far more than bad work can cause
 _PRUNE_SECONDS = 86400
 
@@ -115,11 +119,12 @@ class Site:
 
     def __init__(self) -> None:
         self.nodes = [HERE]  # those that take work, oldest first
+        self.processors: dict[str, int] = {}  # of a cluster's nodes
         self.notices: list[str] = []
         self.changed = asyncio.Event()
 
-    def ask_for(self, workers: int) -> None:
-        """States how many features have work now."""
+    def ask_for(self, processors: int) -> None:
+        """States how many could be used now."""
 
 
 async def staff(bus: Bus, settings: Settings, launch: Launch, site: Site | None = None) -> None:
@@ -130,10 +135,12 @@ async def staff(bus: Bus, settings: Settings, launch: Launch, site: Site | None 
 class _Staffing:
     def __init__(self, bus: Bus, slots: int, launch: Launch, site: Site) -> None:
         self._bus, self._slots, self._launch, self._site = bus, slots, launch, site
-        self._views = Views(bus, _KINDS, self._seen)
+        self._views = Views(bus, (*_KINDS, RunWanted, RunEnded), self._seen)
         self._group = asyncio.TaskGroup()
         self._seated: dict[Seat, Assigned] = {}
         self._roles: dict[str, set[str]] = {}  # those that each open batch has needed
+        self._runs: dict[str, RunWanted] = {}  # those that wait or run
+        self._living: set[str] = set()  # also those that are finishing their work before they leave
         self._told: set[Notice] = set()
         self._deaths: Counter[str] = Counter()
         self._pool: int | None = None
@@ -170,7 +177,14 @@ class _Staffing:
                 self._roles[event.batch].add(task.role)
             case TaskDone():
                 self._deaths.clear()
+            case RunWanted():
+                self._runs[event.run] = event
+            case RunEnded():
+                self._runs.pop(event.run, None)
+                if event.result:
+                    del self._deaths[RUNNER]
             case BatchEnded():
+                self._runs = {name: run for name, run in self._runs.items() if run.batch != event.batch}
                 self._roles.pop(event.batch, None)
         self._site.changed.set()
 
@@ -179,14 +193,21 @@ class _Staffing:
         wanted: Counter[str] = Counter()
         for view in views:
             wanted.update(dict.fromkeys(self._roles[view.id], _width(view)))
-        busy = sum(bool(progress.tasks) for view in views for progress in view.progress.values())
-        self._site.ask_for(min(max(busy, len(views)), self._pool or busy + len(views)))
+        busy = [progress.tasks.values() for view in views for progress in view.progress.values() if progress.tasks]
+        agents = sum(any(task.role not in (VERIFIER, PERSON) for task in tasks) for tasks in busy)
+        features = max(sum(not all(map(_rides, tasks)) for tasks in busy), len(views))
+        self._site.ask_for(
+            max(min(features, self._pool or features), min(agents, self._pool or agents) + len(self._runs))
+        )
         if self._pool:
             wanted = Counter({role: min(tasks, self._pool) for role, tasks in wanted.items()})
         plan = {Seat(CONDUCTOR, HERE): 1}
         if views and nodes:
             settled = [seat for seat in self._seated if seat.kind == VERIFIER and seat.node in nodes]
             plan[settled[0] if settled else Seat(VERIFIER, nodes[-1])] = _VERIFIER_SLOTS
+            asked = max(view.settings.verify_slots or 0 for view in views)
+            for node in filter(HERE.__ne__, nodes):
+                plan[Seat(RUNNER, node)] = asked or max(2, self._site.processors.get(node, 0))
         return plan | seat_agents(wanted, self._slots, nodes)
 
     async def _reseat(self) -> None:
@@ -201,6 +222,9 @@ class _Staffing:
                 events.append(self._seated[seat])
             if now is None:
                 posts.append((seat, Post(seat.kind, name, seat.node)))
+        alive = {assigned.worker for assigned in self._seated.values()} | self._living
+        for run in [run for run in self._runs.values() if run.asker not in alive]:
+            events.append(RunEnded(batch=run.batch, run=self._runs.pop(run.run).run))
         notices = {Notice(batch=batch, text=text) for batch in self._views.open for text in self._site.notices}
         events += notices - self._told
         self._told = notices
@@ -211,6 +235,7 @@ class _Staffing:
 
     async def _hold(self, seat: Seat, post: Post) -> None:
         start, pause = time.monotonic(), 0.0
+        self._living.add(post.name)
         try:
             await self._launch(post)
         except Died as death:
@@ -218,6 +243,7 @@ class _Staffing:
             if self._deaths[post.kind] >= _FRUITLESS_DEATHS * max(1, self._count(post.kind)):
                 raise Refusal(f"the {post.kind} keeps dying, and gets nothing done: {death}") from None
             pause = start + 1 - time.monotonic()
+        self._living.discard(post.name)
         await self._bus.log.release(post.name)
         await asyncio.sleep(pause)
         if seat in self._seated and self._seated[seat].worker == post.name:
@@ -231,7 +257,12 @@ class _Staffing:
 def _width(view: BatchView) -> int:
     """The features that may be in progress at once. After `scale` has lowered that, those that still are."""
     states = Counter(feature.state for feature in view.features.values() if not feature.unverified)
-    return max(states["active"], min(view.settings.workers, states["active"] + states["not_started"]))
+    riding = sum(bool(each.tasks) and all(map(_rides, each.tasks.values())) for each in view.progress.values())
+    return max(states["active"] - riding, min(view.settings.workers, states["active"] + states["not_started"]))
+
+
+def _rides(task: Task) -> bool:
+    return task.role == VERIFIER and task.options.get("do") == "land"
 
 
 def _first_role(view: BatchView) -> set[str]:

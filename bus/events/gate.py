@@ -51,3 +51,35 @@ class Flaky(Event):
 
     def key(self) -> str:
         return "/".join(["flaky", self.batch, self.command, *self.tests])
+
+
+RUNNER = "runner"
+
+
+class RunWanted(Event):
+    """A run for any node of a cluster to take."""
+
+    run: str
+    asker: str  # the verifier that waits for it
+    code: Code
+    request: str  # a blob
+
+    def topic(self) -> str:
+        return self.run
+
+    def queue(self) -> str:
+        return RUNNER
+
+
+class RunEnded(Event):
+    run: str
+    result: str | None = None  # a blob; none if nobody waits for it any more
+
+    def key(self) -> str:
+        return f"run/{self.run}"
+
+    def topic(self) -> str:
+        return self.run
+
+    def settles(self) -> bool:
+        return True

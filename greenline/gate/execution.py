@@ -45,8 +45,7 @@ async def execute(bus: Bus, batch: str, store: Store, request: RunRequest) -> Ru
         async with borrow(store, request.settings, "holdout" if request.hidden else "gate") as workspace:
             result = await _in_workspace(bus, batch, workspace, request)
     except (OSError, GitError) as error:
-        fault = _fault_of_error(error)
-        result = RunResult(command=request.command, exit_code=CANNOT_RUN, output=str(error), fault=fault)
+        result = unable(request, _fault_of_error(error))
     result = _verdict_only(result) if request.hidden else result.but(output=clip(result.output, _KEPT_OUTPUT))
     await bus.publish(
         Ran(
@@ -63,6 +62,10 @@ async def execute(bus: Bus, batch: str, store: Store, request: RunRequest) -> Ru
         )
     )
     return result
+
+
+def unable(request: RunRequest, fault: Fault) -> RunResult:
+    return RunResult(command="" if request.hidden else request.command, exit_code=CANNOT_RUN, output="", fault=fault)
 
 
 async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: RunRequest) -> RunResult:

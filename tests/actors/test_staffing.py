@@ -154,9 +154,10 @@ def test_a_node_that_joins_gets_work_and_one_that_is_lost_gives_it_up(project, b
 
     async def director():
         await gate.holds(4)
+        await fleet.until(lambda: len(developers(project)) == 4)
         assert sorted(Counter(developers(project)).values()) == [2, 2]
         lost = [post for post in fleet.living if post.node == "b"]
-        assert {post.kind for post in lost} == {"developer", "verifier"}
+        assert {post.kind for post in lost} == {"developer", "verifier", "runner"}
         fleet.move_to("a", "c")
         for post in lost:
             fleet.living[post].cancel()

@@ -13,6 +13,7 @@ class World:
         self.fails, self.regresses, self.conflicts = fails, regresses, conflicts
         self.train, self.jobs, self.branch, self.returned = Train(), [], (), []
         self.verified, self.regressed, self.regressions, self.withdrawn = set(), set(), 0, set()
+        self.blamed = set()
 
     def take(self, actions):
         for action in actions:
@@ -31,15 +32,20 @@ class World:
                         cars.append(Car(name, tip := (*tip, name)))
                     elif not cars:
                         conflicted.append(name)
+                        self.blamed.add(name)
                 self.take(self.train.stacked(cars, conflicted))
             case Verify(car=car):
                 if ok := not self.fails(car.commit):
                     self.verified.add(car.commit)
+                else:
+                    self.blamed.add(car.candidate)
                 self.take(self.train.verified(car, ok))
-            case Regress(cars=cars):
+            case Regress(cars=cars, decides=decides):
                 self.regressions += 1
                 if ok := not self.regresses(cars[-1].commit):
                     self.regressed.add(cars[-1].commit)
+                elif decides:
+                    self.blamed.add(cars[-1].candidate)
                 self.take(self.train.regressed(ok))
             case Arrive(cars=cars):
                 for car in cars:
@@ -47,6 +53,7 @@ class World:
                     assert car.commit[:-1] == self.branch
                     self.branch = car.commit
                 assert not cars or self.branch in self.regressed
+                assert self.blamed.issuperset(job.returned)
                 self.returned += job.returned
                 self.take(self.train.arrived())
 
@@ -71,6 +78,12 @@ def test_those_behind_a_culprit_are_stacked_again_without_it():
 def test_bisection_finds_who_broke_an_earlier_feature():
     world = World(regresses=lambda commit: "f" in commit).run("abcdefgh")
     assert (world.branch, world.returned) == (tuple("abcdegh"), ["f"])
+
+
+def test_a_chance_failure_during_bisection_blames_nobody():
+    tries = []
+    world = World(regresses=lambda commit: tries.append(commit) or len(tries) == 1).run("abcdefgh")
+    assert (world.branch, world.returned) == (tuple("abcdefgh"), [])
 
 
 def test_a_conflict_with_a_car_that_never_lands_is_nobodys_fault():

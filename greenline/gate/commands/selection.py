@@ -18,7 +18,7 @@ from greenline.git.tree import Tree
 _QUIET = r"-[qv]+|--quiet|--verbose|--(no-)?colou?rs?(=\w+)?"
 _HARMLESS = {  # flags that change only what is printed, or how soon a red run stops
     "pytest": rf"{_QUIET}|-[qvxsl]+|-r[a-zA-Z]+|--(tb|durations|maxfail|junit-?xml|cov-report)=\S*|--cov(=\S+)?"
-    r"|--no-header|--exitfirst|--disable-warnings|-pno:cacheprovider",
+    r"|--no-header|--exitfirst|--disable-warnings|-n(\d+|auto)",
     "unittest": rf"{_QUIET}|-[bf]|--buffer|--failfast|discover",
     "jest": rf"{_QUIET}|--silent|--ci|--bail",
     "vitest": rf"{_QUIET}|--silent|--run|run",
@@ -27,6 +27,7 @@ _HARMLESS = {  # flags that change only what is printed, or how soon a red run s
     "go": r"-v|-count=1|-failfast",
     "cargo": rf"{_QUIET}|--no-fail-fast",
 }
+_HARMLESS_PAIR = re.compile(r"-p no:cacheprovider|(-n|--tb|--durations|--maxfail|--cov|--cov-report) [^-].*")
 _FILTERS = {
     "pytest": ("-k",),
     "unittest": ("-k",),
@@ -38,7 +39,7 @@ _FILTERS = {
     "cargo": ("--test",),
 }
 _SWITCHES = re.compile(r"--test|--strict-\w+|--doctest-modules|--exit|--runInBand|-race|-short|--locked|--offline|--")
-_BY_PACKAGE = ("go", "cargo")  # their tests' ids name no file
+BY_PACKAGE = ("go", "cargo")  # their tests' ids name no file
 
 
 class Selection(NamedTuple):
@@ -116,7 +117,7 @@ async def _read(tree: Tree, found: Invocation) -> Selection | None:
     runner = await _runner_of_script(tree, folder, launched) if scripted else programs.runner(launched)
     if runner is None:
         return None
-    names = ("test",) if scripted or runner in _BY_PACKAGE else (runner, "py.test", "test", "tsx")
+    names = ("test",) if scripted or runner in BY_PACKAGE else (runner, "py.test", "test", "tsx")
     if (at := next((at for at, word in enumerate(words) if programs.program(word) in names), None)) is None:
         return None
     start, rest = words[: at + 1], words[at + 1 :]
@@ -127,8 +128,9 @@ async def _read(tree: Tree, found: Invocation) -> Selection | None:
     filtered = takes_value = False
     while rest:
         word = rest.pop(0)
-        if word == "-p" and rest[:1] == ["no:cacheprovider"]:
-            word += rest.pop(0)
+        if runner == "pytest" and rest and _HARMLESS_PAIR.fullmatch(f"{word} {rest[0]}"):
+            del rest[0]
+            continue
         if word.partition("=")[0] in _FILTERS[runner]:
             filtered, takes_value, rest = True, False, rest["=" not in word :]
         elif not takes_value and (place := _place(tree, runner, folder, word)) is not None:
@@ -136,15 +138,15 @@ async def _read(tree: Tree, found: Invocation) -> Selection | None:
         elif not takes_value and runner == "cargo" and word[:1] != "-":
             filtered = True
         elif re.fullmatch(_HARMLESS[runner], word) and not (takes_value and word[:1] != "-"):
-            start += [word] if word == "run" or word == "--run" else []
-            takes_value = word == "--cov"
+            start += [word] if word in ("run", "--run") else []  # or vitest would watch
+            takes_value = False
         else:
             start.append(word)
             way.append(word)
             takes_value = word[:1] == "-" and "=" not in word and not _SWITCHES.fullmatch(word)
     if runner == "go" and not operands:
         operands["."] = posixpath.join(folder, "_")
-    by_file = not scripted and runner not in _BY_PACKAGE
+    by_file = not scripted and runner not in BY_PACKAGE
     places = tuple(operands.values())
     return Selection(runner, folder, tuple(way), tuple(start), tuple(operands), places, filtered, by_file)
 

@@ -28,11 +28,12 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
     head, tip = view.spec.source.head, view.head or view.spec.source.branch
     await store.fetch(head, tip)
     branch = tip
-    if tip and await holds_work(store, head.commit, tip.commit):
+    ahead = tip and await store.git.is_ancestor(head.commit, tip.commit)
+    if tip and not ahead and await holds_work(store, head.commit, tip.commit):
         tip = None
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
         require_hideable(gate.settings)
-    base = await _join(store, tip, head, view.settings.branch) if tip else head
+    base = await _join(store, tip, head, view.settings.branch) if tip and not ahead else tip or head
     await _require_ready(gate, base)
     joined = tip if tip and tip.commit != base.commit else None
     check = await _baseline(gate, base, joined)
@@ -77,8 +78,6 @@ async def holds_work(store: Store, head: str, tip: str) -> bool:
 
 
 async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
-    if await store.git.is_ancestor(head.commit, tip.commit):
-        return tip
     merge = await store.merge(tip.commit, head.commit)
     if conflicts := set(merge.conflicts) - RECORD_PATHS:
         raise Refusal(

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof, SuiteChange
-from greenline.gate.commands.selection import Selection, enclosing, selection, selections_in, union
+from greenline.gate.commands.selection import BY_PACKAGE, Selection, enclosing, selection, selections_in, union
 from greenline.gate.context import FLAKY, GateContext, together
 from greenline.gate.faults import Inconclusive
 from greenline.gate.proof.rules import Rejected, require_proof
@@ -57,22 +57,24 @@ class Coverage:
         report = self._report
         if report.doubts or report.missing or not any(_reaches(*ran, asked) for ran in self._ran):
             return None
+        if asked.runner not in BY_PACKAGE and any(map(self._lacks, asked.places)):
+            return None
         if asked.by_file and asked.places:
-            cut_short = any(place.startswith(report.broken) or place in self._incomplete for place in asked.places)
-            if cut_short or not all(place in self._inside for place in asked.places):
-                return None
             report = Report(tests={t: status for place in asked.places for t, status in self._inside[place].items()})
         elif self._result.exit_code and not report.red:
             return None
         output = f"passed within `{self._result.command[:60]}`"
         return RunResult(command=command, exit_code=int(report.red), output=output, report=report)
 
+    def _lacks(self, place: str) -> bool:
+        return place not in self._inside or place in self._incomplete or place.startswith(self._report.broken)
+
 
 def _reaches(family: object, places: set[str], asked: Selection) -> bool:
     if family != asked.family:
         return False
     if not places:  # the runner's own choice, which only its report shows
-        return asked.by_file or not asked.places
+        return True
     return bool(asked.places) and all(places.intersection(enclosing(place)) for place in asked.places)
 
 
