@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Protocol
 
 import msgpack
+from pydantic import field_validator
 
 from greenline.git.command import Git, is_small
 from greenline.record import Record
@@ -36,6 +37,14 @@ class Source(Record):
     on_branch: str | None = None  # the branch that the user is on
     tags: dict[str, str] = {}  # those in the history of `head`, oldest first, each with its object
     tags_parcel: str | None = None
+
+    @field_validator("folder")
+    @classmethod
+    def _stays_inside(cls, folder: str) -> str:
+        """A service makes paths of it."""
+        if folder and ("\0" in folder or {"", ".", "..", ".git"} & set(folder.split("/"))):
+            raise ValueError("it must be a plain path inside the repository")
+        return folder
 
     @property
     def travelled(self) -> bool:
