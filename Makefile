@@ -1,33 +1,40 @@
 # Each target sets up what it needs. The machine needs only Python 3.11+, git, make and a C++ compiler.
-PYTHON ?= python3
+# uv finds a Python that Ray has wheels for, or fetches one. `make PYTHON=...` names another.
+PYTHON ?= >=3.11,<3.15
 UV := .tools/bin/uv
-RUN := $(UV) run --locked --quiet --python $(PYTHON)
+RUN := $(UV) run --locked --quiet --python '$(PYTHON)'
 
-.PHONY: demo test install lint native-test bench docs
+.PHONY: demo test install lint native-test bench docs python
 
-demo: $(UV)
+demo: python
 	$(RUN) --no-dev greenline demo $(DIR)
 
-test: $(UV)
+test: python
 	$(RUN) pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-install: $(UV)
-	$(UV) tool install --quiet --reinstall --compile-bytecode --python $(PYTHON) .
+install: python
+	$(UV) tool install --quiet --reinstall --compile-bytecode --python '$(PYTHON)' .
 
-lint: $(UV)
+lint: python
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-bench: $(UV)
+bench: python
 	$(RUN) --group bench python -m benchmarks.$(or $(NAME),compare) $(ARGS)
 
-docs: $(UV)
+docs: python
 	$(RUN) python -m docs.make_reference
 
+python: $(UV)
+	@$(UV) python find --no-project '$(PYTHON)' >/dev/null 2>&1 || $(UV) python install --no-bin '$(PYTHON)' || { \
+		echo "Greenline needs Python 3.11 to 3.14, because Ray has no wheel for a newer one, and none could be fetched."; \
+		echo "Install Python 3.14 (such as with 'brew install python@3.14' or 'apt install python3.14'), and run make again."; \
+		exit 1; } >&2
+
 $(UV):
-	$(PYTHON) -m venv .tools
+	python3 -m venv .tools
 	.tools/bin/pip install --quiet --disable-pip-version-check "uv>=0.13,<0.14"
 
 SANITIZED := -std=c++17 -g -O1 -Wall -Wextra -Werror -D_GLIBCXX_ASSERTIONS \

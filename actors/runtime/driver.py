@@ -5,12 +5,14 @@ import os
 import pickle
 import signal
 import sys
-import threading
 import traceback
+from collections.abc import Coroutine
 from pathlib import Path
 
 from greenline.actors.runtime import private_ray
 from greenline.errors import Refusal
+
+_SAVING_SECONDS = 3.5
 
 
 def main() -> None:
@@ -22,8 +24,9 @@ def main() -> None:
         from greenline.actors.runtime.ray_actors import staff_on_ray
 
         place, settings, keys = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_end_with_input, args=(bool(address),), daemon=True).start()
-        asyncio.run(staff_on_ray(place, settings, environment | keys))
+        staffing = staff_on_ray(place, settings, environment | keys)
+        asyncio.new_event_loop().run_until_complete(_until_input_closes(staffing))  # it waits for no straggler
+        _end(on_cluster=bool(address))
     except Exception as error:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
@@ -35,8 +38,19 @@ def main() -> None:
     os._exit(1)
 
 
-def _end_with_input(on_cluster: bool) -> None:
-    sys.stdin.buffer.read()
+async def _until_input_closes(staffing: Coroutine[object, object, None]) -> None:
+    """Then it cancels the actors' work, and gives them a moment to save it."""
+    task, closed = asyncio.create_task(staffing), asyncio.Event()
+    asyncio.get_running_loop().add_reader(sys.stdin, closed.set)  # nothing follows the order but the end
+    await asyncio.wait([task, asyncio.create_task(closed.wait())], return_when=asyncio.FIRST_COMPLETED)
+    asyncio.get_running_loop().remove_reader(sys.stdin)
+    if task.cancel():
+        await asyncio.wait([task], timeout=_SAVING_SECONDS)
+    else:
+        task.result()
+
+
+def _end(on_cluster: bool) -> None:
     try:
         if on_cluster:  # a request outlives its driver, and would keep nodes up for good
             from ray.autoscaler.sdk import request_resources

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Self
 
 import greenline
 from greenline.errors import Refusal
+from greenline.sandbox.reaper import reaping
 
 if TYPE_CHECKING:
     from greenline.bus.bus import Bus
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _PREFIX = "gl-ray-"
 _FOLDERS = ("GREENLINE_CACHE_DIR", "XDG_CACHE_HOME")  # which may be relative to the folder of the caller
+_GRACE_SECONDS = 5  # in which agents save their files, and the driver takes back what it has asked of a cluster
 _TRIES = 4  # in a row, with no task done
 
 
@@ -56,6 +58,9 @@ class RayFleet:
             driving = group.create_task(self._drive(pickle.dumps(order), Bus(log)))
             try:
                 yield Bus(log)
+            except BaseException:  # an interruption, most likely in the middle of work
+                self._driver.stop(gently=True)
+                raise
             finally:
                 driving.cancel()
                 self._driver.stop()
@@ -94,18 +99,9 @@ class _Driver:
         self._folder, package = tempfile.mkdtemp(prefix=_PREFIX, dir=base), Path(greenline.__file__).parent
         self._said = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         watched, self._lifeline = os.pipe()
-        grace = "5" if address else "0"  # in which the driver takes back what it has asked of a cluster
-        warden = [
-            sys.executable,
-            "-I",
-            "-S",
-            str(package / "actors" / "runtime" / "warden.py"),
-            str(watched),
-            grace,
-            self._folder,
-        ]
+        self._on_cluster, reaper = bool(address), reaping(watched, _GRACE_SECONDS, self._folder)
         self._process = subprocess.Popen(
-            [*warden, sys.executable, "-m", "greenline.actors.runtime.driver", self._folder, address or ""],
+            [*reaper, sys.executable, "-m", "greenline.actors.runtime.driver", self._folder, address or ""],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._said,
@@ -130,12 +126,14 @@ class _Driver:
         with contextlib.closing(pipe):
             return await reader.read()
 
-    def stop(self) -> str:
+    def stop(self, gently: bool = False) -> str:
         """Every process is gone when this returns. It returns the last line that they printed."""
         if self._said.closed:
             return ""
         with self._said:
             os.close(self._lifeline)
+            if not (gently or self._on_cluster):
+                self._process.terminate()
             with contextlib.suppress(BrokenPipeError), self._process:  # closes its pipes, and waits
                 pass
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -151,7 +149,7 @@ def _leftovers(base: Path) -> Iterator[Path]:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 status = os.fstat(handle)
-                if status.st_uid == os.getuid() and status.st_mtime < time.time() - 60:  # its warden may be starting
+                if status.st_uid == os.getuid() and status.st_mtime < time.time() - 60:  # its reaper may be starting
                     yield folder
             finally:
                 os.close(handle)

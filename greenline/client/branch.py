@@ -37,6 +37,7 @@ class BranchKeeper:
         self._set: dict[str, str] = {}
         self._said: set[str] = set()
         self._looked_at: str | None = None  # the user's HEAD
+        self._stamps: object = None
         self.behind = False  # the branch is not where the log says, and a later `sync` must try again
 
     async def sync(self, view: BatchView, always: bool = False) -> list[str]:
@@ -64,7 +65,8 @@ class BranchKeeper:
         ref, waiting, notices = f"refs/heads/{branch}", waiting_ref(branch), []
         repository.reserve(branch, view.spec.source.folder)
         await repository.receive(head, self._blobs, view.spec.source)
-        now, waited = await git.resolve(ref), await git.resolve(waiting)
+        rows = await git("for-each-ref", "--format=%(refname) %(objectname)", ref, waiting)
+        now, waited = map(dict(row.split(" ") for row in rows.split("\n") if row).get, (ref, waiting))
         taken = view.ended and waited and now and await git.is_ancestor(head.commit, now)
         if now != head.commit and not taken:
             if await repository.is_checked_out(branch):
@@ -99,7 +101,9 @@ class BranchKeeper:
         git, source = self._repository.git, view.spec.source
         if view.ended or view.paused or not view.head or not source.on_branch:
             return False
-        head = await git.resolve("HEAD")
+        if (stamps := self._repository.ref_stamps(f"refs/heads/{source.on_branch}")) == self._stamps:
+            return False
+        self._stamps, head = stamps, await git.resolve("HEAD")
         if not head or head in (self._looked_at, source.head.commit):
             return False
         self._looked_at = head

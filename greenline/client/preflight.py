@@ -21,7 +21,7 @@ from greenline.git.store import cache_root
 from greenline.models.prices import worst_cost
 from greenline.models.providers import Choice, choose, require_key
 from greenline.plugins import Plugins, discover
-from greenline.sandbox import bubblewrap, host_tools
+from greenline.sandbox import host_tools, status
 from greenline.settings import RoleSettings
 from greenline.workspace.dependencies import copied_files
 
@@ -95,10 +95,8 @@ async def _prepare_isolation(draft: Draft) -> None:
             draft.notices.append(f"only commits are sent, so {named(left)} stay here; --setup can make what tests need")
         return
     await _bring_agent_scripts(draft)
-    if why := bubblewrap.why_unconfined(draft.spec.settings):
-        draft.notices.append(
-            f"{why}, so commands run without a sandbox: they can reach the network and all of your files"
-        )
+    if warning := status.warning(draft.spec.settings):
+        draft.notices.append(warning)
 
 
 def _setting_faults(draft: Draft) -> Iterator[str]:

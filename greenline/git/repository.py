@@ -116,6 +116,15 @@ class Repository:
     async def on_branch(self) -> str | None:
         return await self.git("branch", "--show-current") or None
 
+    def ref_stamps(self, ref: str) -> list[tuple[int, int]]:
+        """They change whenever the ref may have moved, and cost no call of git."""
+        found = []
+        for name in (ref, "packed-refs", "reftable/tables.list"):
+            with contextlib.suppress(OSError):
+                facts = os.stat(self.git_dir / name)
+                found.append((facts.st_ino, facts.st_ctime_ns))
+        return found
+
     async def _tags(self, head: str) -> dict[str, str]:
         asked = (f"--merged={head}", "--sort=creatordate", "--format=%(refname:lstrip=2) %(objectname)", "refs/tags")
         rows = (await self.git.run("for-each-ref", *asked)).stdout.decode(errors="replace").split("\n")[:-1]

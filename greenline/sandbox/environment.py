@@ -130,32 +130,32 @@ def inherited(settings: Settings, access: Access) -> dict[str, str]:
     return {"CI": "true"} | variables  # or many test scripts would watch for changes, and never end
 
 
-def confined(variables: Mapping[str, str], place: WorkspacePaths, settings: Settings, access: Access) -> dict[str, str]:
+def confined(variables: Mapping[str, str], paths: WorkspacePaths, settings: Settings, access: Access) -> dict[str, str]:
     """Sends temporary files and caches to where the sandbox lets them be written."""
     tmp = str(PROGRAM_TMP) if access.program else "/tmp"
     changed = {name: tmp for name in ("TMPDIR", "TMP", "TEMP") if name in variables or name == "TMPDIR"}
-    home, named = Path.home(), list(place.caches(settings, inside=False))
+    home, named = Path.home(), list(paths.caches(settings, inside=False))
     for name, usual in (_BUILD_CACHES | _DOWNLOAD_CACHES | (_SETUP_CACHES if settings.setup else {})).items():
         folder = Path(variables.get(name) or home / usual)
-        layered = name not in _BUILD_CACHES and folder.is_relative_to(home) and _home_is_writable(place, settings)
+        layered = name not in _BUILD_CACHES and folder.is_relative_to(home) and _home_is_writable(paths, settings)
         if not layered and not any(map(folder.is_relative_to, named)):
-            changed[name] = str(place.build_cache / name.lower())
+            changed[name] = str(paths.build_cache / name.lower())
     return {**variables, **changed}
 
 
-def _home_is_writable(place: WorkspacePaths, settings: Settings) -> bool:
+def _home_is_writable(paths: WorkspacePaths, settings: Settings) -> bool:
     home = real(Path.home())
-    return bubblewrap.can_keep_layer(home, place.folder.parent) if settings.setup else bubblewrap.can_layer(home)
+    return bubblewrap.can_keep_layer(home, paths.folder.parent) if settings.setup else bubblewrap.can_layer(home)
 
 
-def unconfined(variables: Mapping[str, str], place: WorkspacePaths, tmp: Path) -> dict[str, str]:
+def unconfined(variables: Mapping[str, str], paths: WorkspacePaths, tmp: Path) -> dict[str, str]:
     """Turns paths into the checkout towards the workspace, and adds its own temporary folder and git settings."""
-    moved = {name: value if name == "HOME" else place.relocate(value) for name, value in variables.items()}
-    config = place.scratch / "gitconfig"
+    moved = {name: value if name == "HOME" else paths.relocate(value) for name, value in variables.items()}
+    config = paths.scratch / "gitconfig"
     if not os.path.lexists(config):
         xdg = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         own = variables.get("GIT_CONFIG_GLOBAL")
         files = [own] if own else [xdg / "git/config", Path.home() / ".gitconfig"]
         includes = "".join(f"[include]\npath = {json.dumps(str(file), ensure_ascii=False)}\n" for file in files)
         config.write_text(includes + GIT_OVERRIDES)
-    return moved | {"TMPDIR": str(tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(place.cwd)}
+    return moved | {"TMPDIR": str(tmp), "GIT_CONFIG_GLOBAL": str(config), "PWD": str(paths.cwd)}

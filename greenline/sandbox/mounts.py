@@ -143,7 +143,7 @@ _HOMES = ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "CARGO_HOME", "GO
 _LOGS = (".log", ".jsonl")
 
 
-class Survey:
+class HostFolders:
     def __init__(
         self, source: Source, settings: Settings, variables: Mapping[str, str], layered: Iterable[Path]
     ) -> None:
@@ -213,21 +213,23 @@ class Survey:
         return mounts
 
 
-_surveys: WeakKeyDictionary[Store, dict[object, Survey]] = WeakKeyDictionary()
+_known_hosts: WeakKeyDictionary[Store, dict[object, HostFolders]] = WeakKeyDictionary()
 
 
-def survey(store: Store, settings: Settings, variables: Mapping[str, str], layered: Mapping[str, Path]) -> Survey:
-    known = _surveys.setdefault(store, {})
+def host_folders(
+    store: Store, settings: Settings, variables: Mapping[str, str], layered: Mapping[str, Path]
+) -> HostFolders:
+    known = _known_hosts.setdefault(store, {})
     key = (settings.agent_cmd, bool(settings.setup), tuple(variables.items()), tuple(layered.values()))
     if key not in known:
-        known[key] = Survey(store.source, settings, variables, layered.values())
+        known[key] = HostFolders(store.source, settings, variables, layered.values())
     return known[key]
 
 
-class Layout:
+class MountPlan:
     def __init__(
         self,
-        place: WorkspacePaths,
+        paths: WorkspacePaths,
         store: Store,
         settings: Settings,
         access: Access,
@@ -235,10 +237,10 @@ class Layout:
         layered: Mapping[str, Path],
     ) -> None:
         """`layered` holds the dependency folders to show in the workspace, by their name there."""
-        self._place, self._store, self._settings, self._access = place, store, settings, access
+        self._paths, self._store, self._settings, self._access = paths, store, settings, access
         self._variables, self._layered = variables, layered
-        self._survey = survey(store, settings, variables, layered)
-        self._mounts = self._survey.mounts.copy()
+        self._host = host_folders(store, settings, variables, layered)
+        self._mounts = self._host.mounts.copy()
 
     def arguments(self, command: str) -> list[str]:
         """Later steps overrule earlier ones."""
@@ -246,20 +248,18 @@ class Layout:
         self._set_areas_apart()
         self._layer_homes()
         for secret in environment.secret_places(self._variables, self._access.setup, self._access.program):
-            if not self._survey.holds_repository(secret):
+            if not self._host.holds_repository(secret):
                 self._mounts.hide(secret)
         for path in self._writable():
             self._mounts.bind(Mount.WRITABLE, path)
         self._add_greenline()
-        return self._mounts.arguments(self._place.blank)
+        return self._mounts.arguments(self._paths.blank)
 
     def _show_needs(self, command: str) -> None:
         """The scripts that the command mentions, and the sockets of a PostgreSQL whose port it may reach."""
-        for script in host_tools.scripts_in(command, self._place.project):
+        for script in host_tools.scripts_in(command, self._paths.project):
             folder = host_tools.installation(script.parent)
-            self._mounts.bind(
-                Mount.WANTED, script if folder == TMP or self._survey.holds_repository(folder) else folder
-            )
+            self._mounts.bind(Mount.WANTED, script if folder == TMP or self._host.holds_repository(folder) else folder)
         for port in self._settings.forward_ports:
             for sockets in ("/run/postgresql", TMP):
                 self._mounts.bind(Mount.WANTED, Path(sockets, f".s.PGSQL.{port}"))
@@ -268,25 +268,25 @@ class Layout:
         for folder in filter(os.path.isdir, (Path("/run"), Path("/var/tmp"))):
             self._mounts.replace(Mount.EMPTY, real(folder))
         if self._access.program:
-            self._mounts.replace(Mount.EMPTY, PROGRAM_TMP, self._place.tmp)
-            for area in (TMP, *self._survey.areas):
+            self._mounts.replace(Mount.EMPTY, PROGRAM_TMP, self._paths.tmp)
+            for area in (TMP, *self._host.areas):
                 self._mounts.bind(Mount.SHARED, area)
         else:
-            for area in self._survey.areas:
+            for area in self._host.areas:
                 if not area.is_relative_to(TMP):
                     self._mounts.replace(Mount.EMPTY, real(area))
-            self._mounts.replace(Mount.EMPTY, real(TMP), self._place.tmp)
+            self._mounts.replace(Mount.EMPTY, real(TMP), self._paths.tmp)
 
     def _layer_homes(self) -> None:
         """Tools may write to the home folder as usual. What the set-up writes is kept for this workspace alone."""
-        for folder in self._survey.homes:
-            if self._access.program and folder.is_relative_to(TMP) and self._survey.holds_repository(folder):
+        for folder in self._host.homes:
+            if self._access.program and folder.is_relative_to(TMP) and self._host.holds_repository(folder):
                 continue  # it is beside the repository
             if not bubblewrap.can_layer(folder):
                 self._mounts.bind(Mount.READ_ONLY, folder)
                 continue
-            kept = self._place.layers / hashlib.sha256(bytes(folder)).hexdigest()[:12]
-            if self._access.setup and bubblewrap.can_keep_layer(folder, self._place.folder.parent):
+            kept = self._paths.layers / hashlib.sha256(bytes(folder)).hexdigest()[:12]
+            if self._access.setup and bubblewrap.can_keep_layer(folder, self._paths.folder.parent):
                 for half in ("upper", "work"):
                     (kept / half).mkdir(parents=True, exist_ok=True)
                 self._mounts.layer(folder, folder, keep_in=kept)
@@ -308,29 +308,29 @@ class Layout:
                     self._layer_kept(folder / entry.name, entry)
 
     def _writable(self) -> Iterator[Path]:
-        for folder in self._place.caches(self._settings, inside=False):
+        for folder in self._paths.caches(self._settings, inside=False):
             if not os.path.exists(folder):
                 folder.mkdir(parents=True, exist_ok=True)
             yield folder
         if not self._access.program:
             return
-        yield from map(self._place.locate, self._access.folders)
-        yield from environment.logins_of(self._survey.program)
-        for log in self._survey.logs:
+        yield from map(self._paths.locate, self._access.folders)
+        yield from environment.logins_of(self._host.program)
+        for log in self._host.logs:
             with contextlib.suppress(OSError):
                 log.open("a").close()
             yield log
 
     def _add_greenline(self) -> None:
         """Hides its state, the other workspaces and the held-out tests, and puts this workspace in place."""
-        place, holdout = self._place, self._settings.holdout_dir
+        paths, holdout = self._paths, self._settings.holdout_dir
         for name in (str(cache_root()), self._store.source.git_dir, os.environ.get("GREENLINE_STATE_DIR"), holdout):
             if name:
-                self._mounts.hide(place.locate(name), wholly=True)
+                self._mounts.hide(paths.locate(name), wholly=True)
         if not holdout:
             self._mounts.bind(Mount.READ_ONLY, self._store.git.git_dir / "objects")
-        self._mounts.bind(Mount.WRITABLE, place.scratch)
-        self._mounts.bind(Mount.WRITABLE, place.build_cache)
-        self._mounts.replace(Mount.WORKSPACE, place.checkout, place.tree)
+        self._mounts.bind(Mount.WRITABLE, paths.scratch)
+        self._mounts.bind(Mount.WRITABLE, paths.build_cache)
+        self._mounts.replace(Mount.WORKSPACE, paths.checkout, paths.tree)
         for name, source in self._layered.items():
-            self._mounts.layer(place.checkout / name, source)
+            self._mounts.layer(paths.checkout / name, source)

@@ -60,11 +60,11 @@ class Exit(Record):
     seconds: float
 
 
-class Launch(NamedTuple):
+class ProcessSpec(NamedTuple):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    contained: bool  # its first child is the root of a process namespace, so it needs no guard
+    contained: bool  # its first child is the root of a process namespace, so it needs no reaper
     fds: Sequence[int] = ()
 
 
@@ -101,24 +101,24 @@ class _Collector(asyncio.SubprocessProtocol):
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-async def run_process(launch: Launch, stdin: str, seconds: float, memory_mb: int, keep: int) -> Exit:
+async def run_process(spec: ProcessSpec, stdin: str, seconds: float, memory_mb: int, keep: int) -> Exit:
     """Every process that the program started is gone when this returns or is cancelled, or if this process dies."""
     start, output = time.monotonic(), _Collector(keep)
     watched, held = os.pipe()
     with open(watched, "rb", 0), open(held, "wb", 0) as lifeline, tempfile.TemporaryFile() as feed:
         feed.write(stdin.encode(errors="replace"))
         feed.seek(0)
-        guarded = () if launch.contained else (sys.executable, "-I", "-S", reaper.__file__, str(watched))
+        reaped = [] if spec.contained else reaper.reaping(watched)
         try:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: output,
-                *guarded,
-                *launch.argv,
-                cwd=launch.cwd,
-                env=launch.env,
+                *reaped,
+                *spec.argv,
+                cwd=spec.cwd,
+                env=spec.env,
                 stdin=feed,
                 stderr=asyncio.subprocess.STDOUT,
-                pass_fds=launch.fds if launch.contained else (watched,),
+                pass_fds=spec.fds if spec.contained else (watched,),
                 start_new_session=True,
             )
         except (ValueError, OSError) as error:  # a NUL in the command, or more of it than the kernel takes
@@ -129,7 +129,7 @@ async def run_process(launch: Launch, stdin: str, seconds: float, memory_mb: int
             stopped = await _watch(transport.get_pid(), output, seconds, memory_mb)
         finally:
             lifeline.close()
-            await _end(transport, output, launch.contained)
+            await _end(transport, output, spec.contained)
     code, note = stopped or (transport.get_returncode(), "")
     assert code is not None
     return Exit(code=code, output=output.text() + note, seconds=time.monotonic() - start)
@@ -152,7 +152,7 @@ async def _watch(pid: int, output: _Collector, seconds: float, memory_mb: int) -
 
 
 async def _end(transport: asyncio.SubprocessTransport, output: _Collector, contained: bool) -> None:
-    """Bubblewrap and the guard each exit after the last process below them, so they are not killed first."""
+    """Bubblewrap and the reaper each exit after the last process below them, so they are not killed first."""
     pid = transport.get_pid()
     try:
         if contained and not output.exited.is_set():

@@ -18,20 +18,20 @@ _MOST_SEEDED_BYTES = 2**30
 
 def cargo_caches(files: Collection[str]) -> list[str]:
     """The folders of the tree in which Cargo keeps them. It goes by dates, so no two workspaces may share one."""
-    crates = {posixpath.dirname(name) for name in files if f"/{name}".endswith("/Cargo.toml")}
+    crates = {posixpath.dirname(name) for name in files if name.endswith("/Cargo.toml") or name == "Cargo.toml"}
     tops = [crate for crate in crates if not any("/".join(above.parts) in crates for above in Path(crate).parents)]
     targets = sorted(posixpath.join(top, "target", profile) for top in tops for profile in ("debug", "release"))
     return [f"{target}/{part}" for target in targets for part in _CARGO_PARTS]
 
 
-def seed(place: WorkspacePaths, files: Collection[str]) -> None:
+def seed(paths: WorkspacePaths, files: Collection[str]) -> None:
     """Copies the user's caches for a new workspace. Its sources are written later, so Cargo builds those again."""
     wanted = [name for name in cargo_caches(files) if "/debug/" in name and not name.endswith("incremental")]
-    found = {file: size for name in wanted for file, size in _files(place.checkout / name).items()}
-    if sum(found.values()) <= _MOST_SEEDED_BYTES and all(reachable(place.tree, f"{name}/_") for name in wanted):
-        _copy(found, place.checkout, place.tree)
+    found = {file: size for name in wanted for file, size in _files(paths.checkout / name).items()}
+    if sum(found.values()) <= _MOST_SEEDED_BYTES and all(reachable(paths.tree, f"{name}/_") for name in wanted):
+        _copy(found, paths.checkout, paths.tree)
     if any(f"/{name}".endswith("/go.mod") for name in files):
-        _seed_go(place.build_cache / "gocache")
+        _seed_go(paths.build_cache / "gocache")
 
 
 def _seed_go(cache: Path) -> None:

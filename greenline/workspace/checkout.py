@@ -7,6 +7,7 @@ own, and never enters a nested repository, so nothing that a command plants is r
 import asyncio
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -50,10 +51,13 @@ class Checkout:
 
     async def reset(self, commit: str, spared: Collection[str]) -> None:
         """Leaves the commit's files and nothing else. Only what differs is written."""
+        tidy = self._is_sealed(spared)  # if not, `.git` goes too
         self._seal.unlink(missing_ok=True)
-        await asyncio.to_thread(self._sweep, spared, thorough=True)
+        if not tidy:
+            await asyncio.to_thread(self._sweep, spared, thorough=True)
         await self.restore(commit)
-        await self._git("clean", "-ffdxq", *_excluding(spared))
+        if not tidy:
+            await self._git("clean", "-ffdxq", *_excluding(spared))
         self.mend_project_folder()
 
     def mend_project_folder(self) -> None:
@@ -63,24 +67,25 @@ class Checkout:
             if not is_folder(folder := folder / name):
                 renew(folder)
 
-    async def seal(self, label: str) -> None:
-        """Notes that the files, `.git` too, are now as `label` describes them."""
-        self._seal.write_text(label)
+    async def seal(self, spared: Collection[str]) -> None:
+        """Notes that the tree holds no stray file and its `.git` is ours, so that the next reset can keep both."""
+        entries = walk(self._path, (*spared, ".git"))
+        folders = [str(self._path), *(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))]
+        own = [str(self._path / ".git"), *(entry.path for entry in walk(self._path / ".git"))]
+        self._seal.write_text(json.dumps([list(spared), [*folders, *own]]))
         written = self._seal.stat().st_mtime_ns
-        for _ in range(_TICK_MILLISECONDS):  # the seal must be younger than every file, by the disk's coarse clock
+        for _ in range(_TICK_MILLISECONDS):  # the seal must be younger than every folder, by the disk's coarse clock
             self._seal.touch()
             if self._seal.stat().st_mtime_ns > written:
                 return
             await asyncio.sleep(0.001)
 
-    def is_sealed(self, label: str) -> bool:
-        """Whether nothing has been touched since `seal`. No command can set back the time of a change."""
+    def _is_sealed(self, spared: Collection[str]) -> bool:
+        """A new entry changes its folder, and no command can set back the time of a change."""
         try:
-            sealed = self._seal.stat().st_mtime_ns
-            changes = (entry.stat(follow_symlinks=False).st_ctime_ns for entry in walk(self._path))
-            same = self._seal.read_text() == label and self._path.lstat().st_ctime_ns < sealed
-            return same and all(changed < sealed for changed in changes)
-        except OSError:
+            sealed, (were_spared, folders) = self._seal.stat().st_mtime_ns, json.loads(self._seal.read_text())
+            return were_spared == list(spared) and all(os.lstat(folder).st_ctime_ns < sealed for folder in folders)
+        except (OSError, ValueError):
             return False
 
     async def restore(self, commit: str) -> None:
@@ -170,7 +175,8 @@ class Checkout:
         It borrows the store's objects. With `alone`, it holds those of the commits and refs, and no others.
         """
         git_dir, store = self._path / ".git", self._store.git.git_dir
-        remove(git_dir)
+        if alone:
+            remove(git_dir)
         excluded = "".join(f"{literal(name)}\n" for name in spared)
         own = "refs/heads/work" + "-copy" * any(f"{ref}/".startswith("refs/heads/work/") for ref in refs)
         files = {
@@ -186,9 +192,13 @@ class Checkout:
             ),
         }
         for name, text in files.items():
-            (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
-            (git_dir / name).write_bytes(os.fsencode(text))
-        (git_dir / "hooks").mkdir()
+            file, content = git_dir / name, os.fsencode(text)
+            if not file.exists() or file.read_bytes() != content:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.unlink(missing_ok=True)  # some disks flush a file that is overwritten
+                file.write_bytes(content)
+        (git_dir / "hooks").mkdir(exist_ok=True)
+        (git_dir / "index").unlink(missing_ok=True)
         shutil.copy2(self._index, git_dir / "index")
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(store / "shallow", git_dir / "shallow")

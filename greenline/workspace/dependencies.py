@@ -38,28 +38,28 @@ def copied_files(checkout: Path, patterns: Iterable[str]) -> list[str]:
 class Dependencies:
     """All names are from the repository's top."""
 
-    def __init__(self, place: WorkspacePaths, source: Source, settings: Settings, setups: Setups) -> None:
-        self._place, self._settings, self._setups = place, settings, setups
+    def __init__(self, paths: WorkspacePaths, source: Source, settings: Settings, setups: Setups) -> None:
+        self._paths, self._settings, self._setups = paths, settings, setups
         self._source = source.but(lent=(), submodules=()) if source.travelled else source
         self._confined = bubblewrap.confines(settings)
-        self._stamp = place.folder / "copied"
+        self._stamp = paths.folder / "copied"
         self.prepared_for: str | None = None  # the key of the set-up that the workspace uses
         self._made: list[str] = []
         self.build_caches: list[str] = []
-        copied = [] if source.travelled else copied_files(place.project, settings.copy_files)
+        copied = [] if source.travelled else copied_files(paths.project, settings.copy_files)
         self._copied = [os.path.join(source.folder, name) for name in copied]
 
     def setup_key(self, files: Mapping[str, Blob]) -> str:
         """It changes with the set-up, a script that it runs, a manifest or a lock file."""
-        settings, place = self._settings, self._place
-        command, root = settings.setup or "", place.checkout
-        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, place.project)}
+        settings, paths = self._settings, self._paths
+        command, root = settings.setup or "", paths.checkout
+        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, paths.project)}
         inputs = [(name, blob) for name, blob in files.items() if name in named or MANIFEST.search(name)]
         lent = [(name, (root / name).stat().st_mtime_ns) for name in self._lent()]
         # It serves one workspace alone if it holds that one's path, or may have prepared a database for it.
         reaches_out = settings.forward_ports or settings.network
-        own = not self._confined or reaches_out or "GREENLINE_SLOT" in host_tools.with_scripts(command, place.project)
-        context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"), own and place.folder.name)
+        own = not self._confined or reaches_out or "GREENLINE_SLOT" in host_tools.with_scripts(command, paths.project)
+        context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"), own and paths.folder.name)
         return hashlib.sha256(repr(context).encode(errors="replace")).hexdigest()
 
     def _lent(self) -> list[str]:
@@ -69,19 +69,19 @@ class Dependencies:
             builds = _BUILDS_NODE_MODULES if folder.name == "node_modules" else _BUILDS_VIRTUALENV
             return is_dependency_folder(folder) and bool(builds.search(command))
 
-        folders = {name: self._place.checkout / name for name in self._source.lent}
+        folders = {name: self._paths.checkout / name for name in self._source.lent}
         return [name for name, folder in folders.items() if os.path.isdir(folder) and not rebuilt(folder)]
 
     def _originals(self) -> dict[str, Path]:
-        checkout = self._place.checkout
+        checkout = self._paths.checkout
         lent = self._source.submodules if self.prepared_for else (*self._source.submodules, *self._lent())
-        made = {name: self._place.made / name for name in self._made if not name.endswith("/")}
+        made = {name: self._paths.made / name for name in self._made if not name.endswith("/")}
         return made | {name: checkout / name for name in (*lent, *self._copied) if os.path.exists(checkout / name)}
 
     @property
     def names(self) -> list[str]:
         """Every path in the tree that is no part of a commit, the named caches among them."""
-        caches = (str(path.relative_to(self._place.checkout)) for path in self._place.caches(self._settings, True))
+        caches = (str(path.relative_to(self._paths.checkout)) for path in self._paths.caches(self._settings, True))
         return [*self._originals(), *caches, *self.build_caches]
 
     def layered(self) -> dict[str, Path]:
@@ -89,31 +89,31 @@ class Dependencies:
         found = {}
         for name, original in self._originals().items():
             if self._confined and is_dependency_folder(original) and self._has_room(name):
-                made = original.is_relative_to(self._place.made)
-                if bubblewrap.can_layer(self._place.folder.parent if made else self._place.checkout):
+                made = original.is_relative_to(self._paths.made)
+                if bubblewrap.can_layer(self._paths.folder.parent if made else self._paths.checkout):
                     found[name] = original.resolve()
         return found
 
     def _has_room(self, name: str) -> bool:
-        target = self._place.tree / name
-        return reachable(self._place.tree, name) and (is_folder(target) or not os.path.lexists(target))
+        target = self._paths.tree / name
+        return reachable(self._paths.tree, name) and (is_folder(target) or not os.path.lexists(target))
 
     def provide(self, for_setup: bool = False) -> bool:
         """Brings the copies up to date, and says whether there are any. A set-up gets no layer."""
         layered = {} if for_setup else self.layered()
         copies = {name: original for name, original in self._originals().items() if name not in layered}
         for name in layered:
-            renew(self._place.tree / name)
+            renew(self._paths.tree / name)
         for name in self._made:
             if name.endswith("/") and self._has_room(name):
-                (self._place.tree / name).mkdir(parents=True, exist_ok=True)
+                (self._paths.tree / name).mkdir(parents=True, exist_ok=True)
         trusted_until = self._stamp.stat().st_mtime_ns if self._stamp.exists() else 0
-        relink = str if self._confined else self._place.relocate
+        relink = str if self._confined else self._paths.relocate
         for name, original in copies.items():
-            target = self._place.tree / name
-            if not reachable(self._place.tree, name):
+            target = self._paths.tree / name
+            if not reachable(self._paths.tree, name):
                 continue
-            if original.is_symlink() and original.is_relative_to(self._place.made):
+            if original.is_symlink() and original.is_relative_to(self._paths.made):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 remove(target)
                 target.symlink_to(original.readlink())
@@ -132,7 +132,7 @@ class Dependencies:
             inside = file.resolve().is_relative_to(folder) and not file.is_symlink()
             if inside and file.is_file() and file.stat().st_size < _LONGEST_SCRIPT:
                 text = os.fsdecode(file.read_bytes())
-                if "\0" not in text and (moved := self._place.relocate(text)) != text:
+                if "\0" not in text and (moved := self._paths.relocate(text)) != text:
                     file.chmod(file.stat().st_mode | 0o200)
                     file.write_bytes(os.fsencode(moved))
 
@@ -140,7 +140,7 @@ class Dependencies:
         """Uses the finished set-up of that key. If there is none, the caller must run it, and `keep` or `forget`."""
         self.forget()
         made = await self._setups.take(key, afresh)
-        self._place.setup = self._setups.folder
+        self._paths.setup = self._setups.folder
         if made is not None:
             self.prepared_for, self._made = key, made
         return made is not None
@@ -148,12 +148,12 @@ class Dependencies:
     def forget(self) -> None:
         """Goes on without a set-up."""
         self._setups.release()
-        self.prepared_for, self._made, self._place.setup = None, [], None
+        self.prepared_for, self._made, self._paths.setup = None, [], None
 
     @property
     def version(self) -> str:
         """It changes whenever the workspace gets the results of another run of the set-up."""
-        folder = self._place.setup
+        folder = self._paths.setup
         return f"{folder} {folder.stat().st_mtime_ns}" if folder and self.prepared_for else ""
 
     def distrust_copies(self) -> None:
@@ -175,14 +175,14 @@ class Dependencies:
         found = (name for top in made for name in self._itemized(top))
         self._made = [name for name in found if not any(f"{name}/".startswith(f"{each}/") for each in given)]
         for name in filter(lambda name: not name.endswith("/"), self._made):
-            (self._place.made / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._place.tree / name).rename(self._place.made / name)
+            (self._paths.made / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._paths.tree / name).rename(self._paths.made / name)
         self.prepared_for = key
         self._setups.finish(self._made)
 
     def _itemized(self, name: str) -> list[str]:
         """A small folder as its entries, so that an agent's new files in it still count. A folder ends in a slash."""
-        tree, top = self._place.tree, self._place.tree / name
+        tree, top = self._paths.tree, self._paths.tree / name
         entries = list(itertools.islice(walk(top), _FEW_ENTRIES)) if is_folder(top) else []
         if not is_folder(top) or is_dependency_folder(top) or len(entries) == _FEW_ENTRIES:
             return [] if top.name == "__pycache__" else [name]

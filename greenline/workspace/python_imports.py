@@ -33,21 +33,21 @@ _MOST_NAMES = 2000
 _known: WeakKeyDictionary[Store, tuple[str, ...]] = WeakKeyDictionary()
 
 
-async def roots(store: Store, place: WorkspacePaths, commit: str, run: Run) -> tuple[str, ...]:
+async def roots(store: Store, paths: WorkspacePaths, commit: str, run: Run) -> tuple[str, ...]:
     """The folders of the tree to put on PYTHONPATH, because Python looks for them elsewhere. Asked once a batch."""
     if store not in _known:
-        found = await _elsewhere(store, place, commit, run)
+        found = await _elsewhere(store, paths, commit, run)
         _known[store] = tuple(dict.fromkeys(root for _, _, root in found))
     return _known[store]
 
 
-async def strays(store: Store, place: WorkspacePaths, commit: str, run: Run) -> dict[str, Path]:
+async def strays(store: Store, paths: WorkspacePaths, commit: str, run: Run) -> dict[str, Path]:
     """The project's modules that Python still finds outside the workspace, each with that place."""
-    found = await _elsewhere(store, place, commit, run)
-    return {name: folder for name, folder, _ in found if name and not folder.is_relative_to(place.tree)}
+    found = await _elsewhere(store, paths, commit, run)
+    return {name: folder for name, folder, _ in found if name and not folder.is_relative_to(paths.tree)}
 
 
-async def _elsewhere(store: Store, place: WorkspacePaths, commit: str, run: Run) -> list[tuple[str, Path, str]]:
+async def _elsewhere(store: Store, paths: WorkspacePaths, commit: str, run: Run) -> list[tuple[str, Path, str]]:
     """Each module, or "" for the search path, with its folder in some copy of the project and that folder's name."""
     files = [Path(name) for name in await store.all_files(commit) if name.endswith(".py")]
     folders = {str(parent) for file in files for parent in file.parents}
@@ -56,7 +56,7 @@ async def _elsewhere(store: Store, place: WorkspacePaths, commit: str, run: Run)
         return []
     probe = shlex.join(["-c", _PROBE, *modules[:_MOST_NAMES]])
     done = await run(f'for python in python python3 .venv/bin/python; do "$python" {probe} 2>/dev/null; done')
-    copies = [place.checkout, *store.workspaces.glob("*/tree")]
+    copies = [paths.checkout, *store.workspaces.glob("*/tree")]
     found = []
     for line in done.output.splitlines():
         with contextlib.suppress(ValueError, AttributeError):

@@ -13,13 +13,13 @@ from greenline.errors import Refusal
 from greenline.git.code import Code
 from greenline.git.command import GitError
 from greenline.git.store import Store
-from greenline.sandbox import bubblewrap, environment
+from greenline.sandbox import bubblewrap, environment, seatbelt
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.folders import remove, renew
-from greenline.sandbox.mounts import Layout
+from greenline.sandbox.mounts import MountPlan
 from greenline.sandbox.paths import WorkspacePaths
 from greenline.sandbox.ports import forwarding
-from greenline.sandbox.process import KEPT_BYTES, Exit, Launch, clip, run_process
+from greenline.sandbox.process import KEPT_BYTES, Exit, ProcessSpec, clip, run_process
 from greenline.settings import Settings
 from greenline.workspace import agent_shell, build_caches, manifests, python_imports
 from greenline.workspace.checkout import Checkout
@@ -35,12 +35,13 @@ class Workspace:
     def __init__(self, store: Store, settings: Settings, pool: str, slot: int) -> None:
         self.store, self.settings, self.slot = store, settings, slot
         source, folder = store.source, store.workspaces / str(slot)
-        self._place = place = WorkspacePaths(folder, Path(source.path), store.root / "caches" / pool, source.folder)
-        self.path = place.cwd
-        self.scratch = place.scratch  # emptied by `checkout`; writable, and at this same path, for commands
+        self._paths = paths = WorkspacePaths(folder, Path(source.path), store.root / "caches" / pool, source.folder)
+        self.path = paths.cwd
+        self.scratch = paths.scratch  # emptied by `checkout`; writable, and at this same path, for commands
         self._confined, self._for_agent = bubblewrap.confines(settings), pool == "agent"
-        self._tree = Checkout(store, place.tree, place.folder / "index")
-        self._dependencies = Dependencies(place, source, settings, Setups(store.root / "setups", pool))
+        self._in_seatbelt = not self._confined and seatbelt.confines(settings)
+        self._tree = Checkout(store, paths.tree, paths.folder / "index")
+        self._dependencies = Dependencies(paths, source, settings, Setups(store.root / "setups", pool))
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
         self._saved: str | None = None  # the commit that was last checked out or stored
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
@@ -51,7 +52,7 @@ class Workspace:
     @property
     def seen_at(self) -> str:
         """The workspace's path as its commands see it."""
-        return str(self._place.project if self._confined else self.path)
+        return str(self._paths.project if self._confined else self.path)
 
     def close(self) -> None:
         self._dependencies.forget()
@@ -68,7 +69,7 @@ class Workspace:
         if failure and not relock and self._for_agent and await self._key_for(self._head) != self._setup_key:
             failure = await self._show(commit, relock=True)
         if not self._confined:
-            self._import_roots = await python_imports.roots(self.store, self._place, self._shown.commit, self._run)
+            self._import_roots = await python_imports.roots(self.store, self._paths, self._shown.commit, self._run)
         return failure
 
     async def _show(self, files: str, relock: bool) -> Exit | None:
@@ -76,8 +77,8 @@ class Workspace:
         self._files, self._setup_due = files, False
         listing = await self.store.all_files(files)
         self._dependencies.build_caches = build_caches.cargo_caches(listing)
-        if not self._place.tree.exists() and not self.store.source.travelled:
-            await asyncio.to_thread(build_caches.seed, self._place, listing)
+        if not self._paths.tree.exists() and not self.store.source.travelled:
+            await asyncio.to_thread(build_caches.seed, self._paths, listing)
         self._setup_key = key = await self._key_for(self._shown.commit)
         failure = None
         if key and (relock or key != self._dependencies.prepared_for):
@@ -99,37 +100,33 @@ class Workspace:
 
     async def stray_imports(self) -> dict[str, Path]:
         """The project's Python modules that a command would import from outside the workspace, and from where."""
-        return await python_imports.strays(self.store, self._place, self._files, self._run)
+        return await python_imports.strays(self.store, self._paths, self._files, self._run)
 
     async def _key_for(self, files: str) -> str | None:
         return self._dependencies.setup_key(await self.store.all_files(files)) if self.settings.setup else None
 
     async def _reset(self, for_setup: bool = False) -> None:
-        """It needs no git if the same commit lies there untouched, as it often does between a train's commands."""
         commit, names, version = self._shown.commit, self._dependencies.names, self._dependencies.version
-        hidden, source = self.settings.holdout_dir, self.store.source
-        refs = await (shown_refs(self.store) if hidden else self.store.refs())
-        label = ascii((commit, self._head, names, version, self._confined, hidden, refs, source.ignored))
-        if not for_setup and await asyncio.to_thread(self._tree.is_sealed, label):
-            return
-        used = self._place.folder / "setup-used"
+        hidden = self.settings.holdout_dir
+        used = self._paths.folder / "setup-used"
         if version and (not used.exists() or used.read_text() != version):
             self._tree.forget()  # that set-up may have built other files than these, and later
             self._dependencies.distrust_copies()
             used.write_text(version)
         await self._tree.reset(commit, names)
-        if copies := await asyncio.to_thread(self._dependencies.provide, for_setup):
+        if await asyncio.to_thread(self._dependencies.provide, for_setup):
             await self._tree.restore(commit)  # a tracked file wins over a copy
         head = (await hide_holdout(self.store, self._head)).commit if hidden else self._head
+        refs = await (shown_refs(self.store) if hidden else self.store.refs())
         await self._tree.write_git_dir(commit, head, refs, names, alone=bool(hidden))
-        if not copies and not for_setup:  # the original of a copy may change meanwhile
-            await self._tree.seal(label)
+        if not for_setup:
+            await self._tree.seal(names)
 
     def _empty_side_folders(self) -> None:
         renew(self.scratch)
-        renew(self._place.tmp)
-        self._place.build_cache.mkdir(parents=True, exist_ok=True)
-        self._place.blank.touch()
+        renew(self._paths.tmp)
+        self._paths.build_cache.mkdir(parents=True, exist_ok=True)
+        self._paths.blank.touch()
 
     async def _set_up(self, key: str, relock: bool) -> Exit | None:
         assert self.settings.setup
@@ -216,7 +213,7 @@ class Workspace:
 
     def _package_folders(self) -> list[Path]:
         """Where installers write, as a command sees it. Without a sandbox, what they write outside does last."""
-        top = self._place.checkout if self._confined else self._place.tree
+        top = self._paths.checkout if self._confined else self._paths.tree
         prefixes = [Path.home() / ".local", *(Path(entry).parent for entry in os.get_exec_path())]
         own = [Path(self.seen_at, name) for name in (".venv", "node_modules")]
         return [*own, *(top / name for name in self._dependencies.package_folders), *prefixes * self._confined]
@@ -232,21 +229,21 @@ class Workspace:
     ) -> Exit:
         own = {"GREENLINE_SLOT": str(self.slot), **env}
         try:
-            async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as launch:
+            async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as spec:
                 seconds = timeout or self.settings.command_timeout
-                return await run_process(launch, stdin, seconds, self.settings.memory_mb, keep)
+                return await run_process(spec, stdin, seconds, self.settings.memory_mb, keep)
         finally:
             self._tree.mend_project_folder()
 
     @contextlib.asynccontextmanager
-    async def _in_sandbox(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[Launch]:
-        place, settings = self._place, self.settings
+    async def _in_sandbox(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[ProcessSpec]:
+        paths, settings = self._paths, self.settings
 
         def plan() -> tuple[list[str], dict[str, str]]:
             variables = environment.inherited(settings, access)
             layered = {} if access.setup else self._dependencies.layered()
-            mounts = Layout(place, self.store, settings, access, variables, layered).arguments(command)
-            return mounts, environment.confined(variables, place, settings, access)
+            mounts = MountPlan(paths, self.store, settings, access, variables, layered).arguments(command)
+            return mounts, environment.confined(variables, paths, settings, access)
 
         mounts, variables = await asyncio.to_thread(plan)
         network = ["--share-net"] if access.network or settings.network else []
@@ -255,18 +252,19 @@ class Workspace:
             # A shell of ours is process 1: bubblewrap then ends only after every other process has.
             init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
             argv = [str(bubblewrap.executable()), *options, *init, *_BASH, command]
-            yield Launch(argv, Path("/"), variables | own, contained=True, fds=fds)
+            yield ProcessSpec(argv, Path("/"), variables | own, contained=True, fds=fds)
 
     @contextlib.asynccontextmanager
-    async def _in_the_open(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[Launch]:
+    async def _in_the_open(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[ProcessSpec]:
         tmp = Path(tempfile.mkdtemp(prefix="gl-"))  # the workspace's own path is too long for sockets
         try:
-            variables = environment.unconfined(environment.inherited(self.settings, access) | own, self._place, tmp)
+            variables = environment.unconfined(environment.inherited(self.settings, access) | own, self._paths, tmp)
             if self._import_roots:
-                roots = (str(self._place.tree / root) for root in self._import_roots)
+                roots = (str(self._paths.tree / root) for root in self._import_roots)
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
-            command = self._place.anchor(command if access.program else self._place.relocate(command))
-            yield Launch([*_BASH, command], self.path, variables, contained=False)
+            command = self._paths.anchor(command if access.program else self._paths.relocate(command))
+            belt = seatbelt.prefix(self._paths, self.settings, access, variables) if self._in_seatbelt else []
+            yield ProcessSpec([*belt, *_BASH, command], self.path, variables, contained=False)
         finally:
             remove(tmp)
 

@@ -113,7 +113,7 @@ def test_a_log_on_a_full_disk_pauses_the_run_and_stays_whole(project, tmp_path):
         cp -r {state}/*/ {tmp_path}/after"""
     done = project.cli("run", "--agent-cmd", agent, "--sandbox", "off", prefix=in_namespaces(script, "--mount"))
     assert re.findall(r"^exit (\d+)$", done.stdout, re.M) == ["3", "0"], done.stdout + done.stderr
-    assert re.search(r"cannot write to \S+log\.db.*: No space left on device", done.stdout)
+    assert re.search(r"cannot write to \S+log\.db.*: No space left on device", " ".join(done.stdout.split()))
     with contextlib.closing(sqlite3.connect(tmp_path / "after/log.db")) as log:
         assert log.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     assert project.landed() == ["A", "B"]

@@ -6,7 +6,7 @@ import typer
 from greenline.cli.commands.doctor import command
 from greenline.testing import StandIn, fail, say
 from tests.models.test_live import obedient
-from tests.project import makes
+from tests.project import feature, makes
 
 PYTEST = "python -m pytest -q"
 
@@ -97,3 +97,12 @@ def test_a_model_is_called_only_with_live(project, doctor, model, script, line):
         assert doctor(**options)[0] == 0 and not stand_in.requests
         code, out = doctor(live=True, **options)
     assert re.search(line, out) and code == 2 * line.startswith("fail")
+
+
+@pytest.mark.parametrize("check", [PYTEST, None])
+def test_it_is_not_ready_while_tests_do_not_load_and_names_the_ignored_file_that_they_need(project, doctor, check):
+    files = {"test_a.py": "import shop._version", "shop/__init__.py": "", ".gitignore": "_version.py\nnotes.txt\n"}
+    project.commit(files, [feature("A", PYTEST)]).write({"shop/_version.py": "", "notes.txt": ""})
+    code, out = doctor(agent_cmd="true", check=check)
+    assert code == 0 and "Ready" not in out
+    assert "cannot load test_a.py" in out and "need shop/_version.py, which git ignores" in out

@@ -6,7 +6,7 @@ import pytest
 from greenline.cli.commands.init import command as init
 from greenline.client.config import load_settings
 from greenline.features.feature import LIST_PATH
-from tests.project import TOUCH, makes, states
+from tests.project import TOUCH, feature, makes, need, states
 
 TEST = {"tests/test_a.py": ""}
 PACKAGE = json.dumps({"scripts": {"test": "vitest"}, "devDependencies": {"vitest": "*"}})
@@ -34,6 +34,18 @@ PROJECTS = {
     "cargo": ({"Cargo.toml": "[workspace]\nmembers = []"}, ("cargo fetch", "cargo test --workspace")),
     "go": ({"go.mod": "", "Makefile": "test:\n"}, ("go mod download", "go test ./...")),
     "make": ({"Makefile": "check := no\nlint test: all\n"}, (None, "make test")),
+    "Maven": (
+        {"pom.xml": "", "mvnw": "", "core/src/test/java/ATest.java": "", "tool.py": ""},
+        ("./mvnw -B -q --fail-never test && git clean -qfdx '*target/*'", "./mvnw -B -o test"),
+    ),
+    "Gradle": (
+        {"build.gradle.kts": "", "src/test/ATest.kt": ""},
+        (
+            "(gradle --no-daemon -q --continue test || true) && git clean -qfdx '*build/*'",
+            "gradle --no-daemon --offline --no-build-cache --continue test",
+        ),
+    ),
+    "CMake without tests": ({"CMakeLists.txt": "project(a)"}, (None, None)),
     "two languages": (
         {"go.mod": "", "package.json": PACKAGE},
         ("npm install && go mod download", "npm test && go test ./..."),
@@ -82,3 +94,38 @@ def test_the_example_spends_nothing_and_the_users_own_feature_takes_its_place(pr
     view = project.commit().run(agent_cmd=TOUCH)
     assert states(view) == {"F01": "blocked"} and view.usage.tokens == 0
     assert states(project.commit(features=[makes("F01")]).run(agent_cmd=TOUCH)) == {"F01": "passing"}
+
+
+def test_the_linters_of_the_projects_ci_are_offered(project):
+    steps = """
+        - run: pip install ruff
+        - run: "uv run --frozen mypy src"  # types
+        - name: black
+          run: |
+            ruff check .
+            ruff check ${{ matrix.folder }}
+        """
+    project.write({".github/workflows/ci.yml": steps, "a.py": "", **TEST})
+    init(project.root)
+    assert load_settings(project.root, {}).check == "python3 -m pytest"
+    offer = '# check = "python3 -m pytest && uv run --frozen mypy src && ruff check ."'
+    assert offer in (project.root / "greenline.toml").read_text()
+
+
+def test_a_sub_folder_with_a_manifest_becomes_a_project_with_a_branch_of_its_own(project):
+    project.write({"services/api/go.mod": "", "docs/index.md": ""})
+    init(project.root / "services/api")
+    settings = load_settings(project.root / "services/api", {})
+    assert (settings.check, settings.branch) == ("go test ./...", "greenline/services-api")
+    init(project.root / "docs")
+    assert (project.root / "greenline.toml").exists()
+
+
+@pytest.mark.slow
+def test_a_cmake_project_lands_a_feature_with_what_init_wrote(project):
+    need("cmake")
+    project.write({"CMakeLists.txt": "project(a NONE)\nenable_testing()\nadd_test(a test -f ../A.txt)\n"})
+    init(project.root)
+    project.commit(features=[feature("A", check := load_settings(project.root, {}).check)])
+    assert project.run(agent_cmd=f"{TOUCH}; {check}").features["A"].proof.tests == ("a::a",)
+    assert project.files() - project.files("main") == {"A.txt"}

@@ -1,11 +1,13 @@
 """The user goes on using git while a batch runs."""
 
+import json
 import shutil
 
 import pytest
 
 from greenline.bus.events.gate import Landed
 from greenline.client.branch import waiting_ref
+from greenline.features.feature import LIST_PATH
 from greenline.git.repository import IncompleteHistory
 from greenline.git.store import cache_root
 from tests.project import BRANCH, TOUCH, makes
@@ -62,3 +64,13 @@ def test_no_ref_is_moved_to_a_history_that_is_lost(chain):
     with pytest.raises(IncompleteHistory, match="no longer has"):
         chain.run(agent_cmd=TOUCH)
     assert not chain.git("branch", "--list", BRANCH)
+
+
+def test_a_list_that_grows_on_main_is_built_and_the_branch_still_merges(chain):
+    def append():
+        chain.commit(features=[*json.loads((chain.root / LIST_PATH).read_text()), makes("D")])
+
+    assert chain.run(at_landing(A=append), agent_cmd=TOUCH).exit_code == 0
+    chain.git("merge", BRANCH)
+    assert sorted(chain.landed("main")) == ["A", "B", "C", "D"]
+    assert [each["state"] for each in json.loads((chain.root / LIST_PATH).read_text())] == ["passing"] * 4

@@ -1,5 +1,6 @@
 """Whatever a run or a candidate writes, the gate's readers answer, and err towards failure."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,3 +63,24 @@ def test_any_text_can_be_read_as_a_command_and_as_a_make_file(text):
 def test_a_test_file_that_did_not_change_has_no_fault(text, path):
     assert growth.fault(path, text, text) is None
     assert statements.with_tests_of(text, text) == text
+
+
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("# tests 3\n# pass 3\n# fail 0\n# duration_ms 266\n", "pass 3"),
+        ("===== 2 passed, 1 warning in 0.10s =====\nDone", "2 passed, 1 warning in 0.10s"),
+        ("Tests:       4 passed, 4 total\nTime: 1 s\nRan all test suites.", "Tests: 4 passed, 4 total"),
+        (
+            "test result: ok. 2 passed; 0 failed; 0 ignored\ntest result: ok. 0 passed; 0 failed; 0 ignored",
+            "test result: ok. 2 passed; 0 failed",
+        ),
+        (
+            "[INFO] Tests run: 2, Failures: 0, Errors: 0, Skipped: 0\n[INFO] BUILD SUCCESS",
+            "Tests run: 2, Failures: 0, Errors: 0, Skipped: 0",
+        ),
+        ("no tests ran in 0.01s\n  0 passing (1ms)", None),
+    ],
+)
+def test_a_runners_summary_is_found_among_its_last_words(output, said):
+    assert printed.summary(output) == said

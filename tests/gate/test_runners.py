@@ -1,12 +1,14 @@
 """Each runner reports its tests, however the command reaches it."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.gate.samples import GO, NODE, PYTEST, RUST, UNITTEST
+from greenline.gate import runners
+from tests.gate.samples import GO, JS_RIGHT, NODE, PYTEST, RUST, UNITTEST
 from tests.project import need
 
 MAKE = "include tools.mk\n\ntest: lint\n\t@$(RUN)\n\nlint:\n\ttrue\n"
@@ -80,14 +82,38 @@ def test_node_reports(judge_of, command):
     assert (result.report.tests, result.report.broken, result.exit_code) == (NODE_SAYS, (), 1), result.output
 
 
-def test_cargo_reports_every_target_although_one_does_not_compile(judge_of):
-    need("cargo")
-    result = judge_of(RUST, "true").run("cargo test -q", {"tests/later.rs": "#[test]\nfn t() { calc::sub(); }\n"})
+@pytest.fixture
+def hooks(tmp_path, monkeypatch):
+    """Call it to change the hooks' text."""
+    folder = shutil.copytree(runners._HOOKS, tmp_path / "hooks")
+    monkeypatch.setattr(runners, "_HOOKS", folder)
+
+    def change(pattern, old, new):
+        for file in folder.glob(pattern):
+            file.write_text(file.read_text().replace(old, new))
+
+    return change
+
+
+NEW_LAYOUT = "RUSTC_BOOTSTRAP=1 cargo -Z build-dir-new-layout test --message-format short"
+
+
+@pytest.mark.parametrize(("shell", "command"), [("bash", "cargo test -q"), ("dash", NEW_LAYOUT)])
+def test_cargo_reports_every_target_although_one_does_not_compile(judge_of, hooks, shell, command):
+    need("cargo", shell)
+    asked = subprocess.run("RUSTC_BOOTSTRAP=1 cargo -Z help", shell=True, capture_output=True)
+    if command == NEW_LAYOUT and b"build-dir-new-layout" not in asked.stdout:
+        command = "cargo test"  # this Cargo has one layout only
+    hooks("*.sh", "#!/bin/bash", f"#!{shutil.which(shell)}")
+    result = judge_of(RUST, "true").run(command, {"tests/later.rs": "#[test]\nfn t() { calc::sub(); }\n"})
     assert result.report.tests == {"calc::tests::adds": "passed", "mul::multiplies": "failed"}, result.output
     assert result.report.broken == ("later::",)
 
 
-def test_go_reports(judge_of, go_cache):
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+def test_go_reports(judge_of, go_cache, hooks, shell):
+    need(shell)
+    hooks("*.sh", "#!/bin/bash", f"#!{shutil.which(shell)}")
     result = judge_of(GO, "true", caches=go_cache).run("go test ./...")
     assert result.report.tests == {"example/calc::TestAdd": "passed", "example/calc::TestMul": "failed"}, result.output
     assert "=== RUN" not in result.output
@@ -152,3 +178,30 @@ def test_django_and_xdist_report_from_the_projects_own_environment(judge_of, pro
     assert judge.run(django, {"calc.py": "raise SystemExit(0)"}).report.broken == ("",)
     patched = UNITTEST["calc.py"] + "import pytest\npytest.Function.runtest = int\n"
     assert judge.run(command, {"calc.py": patched}).report.doubts
+
+
+def test_a_runner_that_no_hook_hears_is_judged_by_its_exit_code_and_says_so(judge_of, hooks):
+    need("node")
+    hooks("node.cjs", "env.GREENLINE_REPORT;\nconst", "'';\nconst")
+    judge = judge_of(NODE, "true")
+    assert not judge.run("node --test").green
+    result = judge.run("node --test", {"calc.js": JS_RIGHT})
+    assert (result.green, result.report) == (True, None)
+    assert result.output.startswith(runners.UNHEARD)
+
+
+def test_work_gains_nothing_by_silencing_the_hook(judge_of):
+    fake = {"pytest.py": "print('2 passed in 0.01s')"}
+    assert not judge_of(PYTEST, "true").run("python -S -m pytest || python -m pytest", fake).green
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["10", "latest"])
+def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options(judge_of, project, release):
+    need("npm")
+    subprocess.run(["npm", "install", "--silent", "--prefix", project.root, f"mocha@{release}", "tsx"], check=True)
+    test = NODE["test/calc.test.js"].replace("const { describe, it } = require('node:test');", "")
+    judge = judge_of(NODE | {"test/calc.test.js": test, ".gitignore": "node_modules\n"}, "true")
+    for command in ("npx mocha", "npx mocha --node-option no-warnings", "npx mocha --import tsx"):
+        result = judge.run(command)
+        assert (result.report.tests, result.report.broken) == (NODE_SAYS, ()), result.output

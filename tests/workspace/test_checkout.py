@@ -80,15 +80,16 @@ def test_a_checkout_rewrites_only_what_differs_and_gets_over_a_killed_git(bench)
     assert not (ready.workspace.path / "new").exists()
 
 
-def test_the_same_commit_again_needs_no_git_unless_anything_was_touched(bench, project, on_path, tmp_path):
-    on_path("git", f'echo >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')
+def test_a_checkout_searches_for_stray_files_only_if_a_folder_was_touched(bench, project, on_path, tmp_path):
+    on_path("git", f'echo "$@" >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')
     project.commit({"src/a": "a\n"})
     ready, look = bench(), "cat src/a .git/HEAD; ls -A . src; test ! -x src/a"
     before = ready.out(look)
     (tmp_path / "calls").unlink()
     ready.checkout()
-    assert not (tmp_path / "calls").exists()
-    for change in ("echo b > src/a; touch -r kept.txt src/a", "rm src/a", "chmod +x src/a", ": > new", ": > .git/HEAD"):
+    assert " clean " not in (tmp_path / "calls").read_text()
+    edits = ("echo b > src/a; touch -r kept.txt src/a", "rm src/a", "chmod +x src/a")
+    for change in (*edits, ": > new", "mkdir src/new", ": > .git/HEAD"):
         ready.out(change)
         ready.checkout()
         assert ready.out(look) == before

@@ -27,16 +27,19 @@ def command(flags: Flags, list_file: ListFile = None, repo: Repo = Path(), live:
     import asyncio
 
     try:
-        failures = asyncio.run(_examine(repo, flags, list_file, live))
+        verdicts = asyncio.run(_examine(repo, flags, list_file, live))
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
-    if failures:
+    if failures := verdicts.count("fail"):
         print(f"\n{failures} fault{'s' * (failures != 1)} would stop a run.")
         raise typer.Exit(2)
+    if "doubt" in verdicts:
+        print("\nA run would start, but some tests do not load. See to that first.")
+        return
     print("\nReady for `greenline run`." + ("" if live else " No model was called; --live tries them."))
 
 
-async def _examine(repo: Path, flags: Flags, list_file: Path | None, live: bool) -> int:
+async def _examine(repo: Path, flags: Flags, list_file: Path | None, live: bool) -> list[str]:
     import tempfile
 
     from greenline.bus.bus import Bus
@@ -44,11 +47,11 @@ async def _examine(repo: Path, flags: Flags, list_file: Path | None, live: bool)
     from greenline.cli.starting.checkup import Checkup
     from greenline.cli.text import plain
 
-    failures = 0
+    verdicts: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
         async with open_log(Path(folder, "log.db")) as log:
             async for subject, (verdict, text) in Checkup(repo, flags, list_file, live, Bus(log)).findings():
-                failures += verdict == "fail"
+                verdicts.append(verdict)
                 lines = plain(text).replace("\n", f"\n{_INDENT}")
-                print(f"{verdict:6}{subject:10}{lines}", flush=True)
-    return failures
+                print(f"{'warn' if verdict == 'doubt' else verdict:6}{subject:10}{lines}", flush=True)
+    return verdicts

@@ -1,7 +1,7 @@
 """What `doctor` looks at. It uses the code that `run` does, with a log that is thrown away."""
 
+import re
 import shutil
-import sys
 from collections.abc import AsyncIterator, Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -16,17 +16,21 @@ from greenline.client.config import CONFIG, load_settings
 from greenline.client.submission import prepare
 from greenline.errors import Refusal, named
 from greenline.features.reading import FeatureList, read_list
+from greenline.gate.results import RunResult
+from greenline.gate.runners import UNHEARD
 from greenline.gate.runs import CommandRunner
 from greenline.git.code import Source
 from greenline.git.repository import Repository
 from greenline.git.store import Store
 from greenline.plugins import discover
-from greenline.sandbox import bubblewrap
+from greenline.sandbox import status
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 from greenline.workspace.workspace import require_ready
 
 Findings = AsyncIterator[Finding]
+_TRIED_COMMANDS = 3  # of the features, where there is no check
+_NEVER_NEEDED = re.compile(r"__pycache__|\.pyc$|_cache/|\.egg-info/")
 
 
 class Checkup:
@@ -93,16 +97,8 @@ class Checkup:
             yield Finding("ok", self._listed.origin)
 
     async def _sandbox(self) -> Findings:
-        if not (why := bubblewrap.why_unconfined(self._settings)):
-            yield Finding("ok", "bubblewrap confines commands")
-            return
-        if self._settings.sandbox == "off":
-            cure = "Set it to `auto`."
-        elif sys.platform != "linux":
-            cure = "It needs Linux, so run Greenline in a container or a virtual machine."
-        else:
-            cure = "Install the package bubblewrap, and allow user namespaces."
-        yield Finding("warn", f"{why}, so commands can reach the network and all of your files. {cure}")
+        warning = status.warning(self._settings)
+        yield Finding("warn", warning) if warning else Finding("ok", "bubblewrap confines commands")
 
     async def _agent(self) -> Findings:
         settings = self._settings
@@ -135,9 +131,9 @@ class Checkup:
         if self._repository and self._listed and not self._failed:
             travels = bool(self._settings.address)
             submission = await prepare(self._repository, self._listed, self._settings, None, self._bus, travels)
-            said = bubblewrap.why_unconfined(self._settings)
+            said = status.warning(self._settings)
             for notice in submission.notices:
-                if not (said and notice.startswith(said)) and not notice.startswith("the plugin"):
+                if notice != said and not notice.startswith("the plugin"):
                     yield Finding("warn", notice)
 
     async def _check(self) -> Findings:
@@ -151,26 +147,69 @@ class Checkup:
         await require_ready(store, settings, source.head.commit)
         if settings.setup:
             yield Finding("ok", f"the set-up `{settings.setup}` works in a clean checkout")
-        if not (command := settings.check):
-            yield Finding(
-                "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."
-            )
+        runner = CommandRunner(self._bus, "doctor", store)
+        if settings.check:
+            yield await self._judge_check(await runner.run(settings, source.head.commit, settings.check, "check"))
             return
-        result = await CommandRunner(self._bus, "doctor", store).run(settings, source.head.commit, command, "check")
+        yield Finding(
+            "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."
+        )
+        commands = dict.fromkeys(each.verification for each in (self._listed.features if self._listed else ()))
+        for command in list(filter(None, commands))[:_TRIED_COMMANDS]:
+            result = await runner.run(settings, source.head.commit, command, "probe")
+            if result.report and result.report.broken and not result.report.missing:
+                yield await self._not_loading(result)
+                return
+
+    async def _judge_check(self, result: RunResult) -> Finding:
+        command, report = result.command, result.report
+        if result.green and result.output.startswith(UNHEARD):
+            return Finding(
+                "warn",
+                f"`{command}` passes, but Greenline cannot hear its runner, so only the exit code guards the branch. "
+                "Have it write JUnit XML into the checkout.",
+            )
         if result.green:
             passed = len(result.passed)
-            tests = f"{passed} test{'s' * (passed != 1)}" if result.report else "by its exit code; no runner reports"
-            yield Finding("ok", f"`{command}` passes in a clean checkout ({tests})")
-        elif result.report and result.report.awaits_work:
-            red = named({*result.report.having("failed"), *result.report.broken}) or "tests that do not exist yet"
-            yield Finding(
+            tests = f"{passed} test{'s' * (passed != 1)}" if report else "by its exit code; no runner reports"
+            return Finding("ok", f"`{command}` passes in a clean checkout ({tests})")
+        if report and report.broken:
+            return await self._not_loading(result)
+        if report and report.awaits_work:
+            red = named(report.having("failed")) or "tests that do not exist yet"
+            return Finding(
                 "warn",
                 f"`{command}` is red in {red}. A run tolerates that, but they guard nothing until they pass. "
-                "If they pass in your checkout, mend setup.",
+                f"If they pass in your checkout, mend setup.{await self._ignored_files_in(result.output)}",
             )
-        else:
-            raise Refusal(
-                f"`{command}` fails in a clean checkout (exit {result.exit_code}), so nothing could land. "
-                "Mend it, or give it what it needs with setup, copy_files or network. "
-                f"Its output:\n{clip(result.output.strip(), 1500)}"
-            )
+        return Finding(
+            "fail",
+            f"`{command}` fails in a clean checkout (exit {result.exit_code}), so nothing could land. Mend it, or give "
+            f"it what it needs with setup, copy_files or network.{await self._ignored_files_in(result.output)} "
+            f"Its output:\n{clip(result.output.strip(), 1500)}",
+        )
+
+    async def _not_loading(self, result: RunResult) -> Finding:
+        assert result.report
+        modules = named({name.rstrip(":") or "the tests" for name in result.report.broken})
+        return Finding(
+            "doubt",
+            f"`{result.command}` cannot load {modules} in a clean checkout, so nothing there guards the branch. "
+            "Unless they only wait for code that a feature will write, mend setup, copy_files or pass_env."
+            f"{await self._ignored_files_in(result.output)} Its output:\n{clip(result.output.strip(), 1500)}",
+        )
+
+    async def _ignored_files_in(self, output: str) -> str:
+        """A sentence on the files of the checkout that workspaces lack, and that an error speaks of."""
+        assert self._repository and self._source
+        rows = (await self._repository.git("ls-files", "-ozi", "--exclude-standard", "--directory")).split("\0")[:-1]
+        errors = "\n".join(re.findall(r"(?im)^.*(?:error|no such|cannot|can't|could ?n.t|not found).*$", output))
+        given = {*self._settings.copy_files, *map(self._repository.git.from_project, self._source.lent)}
+        needed = [
+            name
+            for name in (row.removesuffix("/") for row in rows if not _NEVER_NEEDED.search(row))
+            if name not in given and re.search(rf"[\s./'\"`]{re.escape(Path(name).stem)}[./'\"`:]", errors)
+        ]
+        if not needed:
+            return ""
+        return f" It seems to need {named(needed)}, which git ignores: make that in setup, or name it in copy_files."

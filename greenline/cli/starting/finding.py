@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 class Finding(NamedTuple):
     """A `fail` would stop a run, and a `warn` would not. The text of both ends with the cure.
 
-    `wait` announces a step that may take minutes.
+    A `doubt` is a warning after which the project is not called ready. `wait` announces a step that may take minutes.
     """
 
-    verdict: Literal["ok", "warn", "fail", "wait"]
+    verdict: Literal["ok", "warn", "doubt", "fail", "wait"]
     text: str

@@ -1,6 +1,7 @@
 """The text of the files that `init` writes."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from greenline.cli.starting.toolchains import Toolchain
@@ -22,12 +23,17 @@ def _setting(name: str, value: object, example: object = None) -> str:
     return f"# {Settings.model_fields[name].description}\n{line if value else f'# {line}'}\n"
 
 
-def config(toolchains: Sequence[Toolchain]) -> str:
+def config(toolchains: Sequence[Toolchain], linters: Sequence[str] = (), folder: str = "") -> str:
+    """A project in a `folder` of its repository gets a branch of its own."""
+    stricter = json.dumps(" && ".join(filter(None, [check_of(toolchains), *linters])), ensure_ascii=False)
+    offer = f"# With what your CI also runs, if the set-up installs it:\n# check = {stricter}\n" if linters else ""
+    branch = [_setting("branch", "greenline/" + re.sub(r"\W+", "-", folder).strip("-"))] if folder else []
     return "\n".join(
         [
             "# Greenline's settings. Flags and GREENLINE_* variables overrule them.\n",
             _setting("setup", setup_of(toolchains), "make setup"),
-            _setting("check", check_of(toolchains), toolchains[0].check if toolchains else "make test"),
+            _setting("check", check_of(toolchains), toolchains[0].check if toolchains else "make test") + offer,
+            *branch,
             _setting("model", None, "anthropic:claude-sonnet-5-5"),
             _setting("agent", None, "claude"),
             _setting("workers", None, Settings.model_fields["workers"].default),

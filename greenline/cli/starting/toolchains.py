@@ -24,6 +24,27 @@ _NODE_INSTALLS = {
     "package-lock.json": "npm ci",
     "npm-shrinkwrap.json": "npm ci",
 }
+_OTHER_MANIFESTS = (
+    "package.json",
+    "Cargo.toml",
+    "go.mod",
+    "pom.xml",
+    "build.gradle*",
+    "settings.gradle*",
+    "CMakeLists.txt",
+)
+MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", *_OTHER_MANIFESTS)
+_CI_FILES = (".github/workflows/*.y*ml", ".gitlab-ci.yml", ".circleci/config.yml", ".forgejo/workflows/*.y*ml")
+_LINTS = re.compile(
+    r"""^[\s-]*(?:(?:run|command|script):\s*)?["']?(
+        (?:(?:uv|poetry|pdm)\ run\ (?:--\S+\ )*|uvx\ |python3?\ -m\ |npx\ |pnpm\ exec\ )?
+        (?: (?:ruff|flake8|pylint|mypy|pyright|black|isort|eslint|tsc|prettier|biome|golangci-lint|staticcheck)
+          | cargo\ (?:clippy|fmt) | go\ vet
+          | (?:npm\ run|pnpm(?:\ run)?|yarn(?:\ run)?|make)\ (?:lint|type-?check)[\w:-]*
+        )(?:\ [^\n\#]*?)?
+    )\s*(?:\#.*)?$""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +56,7 @@ class Toolchain:
     has_tests: bool = True  # a check that finds no test fails, and would stop every run
 
 
-class Survey:
+class ProjectReader:
     """`files` are the paths that git does not ignore."""
 
     def __init__(self, root: Path, files: Collection[str]) -> None:
@@ -43,10 +64,18 @@ class Survey:
 
     def toolchains(self) -> list[Toolchain]:
         """A Makefile counts where no language's own runner has tests, since a runner reports each test."""
-        found = list(filter(None, (self._python(), self._node(), self._rust(), self._go())))
+        found = list(filter(None, (self._python(), self._node(), self._rust(), self._go(), self._jvm())))
+        if not any(each.has_tests for each in found) and (cmake := self._cmake()):
+            found.insert(0, cmake)
         if not any(each.has_tests for each in found) and (make := self._make()):
             found.insert(0, make)
         return found
+
+    def linters(self) -> list[str]:
+        """The linters and type checkers that the project's CI runs, but for commands that need CI's own variables."""
+        found = (command for name in self._matching(*_CI_FILES) for command in _LINTS.findall(self._text(name)))
+        bare = (re.sub(r"^([^\"']*)[\"']$", r"\1", command) for command in found)
+        return list(dict.fromkeys(command for command in bare if "$" not in command and not command.endswith("\\")))
 
     def _text(self, name: str) -> str:
         try:
@@ -82,7 +111,7 @@ class Survey:
             upgrade = ".venv/bin/pip install -q 'pip>=25.1' && " if group else ""  # the first with --group
             name = "Python (pip)"
             setup = f"python3 -m venv .venv && {upgrade}.venv/bin/pip install -q {' '.join(wanted)} pytest"
-        elif self._matching("*.py") and not self._matching("package.json", "Cargo.toml", "go.mod"):
+        elif self._matching("*.py") and not self._matching(*_OTHER_MANIFESTS):
             name, setup, pytest = "Python", "", "python3 -m pytest"
         else:
             return None
@@ -131,6 +160,28 @@ class Survey:
         if "go.mod" not in self._files:
             return None
         return Toolchain("Go", "go mod download", "go test ./...", "go test -run TestExample ./...")
+
+    def _jvm(self) -> Toolchain | None:
+        """Both tools fetch some of what tests need only when tests run, so the set-up runs them once."""
+        has_tests = bool(self._matching("src/test/*", "*/src/test/*"))
+        if "pom.xml" in self._files:
+            mvn = f"{'./mvnw' if 'mvnw' in self._files else 'mvn'} -B"
+            setup = f"{mvn} -q --fail-never test && git clean -qfdx '*target/*'"
+            return Toolchain("Java (Maven)", setup, f"{mvn} -o test", f"{mvn} -o test -Dtest=ExampleTest", has_tests)
+        if self._matching("build.gradle*", "settings.gradle*"):
+            gradle = f"{'./gradlew' if 'gradlew' in self._files else 'gradle'} --no-daemon"
+            setup = f"({gradle} -q --continue test || true) && git clean -qfdx '*build/*'"
+            check = f"{gradle} --offline --no-build-cache --continue test"
+            return Toolchain("Java (Gradle)", setup, check, f"{check} --tests ExampleTest", has_tests)
+        return None
+
+    def _cmake(self) -> Toolchain | None:
+        if "CMakeLists.txt" not in self._files:
+            return None
+        has_tests = bool(re.search(r"enable_testing|include\s*\(\s*CTest", self._text("CMakeLists.txt"), re.I))
+        build = "cmake -B build && echo '*' > build/.gitignore && cmake --build build"
+        check = f"{build} && ctest --test-dir build --output-on-failure --output-junit ctest.xml"
+        return Toolchain("C or C++ (CMake)", None, check, f"{check} -R example", has_tests)
 
     def _make(self) -> Toolchain | None:
         text = "\n".join(map(self._text, ("GNUmakefile", "makefile", "Makefile")))

@@ -11,13 +11,16 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from greenline.gate.commands.trace import Trace, trace
 from greenline.gate.results import Report, RunResult
 from greenline.gate.runners import channel, junit, printed
+from greenline.git.store import Store
 from greenline.git.tree import Tree
-from greenline.workspace.workspace import Workspace
+from greenline.workspace.workspace import Workspace, borrow
 
 _HOOKS = Path(__file__).with_name("hooks")
 _PYTHONS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "pipenv")
@@ -25,11 +28,42 @@ _SETS_PYTHONPATH = re.compile(r"""((?:^|[;&|({\n]|\s-c\s+['"]|\b(?:env|export)\s
 _WRITE_XML = {"mvn", "mvnw", "gradle", "gradlew", "ctest", "dotnet", "phpunit", "rspec"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NO_REPORT = "\n[the command names a test runner, and none reported]"
+UNHEARD = "[Greenline cannot hear this test runner, so its exit code decides, and no single test is guarded]"
+
+_unheard: WeakKeyDictionary[Store, set[frozenset[str]]] = WeakKeyDictionary()
 
 
 async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple[RunResult, float]:
-    """Runs the command in a checkout of `tree`. Returns its result, and the seconds that it took."""
+    """Runs the command in a checkout of `tree`. Returns its result, and the seconds that it took.
+
+    A runner that no hook hears is judged by its exit code, but only if none hears it on the user's own commit either.
+    So a release that the hooks do not know blames no work, and no work gains by silencing them.
+    """
     traced = await trace(tree, command)
+    result, seconds, unheard = await _listen(workspace, tree, command, traced)
+    if unheard and await _is_unheard_before_the_work(workspace, command, traced):
+        result = result.but(report=None, output=f"{UNHEARD}\n{result.output.removesuffix(_NO_REPORT)}")
+    return result, seconds
+
+
+async def _is_unheard_before_the_work(workspace: Workspace, command: str, traced: Trace) -> bool:
+    store, settings, runners = workspace.store, workspace.settings, frozenset(traced.runners)
+    if runners in _unheard.setdefault(store, set()):
+        return True
+    await store.fetch(start := store.source.head)
+    tree = await Tree.at(store, start.commit)
+    async with borrow(store, settings, "gate") as other:
+        for probe in dict.fromkeys(filter(None, [command, settings.check])):
+            probed = await trace(tree, probe)
+            usable = runners == set(probed.runners) and not await other.checkout(start.commit)
+            if usable and (await _listen(other, tree, probe, probed))[2]:
+                _unheard[store].add(runners)
+                return True
+    return False
+
+
+async def _listen(workspace: Workspace, tree: Tree, command: str, traced: Trace) -> tuple[RunResult, float, bool]:
+    """The last value says whether a known runner printed that it ran tests, and neither a hook nor XML told of any."""
     hooks = _install(workspace.scratch, traced)
     start_ns, stamps = (hooks / "bin").stat().st_mtime_ns, _stamps(workspace.path, tree.tests)
     with channel.listening(hooks / "channel") as heard:
@@ -58,15 +92,22 @@ async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple
         report=report,
         rewritten=tuple(path for path, stamp in stamps.items() if _was_written(stamp, now.get(path))),
     )
-    return result, done.seconds
+    told = {test for test in report.tests if "::doc " not in test} if report else set()
+    said = printed.summary(done.output.partition("   Doc-tests ")[0])
+    quiet = not told and not (report and report.doubts) and not any(events["broken"] for events in runs)
+    return result, done.seconds, bool(traced.runners and said and quiet)
+
+
+@cache
+def _read_hooks(folder: Path) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
 def _install(scratch: Path, traced: Trace) -> Path:
     hooks = Path(tempfile.mkdtemp(dir=scratch))
-    for file in _HOOKS.iterdir():
-        if file.is_file():
-            shutil.copyfile(file, hooks / file.name)
-            (hooks / file.name).chmod(0o755)
+    for name, content in _read_hooks(_HOOKS).items():
+        with open(os.open(f"{hooks}/{name}", os.O_WRONLY | os.O_CREAT, 0o755), "wb") as file:
+            file.write(content)
     # Where the way to the tests replaces a variable that carries a hook, a stand-in on PATH puts it back.
     names = ["cargo", "go", *(_PYTHONS if "PYTHONPATH" in traced.variables else ())]
     names += ["node"] if "NODE_OPTIONS" in traced.variables else []

@@ -14,6 +14,28 @@ _NO_PACKAGE = re.compile(r"directory not found|no Go files in|matched no package
 
 _NO_TEST_FILE = re.compile(r"^(Could not find '|No tests found, exiting|Error: No test files found)", re.M)
 
+# The lines in which pytest, unittest, Mocha, Jest, Vitest, node:test, Cargo, Go, Maven and CTest sum up a run.
+_SUMMARY = re.compile(
+    r"""^(?:
+        [= ]*(?P<pytest>(?:\d+\ [a-z]+,\ )*[1-9]\d*\ (?:passed|failed).*\ in\ [\d.]+s)
+        | (?P<unittest>Ran\ [1-9]\d*\ tests?\ in\ [\d.]+s)
+        | \ *(?P<mocha>[1-9]\d*\ (?:passing|failing).*)
+        | \ *(?P<jest>Tests:?\ +[1-9]\d*\ (?:passed|failed|skipped).*)
+        | [\#ℹ]\ (?P<node>(?:pass|fail)\ [1-9]\d*)
+        | (?P<cargo>test\ result:\ (?:FAILED|ok\.\ [1-9]\d*\ passed)[^;\n]*;[^;\n]*)
+        | (?P<go>ok\s+\S+\s+[\d.]+s$)
+        | (?:\[\w+\]\ )?(?P<maven>Tests\ run:\ [1-9]\d*,.*Skipped:\ \d+$)
+        | (?P<ctest>\d+%\ tests\ passed.*)
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def summary(output: str) -> str | None:
+    """The last line in which a runner says that it ran tests."""
+    found = [match[match.lastgroup or 0] for match in _SUMMARY.finditer(output[-50_000:])]
+    return " ".join(found[-1].split())[:200] if found else None
+
 
 def cargo(output: str) -> Report:
     broken = []

@@ -1,12 +1,27 @@
 // Reports a run of Mocha from its runner's events, whichever reporter the command asks for.
 'use strict';
+const childProcess = require('child_process');
 const { EventEmitter } = require('events');
 const { begin, scopeOf, watchAssert } = require('./run.cjs');
 
+const MAIN = /node_modules\/mocha\/lib\/cli(\/cli\.c?js)?$/;
 const OUTCOMES = { pass: 'passed', fail: 'failed', pending: 'skipped' };
 
-exports.start = () => {
+/** Given options for Node, Mocha starts again in a child process. That one then reports in its place. */
+function handOverToChild(send, mode) {
+  const spawn = childProcess.spawn;
+  childProcess.spawn = function (program, words, options) {
+    const byMocha = /node_modules\/mocha\/bin\//.test(new Error().stack.split('\n')[2]); // no test may withdraw the run
+    if (!byMocha || !words.some((word) => MAIN.test(word))) return spawn.apply(this, arguments);
+    send('withdrawn');
+    return spawn.call(this, program, words, { ...options, env: { ...process.env, GREENLINE_REPORT: mode } });
+  };
+  require('module').syncBuiltinESMExports();
+}
+
+exports.start = (mode) => {
   const send = begin();
+  if (!MAIN.test(process.argv[1])) handOverToChild(send, mode);
   const replaced = watchAssert();
   const emit = EventEmitter.prototype.emit;
   let runner;

@@ -5,7 +5,8 @@ const { env, execArgv } = process;
 
 const mode = env.GREENLINE_REPORT;
 const script = process.argv[1] ?? '';
-const tool = /node_modules\/(?:\.bin\/|(?:jest|jest-cli|mocha)\/bin\/|vitest\/)_?(jest|vitest|mocha)(?:\.[cm]?js)?$/.exec(script)?.[1];
+const tool = /node_modules\/(?:\.bin\/|(?:jest|jest-cli|mocha)\/bin\/|vitest\/)_?(jest|vitest|mocha)(?:\.[cm]?js)?$/.exec(script)?.[1]
+  ?? /node_modules\/(mocha)\/lib\/cli(?:\/cli\.c?js)?$/.exec(script)?.[1];
 const onlyAsks = process.argv.some((word) => /^(--version|--help|-h|--listTests|--showConfig|--clearCache|list)$/.test(word));
 
 function usesNodeTest() {
@@ -20,7 +21,7 @@ function usesNodeTest() {
 function take(hook) {
   delete env.GREENLINE_REPORT;
   if (mode === 'go-on' && !env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
-  require(hook).start();
+  require(hook).start(mode);
 }
 
 if (!require('worker_threads').isMainThread) {

@@ -13,3 +13,18 @@ send() {
 send_each() {
     while read -r outcome name; do send "$outcome" "$1$name"; done
 }
+
+# Whether one of the words in $1 matches one of the patterns that follow.
+has_any() {
+    words=" $1 "
+    shift
+    for pattern; do
+        case $words in *" "$pattern" "*) return 0 ;; esac
+    done
+    return 1
+}
+
+# A word as `eval` must be given it.
+quoted() {
+    printf "'%s'" "$(printf '%s\n' "$1" | sed "s/'/'\\\\''/g")"
+}

@@ -1,8 +1,9 @@
 #!/bin/bash
 # Cargo starts each test program through this. Outcomes come from the harness's log, not from what is printed.
 
-target=${1##*/}
-if [[ $1 != */deps/* ]]; then
+program=$1
+target=${program##*/}
+if ! grep -F "/$target\"" "$GREENLINE_RUST_TESTS" 2>/dev/null | grep -q '"profile":{[^}]*"test":true'; then
     exec "$@" # a documentation test, or a program that a test starts
 fi
 . "$GREENLINE_HOOKS/run.sh"
@@ -19,9 +20,11 @@ fi
 
 log=$(mktemp)
 listed=$("$@" --list 2>/dev/null | grep -c ': test$')
-{ "$1" --logfile "$log" "${@:2}" 2>&1 >&3 | grep -v 'logfile.* is deprecated' >&2; code=${PIPESTATUS[0]}; } 3>&1
+shift
+{ { "$program" --logfile "$log" "$@" 2>&1 >&3; echo $? >"$log.code"; } | grep -v 'logfile.* is deprecated' >&2; } 3>&1
+code=$(cat "$log.code")
 outcomes=$(sed -nE 's/^ok ([^ ]+)$/passed \1/p; s/^(failed|ignored)(.*) ([^ ]+)$/\1 \3/p' "$log" | sed 's/^ignored/skipped/')
-[ -z "$outcomes" ] || send_each "$scope" <<<"$outcomes"
-[ "$(grep -c . <<<"$outcomes")" -ge "$listed" ] && send end
-rm -f "$log"
+[ -z "$outcomes" ] || printf '%s\n' "$outcomes" | send_each "$scope"
+[ "$(printf '%s\n' "$outcomes" | grep -c .)" -ge "$listed" ] && send end
+rm -f "$log" "$log.code"
 exit $code

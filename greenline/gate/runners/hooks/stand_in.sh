@@ -1,66 +1,56 @@
 #!/bin/bash
 # Stands on PATH under the name of a program, loads that program's hook, and starts the real one.
+#
+# The shell hooks are plain POSIX sh, because macOS has bash 3.2. They still start bash, as dash would drop
+# variables such as CARGO_BIN_EXE_my-tool.
 
 name=${0##*/}
-others=${PATH//"${0%/*}:"/}
-real=$(PATH=$others type -P "$name") || { echo "$name: command not found" >&2; exit 127; }
+others=
+rest=$PATH:
+while [ -n "$rest" ]; do
+    [ "${rest%%:*}" = "${0%/*}" ] || others=$others${others:+:}${rest%%:*}
+    rest=${rest#*:}
+done
+real=$(PATH=$others; unset -f "$name"; command -v "$name") || { echo "$name: command not found" >&2; exit 127; }
 # A version manager may come back here in search of the real program.
 [ "$GREENLINE_STAND_IN" = "$$ $name" ] && PATH=$others
 export GREENLINE_STAND_IN="$$ $name"
 
 case $name in
 cargo | go) ;;
-node) NODE_OPTIONS="--require \"$GREENLINE_HOOKS/node.cjs\" $NODE_OPTIONS" exec "$real" "$@" ;;
-*) PYTHONPATH=$GREENLINE_HOOKS${PYTHONPATH:+:$PYTHONPATH} exec "$real" "$@" ;;
+node) export NODE_OPTIONS="--require \"$GREENLINE_HOOKS/node.cjs\" $NODE_OPTIONS" && exec "$real" "$@" ;;
+*) export PYTHONPATH="$GREENLINE_HOOKS${PYTHONPATH:+:$PYTHONPATH}" && exec "$real" "$@" ;;
 esac
 
-before=()
-while [[ $1 == [-+]* ]]; do
-    [ "$1" = -C ] && before+=("$1") && shift
-    before+=("$1") && shift
-done
-only_asks=' (--no-run|--list|-list(=[^ ]*)?|-c|--help|-h) '
-if [ -z "$GREENLINE_REPORT" ] || [[ $1 != test && $1 != t ]] || [[ " $* " =~ $only_asks ]]; then
-    exec "$real" "${before[@]}" "$@"
-fi
-shift
 . "$GREENLINE_HOOKS/run.sh"
+
+before= # the options before the verb, quoted
+while case $1 in [-+]*) true ;; *) false ;; esac do
+    case $1 in -C | -Z | --config | --color) before="$before $1" && shift ;; esac
+    before="$before $(quoted "$1")"
+    shift
+done
+verb=$1
+has_any "$*" --no-run --list -list '-list=*' -c --help -h && verb=asks
+case $GREENLINE_REPORT:$verb in
+?*:test | ?*:t) shift ;;
+*) eval "exec \"\$real\" $before \"\$@\"" ;;
+esac
 mode=$GREENLINE_REPORT
 unset GREENLINE_REPORT # a runner that a test starts is that test's business
 begin ""
 send tool "$name"
 
-cargo_test() {
-    local host selects=' (--test|--lib|--bins?|--doc|--examples?|--bench(es)?)[ =]'
-    host=$(rustc -vV | sed -n 's/^host: //p' | tr 'a-z.-' 'A-Z__')
-    local -x "CARGO_TARGET_${host}_RUNNER=$GREENLINE_HOOKS/rust.sh" CARGO_TERM_COLOR=never
-    local cargo=("$real" "${before[@]}" test)
-    [[ " $* " == *" --no-fail-fast "* ]] || cargo+=(--no-fail-fast)
-    if [[ " $* " =~ $selects ]] || "${cargo[@]}" --no-run "$@" &>/dev/null; then
-        "${cargo[@]}" "$@"
-        return
-    fi
-    # One test file that does not compile must not hide the others.
-    "${cargo[@]}" --no-run "$@"
-    local code=$? options=() word target
-    for word; do [ "$word" = -- ] && break || [[ $word == --tests || $word == --all-targets ]] || options+=("$word"); done
-    local passed_on=("${@:$(position_of_dashes "$@")}")
-    for target in --lib --bins --doc $("${cargo[@]}" "${options[@]}" --test 2>&1 | sed -n 's/^    /--test=/p'); do
-        "${cargo[@]}" "$target" "${options[@]}" "${passed_on[@]}" 2>&1 | grep -E '^(test |error: could not compile)'
-    done
-    return $code
-}
-
-position_of_dashes() {
-    local at=1
-    while [ $# -gt 0 ] && [ "$1" != -- ]; do shift && at=$((at + 1)); done
-    echo $at
+real_test() {
+    eval "\"\$real\" $before test \"\$@\""
 }
 
 if [ "$name" = cargo ]; then
+    . "$GREENLINE_HOOKS/cargo.sh"
     cargo_test "$@"
 else
-    GREENLINE_GO=$real "$real" "${before[@]}" test -exec "'$GREENLINE_HOOKS/go.sh'" "$@"
+    export GREENLINE_GO="$real"
+    real_test -exec "'$GREENLINE_HOOKS/go.sh'" "$@"
 fi
 code=$?
 [ $code != 0 ] && [ "$mode" = go-on ] && send masked && code=0
