@@ -1,1 +1,1 @@
-from tests.workspace.conftest import bench, home, mode, on_path  # noqa: F401
+from tests.workspace.conftest import home, mode, on_path, open_workspace  # noqa: F401

@@ -8,7 +8,7 @@ import random
 from greenline.git.code import renew_parcels
 from greenline.git.repository import Repository
 from greenline.git.store import Store
-from tests.workspace.bench import MemoryBlobs
+from tests.workspace.helpers import MemoryBlobs
 
 LARGE = random.Random(0).randbytes(500_000)
 
@@ -24,14 +24,14 @@ def read_elsewhere(source, blobs, code, path, cache, monkeypatch):
     return asyncio.run(read())
 
 
-def test_each_step_stores_only_what_it_changed(bench, tmp_path, monkeypatch):
-    ready = bench(blobs=(blobs := MemoryBlobs()))
+def test_each_step_stores_only_what_it_changed(open_workspace, tmp_path, monkeypatch):
+    ready = open_workspace(blobs=(blobs := MemoryBlobs()))
     for step in range(8):
         (ready.workspace.path / "large").write_bytes(LARGE + bytes([step // 2]))
         (ready.workspace.path / "small").write_text(str(step))
         work = ready.snapshot()
         if step == 4:  # another turn, in another workspace
-            (ready := bench(blobs=blobs)).checkout(work)
+            (ready := open_workspace(blobs=blobs)).checkout(work)
     assert blobs.size() < 1.1 * len(LARGE)
     assert ready.snapshot() == work
     assert read_elsewhere(ready.store.source, blobs, work, "large", tmp_path / "node", monkeypatch) == LARGE + b"\3"

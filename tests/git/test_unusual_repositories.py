@@ -10,15 +10,15 @@ from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import Repository
 from tests.project import BRANCH, TOUCH, feature, makes
-from tests.workspace.bench import put
+from tests.workspace.helpers import put
 
 
 @pytest.mark.parametrize("travels", [False, True])
-def test_what_the_user_ignores_by_any_rule_is_no_part_of_the_work(home, bench, project, travels):
+def test_what_the_user_ignores_by_any_rule_is_no_part_of_the_work(home, open_workspace, project, travels):
     project.commit({"app [1]/main": "", "tracked.swp": ""})
     put(home, {".config/git/ignore": "\ufeff*.swp\r\n!wanted.swp\r\n"})
     project.write({".git/info/exclude": "/notes\n", "app [1]/.gitignore": "*.tmp\n/top\n", ".idea/.gitignore": "*\n"})
-    ready = bench(travels=travels)
+    ready = open_workspace(travels=travels)
     ready.out("""
         mkdir -p .idea 'app [1]/deep'; echo edited > tracked.swp
         touch a.swp wanted.swp notes a.tmp .idea/x 'app [1]'/{top,deep/top,deep/a.tmp}""")
@@ -26,24 +26,24 @@ def test_what_the_user_ignores_by_any_rule_is_no_part_of_the_work(home, bench, p
 
 
 @pytest.mark.parametrize("travels", [False, True])
-def test_a_workspace_has_the_tags_and_the_users_branch(bench, project, travels):
+def test_a_workspace_has_the_tags_and_the_users_branch(open_workspace, project, travels):
     project.git("tag", "-a", "v1.0", "-m", "One")
     project.commit({"kept.txt": "later\n"})
-    ready = bench(travels=travels)
+    ready = open_workspace(travels=travels)
     assert ready.out("git describe") == project.git("describe")
     assert ready.out("touch new; git add new; git diff --name-only main") == "new"
 
 
-def test_with_holdouts_the_refs_lead_to_no_history(bench, project, tmp_path):
+def test_with_holdouts_the_refs_lead_to_no_history(open_workspace, project, tmp_path):
     project.commit(features=[makes("A", holdout="secret-command")]).git("tag", "v1.0")
     (tmp_path / "held").mkdir()
-    ready = bench(holdout_dir=str(tmp_path / "held"))
+    ready = open_workspace(holdout_dir=str(tmp_path / "held"))
     assert ready.out("git describe --tags; git diff main") == "v1.0"
     assert "secret-command" not in ready.out("git cat-file --batch-all-objects --batch")
 
 
-def test_git_diff_shows_an_agent_all_its_work(bench):
-    agent = bench(pool="agent")
+def test_git_diff_shows_an_agent_all_its_work(open_workspace):
+    agent = open_workspace(pool="agent")
     agent.out("echo edited > kept.txt; echo earlier > one")
     agent.checkout(agent.snapshot())
     agent.out("echo now > two")
@@ -93,8 +93,8 @@ def test_a_project_in_a_sub_folder_lands_there_and_changes_nothing_else(mode, ap
         asyncio.run(Repository(api.root.parent / "web").source(BRANCH))
 
 
-def test_an_agent_is_told_of_changes_outside_its_folder_and_cannot_turn_it_into_a_link(api, bench, tmp_path):
-    agent = bench(pool="agent")
+def test_an_agent_is_told_of_changes_outside_its_folder_and_cannot_turn_it_into_a_link(api, open_workspace, tmp_path):
+    agent = open_workspace(pool="agent")
     assert "../../lib/code will not be kept" in agent.out("echo edited > ../../lib/code")
     agent.out(f"cd ../..; mv services moved; ln -s {tmp_path} services")
     assert agent.workspace.path.resolve() == agent.workspace.path

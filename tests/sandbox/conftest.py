@@ -1,1 +1,1 @@
-from tests.workspace.conftest import bench, home, layers, mode, not_in_tmp, on_path, sandboxed  # noqa: F401
+from tests.workspace.conftest import home, layers, mode, not_in_tmp, on_path, open_workspace, sandboxed  # noqa: F401

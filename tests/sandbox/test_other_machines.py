@@ -4,7 +4,7 @@ import pytest
 
 from greenline.sandbox import bubblewrap, seatbelt, status
 from greenline.settings import Settings
-from tests.workspace.bench import put
+from tests.workspace.helpers import put
 
 UNCONFINED = 'while [ "$1" != -p ]; do shift; done; shift 2; exec "$@"'
 
@@ -20,13 +20,13 @@ def test_a_seatbelt_that_does_not_hold_is_not_trusted(on_path, program, why):
 
 
 def test_without_bubblewrap_commands_start_under_a_profile_that_hides_credentials(
-    home, on_path, bench, monkeypatch, tmp_path
+    home, on_path, open_workspace, monkeypatch, tmp_path
 ):
     put(home, {".ssh/key": ""})
     on_path("sandbox-exec", f"""printf '%s\\n' "$@" > {tmp_path}/words; {UNCONFINED}""")
     monkeypatch.setattr(bubblewrap, "executable", lambda: None)
     monkeypatch.setattr(seatbelt, "why_unavailable", lambda: None)
-    ready = bench(sandbox="auto")
+    ready = open_workspace(sandbox="auto")
     assert ready.out("cat kept.txt") == "kept"
     lines = (tmp_path / "words").read_text().splitlines()
     names = {path: name for name, _, path in (line[2:].partition("=") for line in lines if line.startswith("-D"))}

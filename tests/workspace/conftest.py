@@ -7,16 +7,16 @@ import pytest
 
 from greenline.sandbox import bubblewrap
 from greenline.sandbox.folders import remove
-from tests.workspace.bench import benches, need_sandbox, script
+from tests.workspace.helpers import need_sandbox, open_workspaces, script
 
 REAL_HOME = Path.home()
 
 
 @pytest.fixture
-def bench(project):
+def open_workspace(project):
     """Call it with settings."""
     project.commit({"kept.txt": "kept\n"})
-    with benches(project) as make:
+    with open_workspaces(project) as make:
         yield make
 
 

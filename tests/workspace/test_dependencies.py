@@ -9,7 +9,15 @@ import pytest
 from greenline.errors import Refusal
 from greenline.workspace.workspace import require_ready
 from tests.project import BRANCH, TOUCH, Project, feature, makes, need
-from tests.workspace.bench import PROGRAM, MemoryBlobs, contents, in_any_sandbox, put, script, with_and_without_sandbox
+from tests.workspace.helpers import (
+    PROGRAM,
+    MemoryBlobs,
+    contents,
+    in_any_sandbox,
+    put,
+    script,
+    with_and_without_sandbox,
+)
 
 
 def editable(folder, source):
@@ -29,11 +37,11 @@ def shop(project):
 
 
 @pytest.mark.parametrize("inside", [True, False], ids=["in the checkout", "elsewhere"])
-def test_an_editable_install_tests_the_candidate(mode, shop, bench, project, tmp_path, monkeypatch, inside):
+def test_an_editable_install_tests_the_candidate(mode, shop, open_workspace, project, tmp_path, monkeypatch, inside):
     virtualenv = project.root / ".venv" if inside else tmp_path / "environment"
     editable(virtualenv, project.root / "src")
     monkeypatch.setenv("PATH", f"{virtualenv}/bin:{os.environ['PATH']}")
-    ready = bench()
+    ready = open_workspace()
     ready.wait(require_ready(ready.store, ready.settings, ready.base.commit))
     assert ready.out(f"{shop}; shop; {virtualenv}/bin/shop").split() == ["candidate"] * 2
 
@@ -48,12 +56,12 @@ def test_without_a_sandbox_an_import_that_stays_with_the_checkout_is_refused(sho
     assert not (tmp_path / "spent").exists()
 
 
-def test_nested_node_modules_are_usable_lead_to_the_candidate_and_stay_unchanged(mode, shop, bench, project):
+def test_nested_node_modules_are_usable_lead_to_the_candidate_and_stay_unchanged(mode, shop, open_workspace, project):
     project.commit({"packages/app/main": "", "packages/lib/whose": "checkout\n"})
     project.write({"node_modules/top/file": "top\n", "packages/app/node_modules/own/file": "own\n"})
     (project.root / "packages/app/node_modules/lib").symlink_to("../../lib")
     (project.root / "node_modules/linked").symlink_to(project.root / "packages/lib")
-    before, ready = contents(project.root), bench()
+    before, ready = contents(project.root), open_workspace()
     read = "cat node_modules/{top/file,linked/whose} packages/app/node_modules/{own/file,lib/whose}"
     assert ready.out(f"echo candidate > packages/lib/whose; {read}").split() == ["top", "candidate", "own", "candidate"]
     ready.out("""
@@ -65,10 +73,10 @@ def test_nested_node_modules_are_usable_lead_to_the_candidate_and_stay_unchanged
     assert contents(project.root) == before
 
 
-def test_a_link_in_the_place_of_a_dependency_folders_parent_is_not_followed(mode, bench, project, tmp_path):
+def test_a_link_in_the_place_of_a_dependency_folders_parent_is_not_followed(mode, open_workspace, project, tmp_path):
     project.commit({"app/main": ""}).write({"app/node_modules/a": ""})
     (tmp_path / "target").mkdir()
-    ready = bench()
+    ready = open_workspace()
     ready.out(f"mv app moved; ln -s {tmp_path}/target app")
     ready.out("true")
     ready.checkout(ready.snapshot())
@@ -77,17 +85,17 @@ def test_a_link_in_the_place_of_a_dependency_folders_parent_is_not_followed(mode
 
 
 @with_and_without_sandbox
-def test_an_ignored_folder_on_the_path_works(mode, bench, project, monkeypatch):
+def test_an_ignored_folder_on_the_path_works(mode, open_workspace, project, monkeypatch):
     script(project.root / ".tools/bin/tool", "echo found")
     monkeypatch.setenv("PATH", f"{project.root}/.tools/bin:{os.environ['PATH']}")
-    ready = bench()
+    ready = open_workspace()
     assert (ready.out("tool"), ready.changes()) == ("found", {})
 
 
 @with_and_without_sandbox
-def test_chosen_files_are_copied_afresh_and_never_committed(mode, bench, project):
+def test_chosen_files_are_copied_afresh_and_never_committed(mode, open_workspace, project):
     project.write({".env": "A=1\n", "config/a.local": "a\n", "other.secret": ""})
-    ready = bench(copy_files=[".env", "config/*.local"])
+    ready = open_workspace(copy_files=[".env", "config/*.local"])
     assert ready.out("test ! -e other.secret && cat .env config/a.local; echo B > .env; git add -A") == "A=1\na"
     assert ready.changes() == {}
     ready.checkout()
@@ -95,8 +103,8 @@ def test_chosen_files_are_copied_afresh_and_never_committed(mode, bench, project
     assert (project.root / ".env").read_text() == "A=1\n"
 
 
-def test_a_cache_inside_the_repository_outlives_checkouts_and_is_never_committed(bench):
-    ready = bench(caches=["build/objects"])
+def test_a_cache_inside_the_repository_outlives_checkouts_and_is_never_committed(open_workspace):
+    ready = open_workspace(caches=["build/objects"])
     ready.out("mkdir -p build/objects; touch build/objects/a build/other")
     assert list(ready.changes()) == ["build/other"]
     ready.checkout()
@@ -112,22 +120,22 @@ def counted(tmp_path):
     return {"setup": setup, "caches": [str(tmp_path / "count")]}, lambda: (tmp_path / "count/runs").stat().st_size
 
 
-def test_the_set_up_runs_once_and_what_it_made_is_as_new_in_every_checkout(mode, bench, project, counted):
+def test_the_set_up_runs_once_and_what_it_made_is_as_new_in_every_checkout(mode, open_workspace, project, counted):
     settings, runs = counted
     project.commit({"requirements.txt": "one\n"})
-    ready = bench(**settings)
+    ready = open_workspace(**settings)
     ready.out("echo bad | tee made/list node_modules/list made/extra; touch code.py")
     assert list(ready.changes()) == ["code.py", "made/extra"]
     ready.close()
-    assert bench(**settings).out("cat made/* node_modules/list kept.txt").split() == ["one", "one", "kept"]
+    assert open_workspace(**settings).out("cat made/* node_modules/list kept.txt").split() == ["one", "one", "kept"]
     assert runs() == 1
 
 
 @with_and_without_sandbox
-def test_the_set_up_runs_again_when_a_manifest_changes_even_in_mid_work(mode, bench, project, counted):
+def test_the_set_up_runs_again_when_a_manifest_changes_even_in_mid_work(mode, open_workspace, project, counted):
     settings, runs = counted
     project.commit({"requirements.txt": "one\n"})
-    ready = bench(pool="agent", **settings)
+    ready = open_workspace(pool="agent", **settings)
     ready.out("echo two > requirements.txt; touch work")
     assert (ready.out("cat node_modules/list; ls work").split(), runs()) == (["two", "work"], 2)
     ready.out("echo broken > requirements.txt")
@@ -138,11 +146,15 @@ def test_the_set_up_runs_again_when_a_manifest_changes_even_in_mid_work(mode, be
     assert (ready.out("cat made/list"), runs()) == ("one", 3)
 
 
-def test_workspaces_share_a_set_up_and_the_gate_takes_none_from_an_agent(sandboxed, bench, project, counted):
+def test_workspaces_share_a_set_up_and_the_gate_takes_none_from_an_agent(sandboxed, open_workspace, project, counted):
     settings, runs = counted
     project.commit({"requirements.txt": "one\n"})
     settings["blobs"] = MemoryBlobs()
-    gate, other, agent = bench(**settings), bench(**settings), bench(pool="agent", **settings)
+    gate, other, agent = (
+        open_workspace(**settings),
+        open_workspace(**settings),
+        open_workspace(pool="agent", **settings),
+    )
     assert (other.out("cat node_modules/list"), agent.out("cat made/list"), runs()) == ("one", "one", 1)
     agent.out("echo two > requirements.txt")
     agent.checkout(work := agent.snapshot())
@@ -153,93 +165,95 @@ def test_workspaces_share_a_set_up_and_the_gate_takes_none_from_an_agent(sandbox
     assert runs() == 3
 
 
-def test_a_set_up_that_prepares_its_slot_runs_in_each_workspace(bench):
-    made = [bench(setup="echo $GREENLINE_SLOT > made").out("cat made") for _ in range(2)]
+def test_a_set_up_that_prepares_its_slot_runs_in_each_workspace(open_workspace):
+    made = [open_workspace(setup="echo $GREENLINE_SLOT > made").out("cat made") for _ in range(2)]
     assert made == ["0", "1"]
 
 
-def test_sources_are_younger_than_what_a_shared_set_up_built(sandboxed, bench):
+def test_sources_are_younger_than_what_a_shared_set_up_built(sandboxed, open_workspace):
     settings = {"setup": "cat kept.txt > built"}
-    first, second = bench(), bench(**settings)
+    first, second = open_workspace(), open_workspace(**settings)
     first.close()
-    assert bench(**settings).out("test built -nt kept.txt || echo older") == "older"
+    assert open_workspace(**settings).out("test built -nt kept.txt || echo older") == "older"
     assert second.out("cat built") == "kept"
 
 
 @with_and_without_sandbox
-def test_a_new_npm_dependency_is_there_for_the_next_command_and_its_lock_file_is_kept(mode, bench, project):
+def test_a_new_npm_dependency_is_there_for_the_next_command_and_its_lock_file_is_kept(mode, open_workspace, project):
     need("npm")
     project.write({"package.json": '{"name": "app"}', "lib/package.json": '{"name": "lib", "version": "1.0.0"}'})
     subprocess.run(["npm", "install", "--offline", "--silent"], cwd=project.root, check=True)
     project.commit({"lib/index.js": "console.log('from lib')"})
-    agent = bench(pool="agent", setup="npm ci --offline", blobs=(blobs := MemoryBlobs()))
+    agent = open_workspace(pool="agent", setup="npm ci --offline", blobs=(blobs := MemoryBlobs()))
     agent.out("""echo '{"name": "app", "dependencies": {"lib": "file:lib"}}' > package.json""")
     assert agent.out("node -r lib -e ''") == "from lib"
     assert set(agent.changes()) == {"package.json", "package-lock.json"}
-    assert bench(setup="npm ci --offline", blobs=blobs).checkout(agent.snapshot()) is None
+    assert open_workspace(setup="npm ci --offline", blobs=blobs).checkout(agent.snapshot()) is None
 
 
-def test_an_install_that_will_not_last_fails_and_says_what_to_do(mode, bench, on_path):
+def test_an_install_that_will_not_last_fails_and_says_what_to_do(mode, open_workspace, on_path):
     on_path("npm", "mkdir node_modules/$2; echo added 1 package; [ -z $3 ] || echo $2 > package.json")
-    agent = bench(pool="agent", setup="mkdir -p node_modules/old")
+    agent = open_workspace(pool="agent", setup="mkdir -p node_modules/old")
     done = agent.run("npm install left-pad")
     assert done.code == 1
     assert "does not last" in done.output
     assert agent.out("npm install right-pad --save") == "added 1 package"
 
 
-def test_cargo_keeps_its_intermediate_files_and_starts_from_the_users(bench, project):
+def test_cargo_keeps_its_intermediate_files_and_starts_from_the_users(open_workspace, project):
     project.commit({"Cargo.toml": "", ".gitignore": "target\n"}).write({"target/debug/deps/users.rlib": ""})
-    ready = bench()
+    ready = open_workspace()
     ready.out("touch target/debug/deps/own.rlib target/debug/program")
     ready.checkout()
     assert ready.out("find target -type f | sort").split() == [f"target/debug/deps/{n}.rlib" for n in ("own", "users")]
 
 
-def test_go_starts_from_the_users_build_cache_and_never_writes_to_it(sandboxed, home, bench, project, monkeypatch):
+def test_go_starts_from_the_users_build_cache_and_never_writes_to_it(
+    sandboxed, home, open_workspace, project, monkeypatch
+):
     monkeypatch.delenv("GOCACHE", raising=False)
     put(home, {".cache/go-build/00/entry-a": "warm"})
     project.commit({"go.mod": ""})
-    assert bench().out("cat $GOCACHE/00/entry-a; echo bad > $GOCACHE/00/entry-a") == "warm"
+    assert open_workspace().out("cat $GOCACHE/00/entry-a; echo bad > $GOCACHE/00/entry-a") == "warm"
     assert (home / ".cache/go-build/00/entry-a").read_text() == "warm"
 
 
 @pytest.mark.parametrize("name", ["web/package-lock.json", "uv.lock", "go.sum", "requirements/dev.txt", "prepare.sh"])
-def test_lock_files_and_the_set_ups_own_script_count_as_manifests(bench, project, name):
+def test_lock_files_and_the_set_ups_own_script_count_as_manifests(open_workspace, project, name):
     project.commit({"prepare.sh": "echo $RANDOM$RANDOM > made\n"})
-    ready = bench(setup="bash prepare.sh")
+    ready = open_workspace(setup="bash prepare.sh")
     first = ready.out(f"cat made; mkdir -p $(dirname {name}); echo >> {name}")
     ready.checkout(ready.snapshot())
     assert ready.out("cat made") != first
 
 
-def test_an_agents_file_in_a_folder_that_the_set_up_made_is_part_of_its_work(bench, project):
+def test_an_agents_file_in_a_folder_that_the_set_up_made_is_part_of_its_work(open_workspace, project):
     project.write({"config/local": ""})
-    ready = bench(setup="mkdir -p out/empty; touch out/made; ln -s made out/link", copy_files=["config/local"])
+    ready = open_workspace(setup="mkdir -p out/empty; touch out/made; ln -s made out/link", copy_files=["config/local"])
     ready.out("test -f out/link && touch out/empty/mine out/mine config/mine")
     assert set(ready.changes()) == {"out/empty/mine", "out/mine", "config/mine"}
 
 
-def test_a_set_up_adds_to_the_checkouts_dependencies_without_changing_them(mode, shop, bench, project):
+def test_a_set_up_adds_to_the_checkouts_dependencies_without_changing_them(mode, shop, open_workspace, project):
     project.write({"node_modules/old": "old\n"})
-    ready = bench(setup="echo new > node_modules/new")
+    ready = open_workspace(setup="echo new > node_modules/new")
     assert ready.out("cat node_modules/*").split() == ["new", "old"]
     assert os.listdir(project.root / "node_modules") == ["old"]
 
 
 def test_what_a_set_up_installs_in_home_or_a_toolchain_is_for_its_workspace_alone(
-    layers, home, bench, tmp_path, monkeypatch
+    layers, home, open_workspace, tmp_path, monkeypatch
 ):
     put(home, {".cargo/old": "old\n", ".cache/old": ""})
     put(tmp_path, {"tools/lib/old": "", "tools/bin/old": ""})
     monkeypatch.setenv("PATH", f"{tmp_path}/tools/bin:{os.environ['PATH']}")
     monkeypatch.setenv("GREENLINE_CACHE_DIR", str(home / ".cache/greenline"))
     files = f"~/.cargo/new ~/.cache/tool/new ~/go/new {tmp_path}/tools/lib/new"
-    ready = bench(setup=f"mkdir ~/.cache/tool ~/go; echo new | tee {files}")
+    ready = open_workspace(setup=f"mkdir ~/.cache/tool ~/go; echo new | tee {files}")
     assert ready.failure is None
     for access in ({}, {"access": PROGRAM}):
         assert ready.out(f"cat ~/.cargo/old {files}; echo bad > ~/go/new", **access).split() == ["old"] + ["new"] * 4
-    assert bench().run(f"cat {files} 2>/dev/null").output == ""
+    assert open_workspace().run(f"cat {files} 2>/dev/null").output == ""
 
 
 @in_any_sandbox

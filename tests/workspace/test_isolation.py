@@ -13,7 +13,7 @@ from greenline.features.reading import read_list
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 from tests.project import TOUCH, makes
-from tests.workspace.bench import MemoryBlobs, put, script, with_and_without_sandbox
+from tests.workspace.helpers import MemoryBlobs, put, script, with_and_without_sandbox
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.project import feature, need, shell_agent, writes
-from tests.workspace.bench import contents, with_and_without_sandbox
+from tests.workspace.helpers import contents, with_and_without_sandbox
 
 pytestmark = pytest.mark.slow
 

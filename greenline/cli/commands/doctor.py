@@ -50,7 +50,7 @@ async def _examine(repo: Path, flags: Flags, list_file: Path | None, live: bool)
     verdicts: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
         async with open_log(Path(folder, "log.db")) as log:
-            async for subject, (verdict, text) in Checkup(repo, flags, list_file, live, Bus(log)).findings():
+            async for subject, (verdict, text) in Checkup(repo, flags, list_file, live, Bus(log)).diagnoses():
                 verdicts.append(verdict)
                 lines = plain(text).replace("\n", f"\n{_INDENT}")
                 print(f"{'warn' if verdict == 'doubt' else verdict:6}{subject:10}{lines}", flush=True)

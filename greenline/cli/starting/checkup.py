@@ -10,7 +10,7 @@ from greenline.agent.outside_programs import require_program
 from greenline.bus.bus import Bus
 from greenline.bus.log import location_of, open_log, shown
 from greenline.cli.options import Flags
-from greenline.cli.starting.finding import Finding
+from greenline.cli.starting.diagnosis import Diagnosis
 from greenline.cli.starting.model_checkup import check_models
 from greenline.client.config import CONFIG, load_settings
 from greenline.client.submission import prepare
@@ -28,7 +28,7 @@ from greenline.sandbox.process import clip
 from greenline.settings import Settings
 from greenline.workspace.workspace import require_ready
 
-Findings = AsyncIterator[Finding]
+Diagnoses = AsyncIterator[Diagnosis]
 _TRIED_COMMANDS = 3  # of the features, where there is no check
 _NEVER_NEEDED = re.compile(r"__pycache__|\.pyc$|_cache/|\.egg-info/")
 
@@ -44,8 +44,8 @@ class Checkup:
         self._settings = Settings()
         self._failed = False
 
-    async def findings(self) -> AsyncIterator[tuple[str, Finding]]:
-        steps: dict[str, Callable[[], Findings]] = {
+    async def diagnoses(self) -> AsyncIterator[tuple[str, Diagnosis]]:
+        steps: dict[str, Callable[[], Diagnoses]] = {
             "git": self._git,
             "settings": self._read_settings,
             "branch": self._branch,
@@ -59,63 +59,63 @@ class Checkup:
         }
         for subject, step in steps.items():
             try:
-                async for finding in step():
-                    self._failed |= finding.verdict == "fail"
-                    yield subject, finding
+                async for diagnosis in step():
+                    self._failed |= diagnosis.verdict == "fail"
+                    yield subject, diagnosis
             except Refusal as refusal:
                 self._failed = True
                 for fault in refusal.faults:
-                    yield subject, Finding("fail", fault)
+                    yield subject, Diagnosis("fail", fault)
                 if subject == "settings":  # all else would be judged by settings that are not the user's
                     return
 
-    async def _git(self) -> Findings:
+    async def _git(self) -> Diagnoses:
         self._repository = Repository(self._root)
         self._root = self._repository.root
-        yield Finding("ok", f"{self._root}, with {await self._repository.git('version')}")
+        yield Diagnosis("ok", f"{self._root}, with {await self._repository.git('version')}")
 
-    async def _read_settings(self) -> Findings:
+    async def _read_settings(self) -> Diagnoses:
         self._settings = load_settings(self._root, self._flags)
-        yield Finding("ok", CONFIG if (self._root / CONFIG).exists() else f"no {CONFIG}; `greenline init` writes one")
+        yield Diagnosis("ok", CONFIG if (self._root / CONFIG).exists() else f"no {CONFIG}; `greenline init` writes one")
         for fault in discover(self._settings.plugins, self._root).faults:  # their providers are known from here on
-            yield Finding("warn", f"{fault}. Mend it, or take it out.")
+            yield Diagnosis("warn", f"{fault}. Mend it, or take it out.")
 
-    async def _branch(self) -> Findings:
+    async def _branch(self) -> Diagnoses:
         if self._repository:
             self._source = await self._repository.source(branch := self._settings.branch)
             start = "exists" if self._source.branch else f"will start from HEAD ({self._source.head.commit[:10]})"
-            yield Finding("ok", f"{branch} {start}")
+            yield Diagnosis("ok", f"{branch} {start}")
 
-    async def _list(self) -> Findings:
+    async def _list(self) -> Diagnoses:
         try:
             self._listed = read_list(self._list_file, self._root)
         except Refusal as refusal:
             if self._list_file or not str(refusal).startswith("there is no feature list"):
                 raise
-            yield Finding("warn", str(refusal))  # `run` may be given one
+            yield Diagnosis("warn", str(refusal))  # `run` may be given one
         else:
-            yield Finding("ok", self._listed.origin)
+            yield Diagnosis("ok", self._listed.origin)
 
-    async def _sandbox(self) -> Findings:
+    async def _sandbox(self) -> Diagnoses:
         warning = status.warning(self._settings)
-        yield Finding("warn", warning) if warning else Finding("ok", "bubblewrap confines commands")
+        yield Diagnosis("warn", warning) if warning else Diagnosis("ok", "bubblewrap confines commands")
 
-    async def _agent(self) -> Findings:
+    async def _agent(self) -> Diagnoses:
         settings = self._settings
         require_program(settings, here=not settings.address)
         if settings.agent:
             where = shutil.which(settings.agent) or "expected on the cluster's nodes"
-            yield Finding("ok", f"{settings.agent} is {where}; its login is not tried")
+            yield Diagnosis("ok", f"{settings.agent} is {where}; its login is not tried")
         elif settings.agent_cmd:
-            yield Finding("ok", f"`{settings.agent_cmd}` is the developer; it is not tried")
+            yield Diagnosis("ok", f"`{settings.agent_cmd}` is the developer; it is not tried")
 
-    async def _cluster(self) -> Findings:
+    async def _cluster(self) -> Diagnoses:
         if self._settings.bus:
             place = location_of(self._settings.bus, Path(), "doctor")
             async with open_log(place):
-                yield Finding("ok", f"the bus at {shown(place)} answers")
+                yield Diagnosis("ok", f"the bus at {shown(place)} answers")
         if not (address := self._settings.address):
-            yield Finding("ok", f"none is set, so a run starts a private Ray {version('ray')} on loopback")
+            yield Diagnosis("ok", f"none is set, so a run starts a private Ray {version('ray')} on loopback")
             return
         from greenline.actors.runtime.private_ray import join
 
@@ -124,9 +124,9 @@ class Checkup:
 
         nodes = sum(node["Alive"] for node in ray.nodes())  # type: ignore[no-untyped-call]
         ray.shutdown()
-        yield Finding("ok", f"Ray at {address} has {nodes} live node{'s' * (nodes != 1)}")
+        yield Diagnosis("ok", f"Ray at {address} has {nodes} live node{'s' * (nodes != 1)}")
 
-    async def _batch(self) -> Findings:
+    async def _batch(self) -> Diagnoses:
         """All else that `run` would refuse or remark on. After a failure it would only say the same again."""
         if self._repository and self._listed and not self._failed:
             travels = bool(self._settings.address)
@@ -134,24 +134,24 @@ class Checkup:
             said = status.warning(self._settings)
             for notice in submission.notices:
                 if notice != said and not notice.startswith("the plugin"):
-                    yield Finding("warn", notice)
+                    yield Diagnosis("warn", notice)
 
-    async def _check(self) -> Findings:
+    async def _check(self) -> Diagnoses:
         if not (source := self._source):
             return
         settings = self._settings
         if settings.setup:
-            yield Finding("wait", "running the set-up and the check in a clean checkout")
+            yield Diagnosis("wait", "running the set-up and the check in a clean checkout")
         store = Store(source, self._bus)
         await store.fetch(source.head)
         await require_ready(store, settings, source.head.commit)
         if settings.setup:
-            yield Finding("ok", f"the set-up `{settings.setup}` works in a clean checkout")
+            yield Diagnosis("ok", f"the set-up `{settings.setup}` works in a clean checkout")
         runner = CommandRunner(self._bus, "doctor", store)
         if settings.check:
             yield await self._judge_check(await runner.run(settings, source.head.commit, settings.check, "check"))
             return
-        yield Finding(
+        yield Diagnosis(
             "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."
         )
         commands = dict.fromkeys(each.verification for each in (self._listed.features if self._listed else ()))
@@ -161,10 +161,10 @@ class Checkup:
                 yield await self._not_loading(result)
                 return
 
-    async def _judge_check(self, result: RunResult) -> Finding:
+    async def _judge_check(self, result: RunResult) -> Diagnosis:
         command, report = result.command, result.report
         if result.green and result.output.startswith(UNHEARD):
-            return Finding(
+            return Diagnosis(
                 "warn",
                 f"`{command}` passes, but Greenline cannot hear its runner, so only the exit code guards the branch. "
                 "Have it write JUnit XML into the checkout.",
@@ -172,27 +172,27 @@ class Checkup:
         if result.green:
             passed = len(result.passed)
             tests = f"{passed} test{'s' * (passed != 1)}" if report else "by its exit code; no runner reports"
-            return Finding("ok", f"`{command}` passes in a clean checkout ({tests})")
+            return Diagnosis("ok", f"`{command}` passes in a clean checkout ({tests})")
         if report and report.broken:
             return await self._not_loading(result)
         if report and report.awaits_work:
             red = named(report.having("failed")) or "tests that do not exist yet"
-            return Finding(
+            return Diagnosis(
                 "warn",
                 f"`{command}` is red in {red}. A run tolerates that, but they guard nothing until they pass. "
                 f"If they pass in your checkout, mend setup.{await self._ignored_files_in(result.output)}",
             )
-        return Finding(
+        return Diagnosis(
             "fail",
             f"`{command}` fails in a clean checkout (exit {result.exit_code}), so nothing could land. Mend it, or give "
             f"it what it needs with setup, copy_files or network.{await self._ignored_files_in(result.output)} "
             f"Its output:\n{clip(result.output.strip(), 1500)}",
         )
 
-    async def _not_loading(self, result: RunResult) -> Finding:
+    async def _not_loading(self, result: RunResult) -> Diagnosis:
         assert result.report
         modules = named({name.rstrip(":") or "the tests" for name in result.report.broken})
-        return Finding(
+        return Diagnosis(
             "doubt",
             f"`{result.command}` cannot load {modules} in a clean checkout, so nothing there guards the branch. "
             "Unless they only wait for code that a feature will write, mend setup, copy_files or pass_env."

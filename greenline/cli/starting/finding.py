@@ -1,13 +1,3 @@
-"""One line of `doctor`."""
+from greenline.cli.starting.diagnosis import Diagnosis
 
-from typing import Literal, NamedTuple
-
-
-class Finding(NamedTuple):
-    """A `fail` would stop a run, and a `warn` would not. The text of both ends with the cure.
-
-    A `doubt` is a warning after which the project is not called ready. `wait` announces a step that may take minutes.
-    """
-
-    verdict: Literal["ok", "warn", "doubt", "fail", "wait"]
-    text: str
+Finding = Diagnosis
