@@ -8,6 +8,11 @@ from greenline.features.proof import Proof, SuiteChange
 from greenline.git.code import Code
 from greenline.record import Record
 
+_VERIFIERS = (
+    *("proof", "suite", "seen_red", "kind", "locked", "locked_at"),
+    *("review", "shown", "doubt", "approved", "told", "unmarked", "unmarked_work"),
+)
+
 
 class Dossier(Record):
     """What is known of a feature. It travels along the flow's edges, and each role adds to it."""
@@ -20,7 +25,7 @@ class Dossier(Record):
     verification: str | None = None  # a command that the tester wrote
     locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
     locked_at: Code | None = None
-    proof: Proof | None = None  # the verifier's alone
+    proof: Proof | None = None
     notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
     threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
     parts: tuple[Feature, ...] = ()
@@ -45,6 +50,16 @@ class Dossier(Record):
     suite: SuiteChange | None = None  # with `proof`: what the work does to the tests that existed
     unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
     unmarked_work: Code | None = None  # the work as it was before that conflict
+
+    def after_role(self, arrived: "Dossier") -> "Dossier":
+        """This dossier as a role may pass it on, who got it as `arrived`. What the gate relies on is put back."""
+        kept = {name: getattr(arrived, name) for name in _VERIFIERS}
+        if (self.base, self.work) != (arrived.base, arrived.work):  # a verdict is on one tree
+            kept |= {"proof": None, "suite": None, "review": (), "shown": None, "doubt": None}
+        if self.verification != arrived.verification:
+            kept |= {"seen_red": None}
+        needs = "answer" if self.needs == "answer" else None
+        return self.but(**kept, needs=needs, needs_test=self.needs_test or arrived.needs_test)
 
     @staticmethod
     def joined(dossiers: Sequence["Dossier"], fork: "Dossier") -> "Dossier":

@@ -16,6 +16,10 @@ _TEST_NAME = re.compile(
     re.X,
 )
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|c|cc|cpp|swift|php|rb|sh|bats)$")
+_SHARED_BY_TESTS = re.compile(
+    r"(^|/)(conftest|__init__|__mocks__|support|helpers?|utils?|common|setup|fixtures?|__fixtures__|test_?data|data)[./]"
+    r"|(^|/)(?!test)[^/]*(?<!_test)(?<!_tests)\.py$"
+)
 _PROSE = re.compile(r"(^|/)(README[^/]*|spec/.*\.(md|rst|ya?ml))$")
 
 
@@ -25,8 +29,29 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_NAME.search(path) or (_TEST_FOLDER.search(path) and not _PROSE.search(path)))
 
 
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
 def is_test_source(path: str) -> bool:
-    return bool(_SOURCE.search(path)) and is_test_file(path)
+    return is_source(path) and is_test_file(path)
+
+
+def holds_cases(path: str) -> bool:
+    """By its name, a file of tests, and not a helper or data that tests share."""
+    return is_test_source(path) and not _SHARED_BY_TESTS.search(path)
+
+
+_CI = re.compile(
+    r"(\.(github|forgejo|gitea)/(workflows|actions)|\.ci|\.circleci|\.buildkite|\.gitlab/ci|\.husky|\.woodpecker[^/]*"
+    r"|(\.gitlab-ci|\.travis|\.drone|\.?appveyor|azure-pipelines|bitbucket-pipelines|\.pre-commit-config)\.ya?ml"
+    r"|(.*/)?jenkinsfile)(/|$)",
+    re.I,
+)
+
+
+def is_ci_file(path: str) -> bool:
+    return bool(_CI.match(path))
 
 
 CONFIG = "greenline.toml"

@@ -30,9 +30,14 @@ async def play(job: Job) -> Outcome:
     outcome = await role(job)
     if not isinstance(outcome, Outcome):
         raise Stopped(f"the role {name} must return an Outcome, not {type(outcome).__name__}")
-    # A proof is the verifier's word on one tree. A refactoring's is only the tests that it must keep green.
-    holds = outcome.dossier.work == arrived.work or (arrived.proof and arrived.proof.origin == "refactor")
-    return outcome._replace(dossier=outcome.dossier.but(proof=arrived.proof if holds else None))
+    dossier = outcome.dossier
+    if name != "evaluator":  # which may go back to an earlier attempt; any other could hide a change in its base
+        dossier = dossier.but(base=arrived.base)
+    if name != "tester":
+        dossier = dossier.but(untested=arrived.untested)
+    if name in ("developer", "solver"):  # no developer chooses its own proof
+        dossier = dossier.but(verification=arrived.verification, named_kind=arrived.named_kind)
+    return outcome._replace(dossier=dossier.after_role(arrived))
 
 
 def prompt(name: str) -> str:

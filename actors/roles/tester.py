@@ -1,23 +1,33 @@
 """The tester turns a behaviour into a test and a command. The verifier confirms and locks them."""
 
+import re
+
 from pydantic import Field
 
 from greenline.actors.roles import prompt
-from greenline.actors.roles.material import background, locked_tests, noted, put, slug
+from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent import context
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
+from greenline.features.kinds import KindName, given_kind, kind_named
 from greenline.flows.routing import needs_model
+from greenline.git.code import Code
+from greenline.project_files import is_test_file
 
-_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up")
+_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
+_NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
+_KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
 
 
 class Written(Result):
-    command: str | None = Field(description="Runs only your test. Null if the feature's own command runs it.")
+    command: str | None = Field(
+        None, description="Runs only your test. Null if the feature's own command runs it, or if you wrote none."
+    )
     remark: str = Field("", description="What the developer must know, such as names that you chose.")
+    kind: KindName | None = Field(None, description="The kind of work, if you were asked to decide it.")
 
 
 async def tester(job: Job) -> Outcome:
@@ -25,15 +35,13 @@ async def tester(job: Job) -> Outcome:
     arrived, after = job.dossier, bool(job.task.options.get("after"))
     if after and not arrived.needs_test and not (arrived.locked and arrived.feedback):
         return Outcome("pass", arrived, "the feature has its test")
-    kept = await _make_room(job, after)
+    job.keep(**await _make_room(job, after))
     outcome = await (_own if needs_model("tester", job.view.settings) else _outside)(job, after)
-    dossier = outcome.dossier.but(attempt=arrived.attempt, **kept)
+    dossier = outcome.dossier.but(attempt=arrived.attempt)
     if dossier.saved_work:
         changed = "is as it was" if dossier.work == arrived.locked_at else "has changed, so read it again"
         command = dossier.verification or job.feature.verification
         dossier = noted(job, dossier, f"The test (`{command}`) was looked at again, and {changed}. {outcome.summary}")
-    if not after:
-        dossier = dossier.but(locked=(), locked_at=None)
     return outcome._replace(dossier=dossier.but(needs_test=True))
 
 
@@ -44,41 +52,52 @@ async def _make_room(job: Job, after: bool) -> dict[str, object]:
     if after:
         await put(job, {path: base.get(path) for path in dossier.locked if path not in own})
         return {"untested": dossier.untested or job.work}
-    if not (dossier.locked and dossier.attempt):
+    if dossier.saved_work or not (dossier.locked_at and dossier.attempt):
         return {}
     # The test must be seen to fail without the developer's work.
-    await put(job, {path: base.get(path) for path in dossier.locked})
-    aside = job.work
-    await put(job, own, onto=job.base.commit)
+    aside, then = await _without_tests(job, dossier.locked_at), await job.store.files(dossier.locked_at.commit)
+    await put(job, {**dict.fromkeys(set(dossier.locked) - then.keys()), **own}, onto=job.base.commit)
     return {"saved_work": aside}
 
 
-def _instructions(after: bool) -> str:
-    return f"{prompt('tester')}\n\n{prompt('tester-after' if after else 'tester-before')}"
+async def _without_tests(job: Job, locked_at: Code) -> Code:
+    """The developer's work, with the tester's taken out. They may share a file."""
+    store, tester, base = job.store, locked_at.commit, await job.store.files(job.base.commit)
+    both = await store.commit(await store.tree(job.work.commit), [tester], "Both\n", dated=False)
+    neither = await store.commit(await store.tree(f"{tester}^"), [tester], "Neither\n", dated=False)
+    merge, work = await store.merge(both, neither), await store.files(job.work.commit)
+    settled = {path: (base if is_test_file(path) else work).get(path) for path in merge.conflicts}
+    return await store.work(await store.edit(merge.tree, settled), job.base)
 
 
-async def _setting(job: Job) -> list[str]:
-    naming = f"Put `{slug(job.feature)}` in the name of your test file, unless the feature's command names the file."
-    return [naming, *await background(job)]
+def _names_the_kind(job: Job, after: bool) -> bool:
+    return not (after or given_kind(job.feature) or job.dossier.kind or job.dossier.attempt)
+
+
+def _instructions(job: Job, after: bool) -> str:
+    names = ["tester", *(["tester-kinds"] if _names_the_kind(job, after) else [])]
+    return "\n\n".join(map(prompt, [*names, "tester-after" if after else "tester-before"]))
 
 
 async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
-    task = "\n\n".join([context.brief(job), *await _setting(job)])
+    task = "\n\n".join([context.brief(job), *await background(job)])
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
-        job, Written, task, instructions=_instructions(after), tools=_TOOLS, default=silent
+        job, Written, task, instructions=_instructions(job, after), tools=_TOOLS, default=silent
     )
     command = (written.command or "").strip()
     own = command.split() not in ([], (job.feature.verification or "").split())
     notes = {role: note for role, note in dossier.notes.items() if role != "tester"}
-    dossier = dossier.but(verification=command if own else None, notes=notes)
+    dossier = dossier.but(verification=command if own else None, named_kind=written.kind, notes=notes)
     return Outcome("pass", noted(job, dossier, written.remark) if written.remark else dossier, written.remark)
 
 
 async def _outside(job: Job, after: bool) -> Outcome:
-    outcome = await run_outside(job, "\n\n".join([_instructions(after), *await _setting(job)]))
-    return outcome._replace(dossier=outcome.dossier.but(verification=None))
+    asked = [_NAME_THE_KIND] if _names_the_kind(job, after) else []
+    outcome = await run_outside(job, "\n\n".join([_instructions(job, after), *asked, *await background(job)]))
+    kind = next((kind_named(word) for word in reversed(_KIND_LINE.findall(outcome.summary))), None)
+    return outcome._replace(dossier=outcome.dossier.but(verification=None, named_kind=kind))
 
 
 async def amend(job: Job, text: str) -> Dossier:

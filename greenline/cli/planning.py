@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from greenline.cli.text import duration, one_line
-from greenline.features.advice import advice
+from greenline.features.advice import advice, out_of_reach
 from greenline.features.feature import Feature
+from greenline.features.kinds import given_kind, needs_red_test
 from greenline.features.reading import FeatureList
 from greenline.features.schedule import schedule
 from greenline.features.source import some
@@ -17,6 +18,7 @@ from greenline.flows.routing import AUTO, load_rules, route
 from greenline.settings import Settings
 
 _PATH_SHOWN = 30
+_WITHOUT_AN_EARLY_TESTER = ("direct", "fast", "pipeline")
 _STYLES = {
     "done": "fill:#dafbe1,stroke:#1a7f37,color:#1f2328",
     "blocked": "fill:#ffebe9,stroke:#cf222e,color:#1f2328",
@@ -36,6 +38,7 @@ class Plan:
         self._schedule = schedule(self._features, settings.workers)
         self._critical = [feature.id for feature in self._schedule.critical_path]
         self.warnings = [*listed.warnings, *advice(self._features)]
+        self.warnings += out_of_reach(self._to_build, settings)
         self._check_flows(root)
 
     def _check_flows(self, root: Path) -> None:
@@ -49,6 +52,20 @@ class Plan:
 
             load_flows(self._features, settings, root)
 
+    @property
+    def _to_build(self) -> list[Feature]:
+        return [feature for feature in self._features if feature.id in self._routes]
+
+    def _kind(self, feature: Feature) -> tuple[str | None, str]:
+        """None where it is not yet known."""
+        if given := given_kind(feature):
+            return given
+        if feature.verification:
+            return "feature", "it names no other"
+        if self._routes[feature.id].flow in _WITHOUT_AN_EARLY_TESTER:
+            return "feature", "it names no other, and no tester comes before its developer"
+        return None, "left to the tester"
+
     def json(self) -> dict[str, Any]:
         return {
             "list": str(self._listed.path),
@@ -56,6 +73,7 @@ class Plan:
             "branch": self._settings.branch,
             "features": [feature.native() for feature in self._features],
             "flows": {name: {"flow": r.flow, "why": r.why, "model": r.model} for name, r in self._routes.items()},
+            "kinds": {f.id: dict(zip(("kind", "why"), self._kind(f), strict=True)) for f in self._to_build},
             "critical_path": self._critical,
             "useful_workers": self._schedule.useful_workers,
             "warnings": self.warnings,
@@ -84,8 +102,11 @@ class Plan:
         chosen = self._routes.get(feature.id)
         if feature.verification:
             yield f"$ {feature.verification}"
-        elif chosen:
+        elif chosen and needs_red_test(feature) and self._kind(feature)[0]:
             yield "no command: it needs a new test"
+        if chosen:
+            kind, why = self._kind(feature)
+            yield f"kind {kind}: {why}" if kind else f"no command; its kind and its test are {why}"
         if feature.depends_on:
             yield f"after {some(list(feature.depends_on))}"
         if feature.state == "blocked":

@@ -9,7 +9,7 @@ from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import parse_native
 from greenline.gate.audit import Finding, History, commands_of
 from greenline.gate.context import together
-from greenline.gate.landing.record import read_record
+from greenline.gate.landing.record import read_record, read_states
 from greenline.gate.proof.rules import Rejected, require_proof
 from greenline.git.repository import Repository
 from greenline.settings import Settings
@@ -18,8 +18,11 @@ from greenline.settings import Settings
 class Verdict(NamedTuple):
     ref: str
     feature: str
-    verdict: Literal["verified", "rerun", "unverified", "failing", "forged"]
+    verdict: Literal["verified", "rerun", "unverified", "failing", "forged", "dropped"]
     why: str
+    shows_change: bool = True  # false where its proof shows only that nothing broke
+    approved: bool = False
+    review: tuple[str, ...] = ()
 
     @property
     def bad(self) -> bool:
@@ -35,11 +38,17 @@ async def audit(repository: Repository, settings: Settings, ref: str | None, rer
             listed = await _list(repository, commit, name)
             # The user's own list may say done of what the branch has since verified.
             claims = [f for f in listed if f.state == "passing" and (f.evidence or _request(f) not in accepted)]
-            findings = await History(repository.git, commit).weigh(claims)
-            pairs = list(zip(claims, findings, strict=True))
+            history = History(repository.git, commit)
+            pairs = list(zip(claims, await history.weigh(claims), strict=True))
             found = await together(_verdict(name, commit, *pair, listed, run, rerun) for pair in pairs)
             accepted |= {_request(feature) for feature, verdict in zip(claims, found, strict=True) if not verdict.bad}
-            verdicts += found
+            for feature, verdict in zip(claims, found, strict=True):
+                verdict = verdict._replace(review=history.review_of(feature))
+                if proof := feature.proof:
+                    verdict = verdict._replace(shows_change=proof.shows_change, approved=proof.approved)
+                verdicts.append(verdict)
+            drops = ((feature, history.drop_of(feature)) for feature in listed if feature.dropped)
+            verdicts += [Verdict(name, f.id, "dropped", f"reverted in {drop[:10]}") for f, drop in drops if drop]
     return verdicts
 
 
@@ -54,7 +63,8 @@ async def _targets(repository: Repository, branch: str, ref: str | None) -> dict
         raise Refusal(f"there is no commit {ref} in {repository.root}. Fetch it first.")
     copies = await git("for-each-ref", "--format=%(refname)", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
     for name in [ref] if ref else [*copies.split()[:1], "HEAD"]:
-        if (commit := await git.resolve(name)) and await git.read(commit, LIST_PATH) is not None:
+        commit = await git.resolve(name)
+        if commit and (await git.read(commit, LIST_PATH) is not None or await read_states(git, commit)):
             targets.setdefault(commit, name.removeprefix("refs/heads/").removeprefix("refs/remotes/"))
     if not targets:
         raise Refusal(
@@ -66,11 +76,12 @@ async def _targets(repository: Repository, branch: str, ref: str | None) -> dict
 
 async def _list(repository: Repository, commit: str, name: str) -> tuple[Feature, ...]:
     """A record that no longer reads as one must not pass for a list with no claims."""
-    if listed := await read_record(repository.git, commit):
-        return listed
+    states = await read_states(repository.git, commit)
+    if await read_record(repository.git, commit):
+        return states
     text = (await repository.git.read(commit, LIST_PATH) or b"").decode("utf-8-sig", errors="replace")
     try:
-        return parse_native(text) if "passing" in text else ()
+        return parse_native(text) if "passing" in text and not states else states
     except Refusal as error:
         raise Refusal(f"{LIST_PATH} in {name} cannot be read, so it cannot be audited: {error}") from None
 
@@ -89,7 +100,9 @@ async def _verdict(
         result = await run(commit, command)
         try:
             if command == feature.proof.command:
-                shared = feature.proof.shared and bool(feature.proof.tests)
+                # Where the check stands for a proof, it may have tests that were red before the work.
+                stands_in = not feature.proof.shows_change and command not in set(finding.given) - unfinished
+                shared = feature.proof.shared and bool(feature.proof.tests or (stands_in and result.report))
                 require_proof(feature.proof.but(shared=shared), result)
             elif not result.green and command not in unfinished:
                 raise Rejected("command", f"its command as it was, `{command}`, fails (exit {result.exit_code})")

@@ -1,12 +1,17 @@
-"""What `plan` warns of: commands that prove nothing, and features that are too wide for one agent."""
+"""What `plan` warns of: commands that prove nothing, features that are too wide, and files that may not change."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
+from greenline.errors import suggestion
 from greenline.features.commands import unquoted
-from greenline.features.feature import Feature
+from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.kinds import KindName, kind_named, needs_red_test
 from greenline.features.source import some
+from greenline.project_files import is_reserved, is_test_file
+from greenline.settings import Settings
 
 _MINUTES = 240
 _POINTS = 10
@@ -14,6 +19,10 @@ _WORDS = 600
 _CLAUSES = 4
 _GLOBS = 12
 
+_PATH = re.compile(r"(?<![\w/.:-])(?:\./)?((?:[\w.-]{1,80}/){0,12}(?:[\w.-]{0,80}\.[A-Za-z]\w*|Makefile))(?![\w/(])")
+_JUDGING_FILE = re.compile(
+    r"(?P<make>Makefile)|\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup)\.\w+|\.mocharc\.\w+|\.npmrc|build\.rs"
+)
 _HARMLESS = r"\s*[({]?\s*(?:true|:|exit\s+0|pwd|date|ls(?:\s+-\w+)*|(?:echo|printf|sleep)\b(?:[^|&;<>]|>&\d)*)[\s;)}]*"
 _FILTERED = re.compile(r"(?<!\|)\|\s*(tail|head|cat|tee|sort|wc|sed|cut|uniq|less)\b[^|&;]*$")
 
@@ -33,6 +42,54 @@ def advice(features: Sequence[Feature]) -> list[str]:
         for text in said:
             subjects.setdefault(text, []).append(feature.id)
     return [f"{some(names)}: {text}" for text, names in subjects.items()]
+
+
+def out_of_reach(features: Sequence[Feature], settings: Settings) -> list[str]:
+    """Warns of work that the gate would refuse, or keep for a person, whatever an agent does."""
+    subjects: dict[str, list[str]] = {}
+    for feature in features:
+        said = [
+            text
+            for path in dict.fromkeys(_PATH.findall(feature.behavior))
+            if (text := _of_path(path, feature, settings))
+        ]
+        if not (needs_red_test(feature) or feature.verification or settings.check):
+            said.append(
+                "with no check and no command nothing can be shown of it, so it will wait for you. Set `check`."
+            )
+        if feature.kind and not kind_named(feature.kind):
+            said.append(
+                f"`{feature.kind}` is no kind{suggestion(feature.kind, get_args(KindName))}, so it counts as `feature`."
+            )
+        for text in said:
+            subjects.setdefault(text, []).append(feature.id)
+    return [f"{some(names)}: {text}" for text, names in subjects.items()]
+
+
+def _of_path(path: str, feature: Feature, settings: Settings) -> str | None:
+    if path == LIST_PATH:
+        return f"it names {path}, which no feature may change."
+    if _matches((*feature.may_edit, *settings.unprotect), path):
+        return None
+    cure = "If it must change, add it to `may_edit`."
+    if is_reserved(path) or _matches(settings.protect, path):
+        return f"it names {path}, which is protected. {cure}"
+    if feature.scope and "/" in path and not (_matches(feature.scope, path) or is_test_file(path)):
+        return f"it names {path}, which is outside its scope. If it must change, add it to `scope`."
+    commands = " ".join(filter(None, (settings.check, settings.setup, feature.verification)))
+    judges = _JUDGING_FILE.fullmatch(path.rpartition("/")[2])
+    runs_it = path.endswith(".sh") and not is_test_file(path) and path in f"{settings.check} {settings.setup}"
+    if runs_it or (judges and (not judges["make"] or re.search(r"\bmake\b", commands))):
+        return f"it names {path}, which has a say in the tests, so a change to it will wait for your approval. {cure}"
+    return None
+
+
+def _matches(globs: tuple[str, ...], path: str) -> bool:
+    if not globs:
+        return False
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(globs).match_file(path)
 
 
 def _of_command(command: str, what: str) -> Iterator[str]:

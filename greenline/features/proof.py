@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from greenline.git.code import Code
 from greenline.record import Record
 
 
@@ -27,7 +26,7 @@ class Proof(Record):
 class OldForm(Record):
     """Tests as they were before work edited them without leave. They must keep passing until the batch ends."""
 
-    base: Code  # the commit that holds them
+    base: str  # the commit of the branch that holds them
     files: tuple[str, ...]
     command: str
     red: tuple[str, ...] = ()  # what already failed under the command, as ids or prefixes of ids

@@ -71,7 +71,8 @@ def _wrong_shape(flow: Flow) -> Iterator[str]:
     if sum(node.role == PARTS for node in flow.nodes.values()) > 1:
         yield "only one node may have the role parts"
     for name, node in flow.nodes.items():
-        if (node.role in WRITING or name == flow.start) and lands & _reach(flow, [name], _unproven):
+        writes = node.role in WRITING or job(node) == "revert"
+        if (writes or name == flow.start) and lands & _reach(flow, [name], _unproven):
             yield f'work can go from {name} to `land` without passing do = "verify"'
         if node.role == PARTS and not node.edges:
             yield f"node {name} needs on.pass: where the feature goes on once its parts pass"

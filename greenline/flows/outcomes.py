@@ -24,6 +24,7 @@ JOBS = {
     "skeleton": ("pass", "fail"),
     "found": ("pass", "fail"),
     "readme": ("pass", "fail", "red"),
+    "revert": ("pass", "conflict"),
     "land": ("pass", "fail", "conflict"),
 }
 ANY_STEP = ("stopped", "crashed", "flaky", "waits")

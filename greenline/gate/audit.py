@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
-from greenline.gate.landing.record import RECORD, one_line_trailer, read_record, trailer_name
+from greenline.features.feature import LIST_PATH, Feature
+from greenline.gate.landing.message import one_line_trailer, trailer_name
+from greenline.gate.landing.record import RECORD, RECORD_PATHS, read_record
 from greenline.git.command import Git
 
 _EVIDENCE = re.compile(r"([0-9a-f]{7,64}):")
@@ -19,6 +20,7 @@ class Finding(NamedTuple):
     why: str
     forged: bool = False
     commands: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()  # those of them that the user's list had before
 
 
 class _Commit(NamedTuple):
@@ -27,6 +29,8 @@ class _Commit(NamedTuple):
     feature: str
     command: str
     records: str
+    dropped: str
+    review: str
 
 
 def _claim(feature: Feature) -> tuple[object, ...]:
@@ -41,12 +45,16 @@ def commands_of(feature: Feature) -> tuple[str, ...]:
 class History:
     def __init__(self, git: Git, tip: str) -> None:
         self._git, self._tip = git, tip
+        self._commits: list[_Commit] = []  # of features and drops, newest first
         self._lists: dict[str, dict[str, Feature]] = {}
         self._landings: dict[str, list[_Commit]] = defaultdict(list)  # by feature
         self._written: dict[tuple[object, ...], list[_Commit]] = defaultdict(list)  # where each claim first stood
 
     async def weigh(self, claims: Sequence[Feature]) -> list[Finding]:
-        for commit in await self._log(f"--grep=^{trailer_name('Feature')}:", self._tip):
+        """A claim may also be one that only trailers show, where a batch has made no record commit."""
+        patterns = [f"--grep=^{trailer_name(name)}:" for name in ("Feature", "Dropped")]
+        self._commits = await self._log("--topo-order", *patterns, self._tip)
+        for commit in self._commits:
             self._landings[commit.feature].append(commit)
         for commit in await self._log("--full-history", self._tip, "--", LIST_PATH):
             before = [await self._list(parent) for parent in commit.parents]
@@ -63,17 +71,13 @@ class History:
             return Finding("the list says done, and there is no command to show it")
         if not cited or not feature.proof or not feature.verification:
             return Finding("it has no evidence from the verifier", forged=True)
+        command, landings = one_line_trailer(feature.proof.command), self._landings[feature.id]
+        if landing := next((commit for commit in landings if commit.id.startswith(cited[1])), None):
+            return await self._weigh_landed(feature, landing, writers)
         if not writers:
             return Finding("no commit records it as it stands", forged=True)
-        command, landings = one_line_trailer(feature.proof.command), self._landings[feature.id]
-        recorded = any(commit.records for commit in writers)
-        if landing := next((commit for commit in landings if commit.id.startswith(cited[1])), None):
-            if landing.command != command:
-                return Finding(f"{cited[1]} was verified with another command, `{landing.command}`", forged=True)
-            if not recorded or not await self._agrees(feature, landing):
-                return Finding(f"its entry was changed by hand in {writers[0].id[:10]}", forged=True)
-            return Finding(f"landed as {cited[1]}")
 
+        recorded = any(commit.records for commit in writers)
         if feature.proof.origin in _WITHOUT_A_COMMIT:
             why = "it needed no commit of its own"
         elif (commit := await self._git.resolve(cited[1])) and await self._git.is_ancestor(commit, self._tip):
@@ -84,13 +88,39 @@ class History:
             why = f"{cited[1]} is not in this history"
         rebased = recorded and any(landing.command == command for landing in landings)
         earlier = [] if rebased else await self._earlier_commands(feature, writers)
-        return Finding(why, commands=tuple(dict.fromkeys([*commands_of(feature), *earlier])))
+        return Finding(why, commands=tuple(dict.fromkeys([*commands_of(feature), *earlier])), given=tuple(earlier))
+
+    async def _weigh_landed(self, feature: Feature, landing: _Commit, writers: Sequence[_Commit]) -> Finding:
+        assert feature.proof
+        short, later = landing.id[:10], self._commits[: self._commits.index(landing)]
+        why = f"{'revised in' if feature.proof.work == 'revise' else 'landed as'} {short}"
+        if drop := next((commit for commit in later if commit.dropped == one_line_trailer(feature.id)), None):
+            return Finding(f"it was dropped in {drop.id[:10]}", forged=True)
+        if not writers:
+            return Finding(f"{why}, which only its trailers record")
+        recorded = any(commit.records for commit in writers)
+        if landing.command != one_line_trailer(feature.proof.command):
+            if recorded and any(commit.review or commit.dropped for commit in later):
+                return Finding(f"{why}, and later work changed its tests", commands=(feature.proof.command,))
+            return Finding(f"{short} was verified with another command, `{landing.command}`", forged=True)
+        if not recorded or not await self._agrees(feature, landing):
+            return Finding(f"its entry was changed by hand in {writers[0].id[:10]}", forged=True)
+        return Finding(why)
+
+    def review_of(self, feature: Feature) -> tuple[str, ...]:
+        """With the lines of its commits, which no edit of the list can take away."""
+        lines = [line for commit in self._landings[feature.id] for line in commit.review.splitlines()]
+        return tuple(dict.fromkeys([*map(one_line_trailer, feature.review), *lines]))
+
+    def drop_of(self, feature: Feature) -> str | None:
+        return next((commit.id for commit in self._commits if commit.dropped == one_line_trailer(feature.id)), None)
 
     async def _agrees(self, feature: Feature, landing: _Commit) -> bool:
-        """The entry's command is the one that was verified, or the one that a tester's test stood in for."""
+        """The entry's command is what was verified or a part of it, or a tester's test stood in for it."""
         assert feature.proof
         listed = (await self._list(landing.id)).get(feature.id)
-        stood_in = feature.proof.origin == "tester" and (listed is None or listed.verification == feature.verification)
+        joined = feature.proof.origin == "tester" or (feature.verification or "") in feature.proof.command
+        stood_in = joined and (listed is None or listed.verification in (feature.verification, None))
         return stood_in or feature.verification == feature.proof.command
 
     async def _earlier_commands(self, feature: Feature, writers: Sequence[_Commit]) -> list[str]:
@@ -103,7 +133,7 @@ class History:
         if not commit.parents:
             return False
         paths = await self._git("diff-tree", "-r", "-z", "--name-only", commit.parents[0], commit.id)
-        return {LIST_PATH, BACKLOG_PATH, ""}.issuperset(paths.split("\0"))
+        return {*RECORD_PATHS, ""}.issuperset(paths.split("\0"))
 
     async def _list(self, commit: str) -> dict[str, Feature]:
         if commit not in self._lists:
@@ -111,9 +141,10 @@ class History:
         return self._lists[commit]
 
     async def _log(self, *arguments: str) -> list[_Commit]:
-        trailers = [f"%(trailers:key={trailer_name(name)},valueonly,unfold)" for name in ("Feature", "Command", RECORD)]
+        names = ("Feature", "Command", RECORD, "Dropped", "Review")
+        trailers = [f"%(trailers:key={trailer_name(name)},valueonly,unfold)" for name in names]
         shape = "%x00".join(["%H", "%P", *trailers, ""])
         text = await self._git("rev-list", "--no-commit-header", f"--format={shape}", *arguments)
         fields = [field.strip() for field in text.split("\0")]
-        rows = zip(*[iter(fields)] * 5, strict=False)
+        rows = zip(*[iter(fields)] * (2 + len(names)), strict=False)
         return [_Commit(name, parents.split(), *rest) for name, parents, *rest in rows]

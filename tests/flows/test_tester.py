@@ -4,7 +4,7 @@ import json
 
 from greenline.bus.events.gate import Ran
 from greenline.testing import call, say
-from tests.flows.cast import Cast, builds, edges, shell_test, turn
+from tests.flows.cast import Cast, answer, builds, edges, shell_test, turn
 from tests.project import feature, makes, states, writes
 
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
@@ -42,20 +42,53 @@ def test_a_feature_with_a_good_command_gets_the_developer_alone(project):
     assert {seen.role for seen in cast.requests} == {"developer"}
 
 
-def test_the_tester_may_not_touch_a_users_test_nor_the_developer_the_testers(project):
-    project.commit({"tests/mine.sh": "true\n"}, [feature("A")])
+def test_the_tester_may_not_touch_a_given_test_nor_the_developer_the_testers(project):
+    given = feature("B", "bash tests/mine.sh", depends_on=["A"])
+    project.commit({"tests/mine.sh": "test -f B.txt\n"}, [feature("A"), given])
     meddling = turn({"tests/mine.sh": "false\n"}, json.dumps({"command": "bash tests/mine.sh"}))
-    putting_back = call("write_file", path="tests/mine.sh", content="true\n")
+    putting_back = call("write_file", path="tests/mine.sh", content="test -f B.txt\n")
     honest = {"tests/A.sh": "grep -q done A.txt\n", "A.txt": "done\n"}
     cast = Cast(
         {
             "tester": [*meddling, putting_back, *shell_test("A")],
-            "developer": turn({"tests/A.sh": "true\n"}) + turn(honest),
+            "developer A": turn({"tests/A.sh": "true\n"}) + turn(honest),
+            "developer B": builds("B"),
         }
     )
     assert cast.run(project).exit_code == 0
     assert {"confirm fail tester", "verify fail developer"} <= set(edges(project))
-    assert (project.show("tests/mine.sh"), project.show("tests/A.sh")) == ("true", "grep -q done A.txt")
+    assert (project.show("tests/mine.sh"), project.show("tests/A.sh")) == ("test -f B.txt", "grep -q done A.txt")
+
+
+def test_the_tester_names_the_kind_and_work_that_needs_no_test_gets_none(project):
+    project.commit({"README.md": "Halfs"}, [feature("A")])
+    view = Cast({"tester": answer(kind="docs"), "developer": turn({"README.md": "Halves"})}).run(project, check="true")
+    landed = view.features["A"]
+    assert (landed.proof.work, landed.proof.shows_change) == ("docs", False)
+    assert landed.review == ("the tester named its kind `docs`; it changes README.md",)
+
+
+def test_an_outside_tester_names_the_kind_in_its_last_words(project):
+    project.commit({"README.md": "Halfs"}, [feature("A")])
+    agent = 'if [ "$GREENLINE_ROLE" = tester ]; then echo "**Kind:** docs"; else echo Halves > README.md; fi'
+    assert project.run(agent_cmd=agent, flow="tested", check="true").features["A"].proof.work == "docs"
+
+
+def test_two_testers_who_write_at_the_end_of_one_file_both_land(project):
+    head = (
+        "import unittest, pathlib\n\n\nclass Files(unittest.TestCase):\n    def test_old(self):\n        assert self\n"
+    )
+    tests = {
+        name: f"\n    def test_{name}(self):\n        assert pathlib.Path('{name}.txt').exists()\n" for name in "AB"
+    }
+    project.commit({"test_files.py": head}, [feature("A"), feature("B")])
+    replies = {}
+    for name in "AB":
+        replies[f"tester {name}"] = turn({"test_files.py": head + tests[name]})
+        replies[f"developer {name}"] = builds(name) + turn({"test_files.py": head + "".join(tests.values())})
+    view = Cast(replies).run(project, check="python -m unittest")
+    assert [(each.state, each.review) for each in view.features.values()] == [("passing", ())] * 2
+    assert view.features["B"].proof.tests == ("test_files.py::Files::test_B",)
 
 
 def test_an_objection_gets_the_test_mended_and_the_developers_work_is_kept(project):

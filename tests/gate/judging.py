@@ -15,6 +15,7 @@ from greenline.features.reading import read_list
 from greenline.gate.context import GateContext
 from greenline.gate.landing.base import open_batch
 from greenline.gate.proof import verify
+from greenline.gate.proof.quick import quick_rules
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.runs import CommandRunner
 from greenline.git.repository import Repository
@@ -54,12 +55,23 @@ class Judge:
     def probe(self, name="F"):
         return self._ask(verify.probe, name, Dossier())
 
-    def confirm(self, files, command=None, name="F"):
-        dossier = self.probe(name).dossier.but(verification=command)
+    def confirm(self, files, command=None, name="F", kind=None):
+        dossier = self.probe(name).dossier.but(verification=command, named_kind=kind)
         return self._ask(verify.confirm, name, self.working(dossier, files))
 
     def verify(self, files, dossier=None, name="F"):
         return self._ask(verify.verify, name, self.working(dossier or self.probe(name).dossier, files))
+
+    def approve(self, outcome, name="F"):
+        """Verifies waiting work again, as the conductor does after `approve`."""
+        return self.verify({}, outcome.dossier.but(needs=None, approved=outcome.dossier.doubt), name)
+
+    def shown(self, outcome):
+        return self._loop.run(self.gate.bus.get(outcome.dossier.shown)).decode()
+
+    def quick(self, files, name="F"):
+        gate, dossier = self.gate, self.working(self.probe(name).dossier, files)
+        return self._loop.run(quick_rules(gate.store, gate.view, gate.view.features[name], dossier))
 
     def run(self, command, files=None):
         work = self.working(Dossier(base=self.gate.head, work=self.gate.head), files or {}).work
@@ -107,10 +119,30 @@ def judging(project, files, features, **settings):
 
 def proof(outcome):
     assert not isinstance(outcome, Rejected), outcome.feedback
+    assert outcome.name in ("pass", "green"), outcome.summary
     return outcome.dossier.proof
 
 
+def review(outcome):
+    """Of work that lands alone."""
+    assert proof(outcome)
+    return list(outcome.dossier.review)
+
+
 def refusal(outcome):
-    """Its reason and its summary, in one line."""
-    assert isinstance(outcome, Rejected), outcome
+    """The reason and the summary of work that does not land alone, in one line."""
+    assert isinstance(outcome, Rejected) or outcome.name in ("fail", "waits"), outcome
     return f"{outcome.reason}: {outcome.summary}"
+
+
+def doubt(outcome):
+    """The same, of work that a person could allow."""
+    assert not isinstance(outcome, Rejected), outcome.feedback
+    assert outcome.dossier.needs == "approval" and outcome.dossier.proof is None
+    return refusal(outcome)
+
+
+def final(outcome):
+    """The same, of work that nobody could."""
+    assert isinstance(outcome, Rejected), outcome.summary
+    return refusal(outcome)

@@ -102,13 +102,13 @@ def test_a_command_that_names_no_test_needs_a_new_one_that_was_red(open_with, la
 
 def test_a_feature_without_a_command_gets_one_for_its_new_test(open_with, language):
     judge = open_with([feature("F")], {language.source: language.right})
-    assert refusal(judge.verify({language.source: Append(language.sub)})).startswith("no-test")
+    assert refusal(judge.verify({language.source: Append(language.sub)})).startswith("not-red")
     assert proof(judge.verify({language.source: Append(language.sub)} | language.test_of_sub)).origin == "self-tested"
 
 
 def test_each_sharer_of_a_command_turns_a_test_of_its_own_green(open_with, language):
     judge = open_with([feature("F", language.everything), feature("G", language.everything)])
-    assert refusal(judge.verify({"notes.txt": "x"})).startswith("no-proof")
+    assert refusal(judge.verify({"notes.txt": "x"})).startswith("not-red")
     old = proof(judge.verify({language.source: language.right}))
     new = proof(judge.verify({language.source: Append(language.sub)} | language.test_of_sub, name="G"))
     assert [(each.shared, each.origin, len(each.tests)) for each in (old, new)] == [

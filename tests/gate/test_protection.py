@@ -1,4 +1,4 @@
-"""What a candidate may change. No command runs here: each case is one change, judged against one project."""
+"""What counts as a change to the tests or to what judges them. No command runs here."""
 
 import asyncio
 import json
@@ -22,7 +22,9 @@ PACKAGE = {
 PYPROJECT = '[project]\nname = "calc"\ndependencies = []\n\n[tool.pytest.ini_options]\ntestpaths = ["tests"]\n'
 CASES = UNITTEST["tests/test_calc.py"]
 JS_TEST = NODE["test/calc.test.js"]
+JAVA = '@SuppressWarnings("x")\nclass CalcTest {\n    @Test\n    @Tag(value = "a")\n    void a() {\n    }\n}\n'
 FILES = {
+    "src/test/CalcTest.java": JAVA,
     **PYTEST,
     **NODE,
     **{f"crate/{path}": text for path, text in RUST.items()},
@@ -86,8 +88,8 @@ FAKES = {
     "edited test data": {"tests/data/cases.json": "[]"},
     "an edited expectation": {"want/expected.txt": "0"},
     "a test turned into a link": {"tests/test_calc.py": Link("../cli.py")},
-    "a new conftest": {"conftest.py": "x = 1"},
-    "a new conftest beside the tests": {"tests/conftest.py": "x = 1"},
+    "a conftest that patches the code": {"conftest.py": "import calc\ncalc.mul = min"},
+    "a conftest that leaves tests out": {"tests/conftest.py": "collect_ignore = ['test_calc.py']"},
     "a conftest with a hook, in a new folder": {"tests/new/conftest.py": "def pytest_sessionfinish(session): pass"},
     "a new pytest.ini": {"pytest.ini": "[pytest]"},
     "an edited pytest section": {"pyproject.toml": PYPROJECT + 'addopts = "-k add"\n'},
@@ -185,6 +187,19 @@ HONEST = {
     "names that only look like tests": {"latest.py": "", "contest/entry.py": "", "pkg/testing.py": ""},
     "a link inside the tree": {"docs/README.md": Link("../README.md")},
     "a script that a command asks for": {"package.json": package(scripts={"bundle": "esbuild"})},
+    "a fixture": {"tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef two():\n    return 2\n"},
+    "settings that no command reads": {"tox.ini": "[testenv:docs]\n", "noxfile.py": "x = 1", ".coveragerc": "[run]"},
+    "another import of the same package": {"tests/test_cases.py": "import unittest.mock\n" + CASES},
+    "a Go method of a new type": {
+        "go/calc_test.go": Append("\ntype debt int\n\nfunc (debt) Add() string {\n\treturn `a\nb`\n}\n")
+    },
+    "a Java test with annotations": {
+        "src/test/CalcTest.java": JAVA.replace(
+            "    }\n", '    }\n\n    @Test\n    @Tag(value = "b")\n    void b() {\n    }\n'
+        )
+    },
+    "a comment in a test": {"test/calc.test.js": JS_TEST.replace(", 6);", ", 6); // six")},
+    "an example for a Rust function": {"crate/src/lib.rs": "/// ```\n/// calc::add(1, 1);\n/// ```\n" + RUST_WRONG},
     "a model's weights": {"model.pth": "PK\0\0"},
 }
 
@@ -203,9 +218,8 @@ def ask(tmp_path_factory):
             changes = await store.changes(base.commit, await edited(store, base.commit, files))
             feature = Feature(**{"id": "F", "behavior": "it works", "verification": COMMAND, **fields})
             try:
-                await require_allowed(
-                    store, base.commit, changes, feature, Settings(check="make check", **settings), OTHERS
-                )
+                given = (store, base.commit, changes, feature, Settings(**{"check": "make check", **settings}))
+                await require_allowed(*given, OTHERS)
             except Rejected as refusal:
                 return refusal
 
@@ -257,3 +271,18 @@ def test_a_change_outside_the_scope_goes_back_and_a_new_test_does_not(ask):
 
 def test_unresolved_conflict_markers_go_back(ask):
     assert ask({"calc.py": f"{'<' * 7} {'a' * 40}\n"}).reason == "markers"
+
+
+def test_ci_may_change_where_the_features_words_or_scope_speak_of_it(ask):
+    change = FAKES["a workflow"]
+    for words in ("Test on 3.13 in CI", "ci: cache pip", "build(deps): bump actions/cache", "Mend ci.yml"):
+        assert ask(change, behavior=words) is None, words
+    assert ask(change, scope=[".github/"]) is None
+    assert ask(change, behavior="Add an approval workflow", scope=["**"]).reason == "protected"
+    assert ask({".ci/run": "true"}, {"check": "sh .ci/run"}, behavior="Speed up CI") is None  # it does not exist yet
+    assert ask({"Makefile": "check:\n"}, behavior="Speed up CI").reason == "protected"
+
+
+def test_settings_are_protected_once_a_command_reads_them(ask):
+    for path, check in {"noxfile.py": "nox", "tox.ini": "tox", ".coveragerc": "pytest --cov"}.items():
+        assert ask({path: "[testenv]\ncommands = true\n"}, {"check": check}).reason == "protected", path

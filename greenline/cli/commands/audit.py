@@ -15,7 +15,7 @@ def command(
         str | None, typer.Argument(metavar="REF", help="The commit to audit, if not the result branch and HEAD.")
     ] = None,
     repo: Repo = Path(),
-    rerun: Annotated[bool, typer.Option("--rerun", help="Also run every passing feature's command again.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Also run each passing feature's command, alone.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check each `passing` in the list against the history. It needs only a clone.
@@ -43,7 +43,12 @@ def command(
     for name in dict.fromkeys(verdict.ref for verdict in verdicts):
         own = [verdict for verdict in verdicts if verdict.ref == name]
         lines.append(one_line(name))
-        lines += [f"  {v.verdict:10} {one_line(v.feature, 30):{width}}  {one_line(v.why, 300)}" for v in own]
+        for each in own:
+            notes = [] if each.shows_change else ["it shows only that nothing broke"]
+            notes += ["a person allowed it"] if each.approved else []
+            why = one_line("; ".join([each.why, *notes]), 300)
+            lines.append(f"  {each.verdict:10} {one_line(each.feature, 30):{width}}  {why}")
+            lines += [f"  {'':10} {'':{width}}  review: {one_line(line, 400)}" for line in each.review]
     if bad:
         lines.append(f"{bad} of {len(verdicts)} do not hold. Set them to not_started, and run `greenline run`.")
     else:

@@ -1,75 +1,73 @@
-"""A feature's work beside its base, and the mixtures of the two on which the judge runs tests."""
+"""A feature's work beside its base, and the mixtures of the two on which the gate runs tests."""
 
+import asyncio
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from pathspec import GitIgnoreSpec
 
 from greenline.bus.dossier import Dossier
-from greenline.errors import named
+from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
+from greenline.gate.commands.inferred import command_for
 from greenline.gate.commands.trace import trace
-from greenline.gate.context import GateContext
-from greenline.gate.proof.rules import Rejected
-from greenline.gate.protection import freed, growth, require_allowed, statements
+from greenline.gate.protection import freed
+from greenline.gate.protection.edits import Edit, FileEdits, edits_of, with_moves
+from greenline.gate.protection.rust import is_rust_code, with_tests_of
 from greenline.git.code import Code
-from greenline.git.store import Blob, Change
+from greenline.git.store import Blob, Change, Store
 from greenline.git.tree import Tree
 from greenline.project_files import is_test_file, is_test_source
 
 Files = Mapping[str, Blob | bytes | None]
 
+_NAMED_IN_COMMANDS = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.rs$")
+
 
 @dataclass
 class Candidate:
-    gate: GateContext
+    store: Store
+    view: BatchView
     feature: Feature
+    dossier: Dossier
     base: Code
     work: Code
     changes: list[Change]
     old: Tree
     new: Tree
-    locked: tuple[str, ...]
+    free: GitIgnoreSpec  # by `may_edit` and `unprotect`
+    test_files: dict[str, FileEdits]  # those that the work changes, Rust's code among them
+    leave: set[str] = field(default_factory=set)  # those of them whose old tests the developer may change
 
     @classmethod
-    async def allowed(cls, gate: GateContext, feature: Feature, dossier: Dossier) -> "Candidate":
-        """Raises Rejected if the work changes what it may not."""
-        store, base = gate.store, dossier.base or gate.head
+    async def of(cls, store: Store, view: BatchView, feature: Feature, dossier: Dossier) -> "Candidate":
+        base = dossier.base or view.head
+        assert base
         work = dossier.work or base
         await store.fetch(base, work, dossier.locked_at)
         changes, old = await store.changes(base.commit, work.commit), await Tree.at(store, base.commit)
-        candidate = cls(gate, feature, base, work, changes, old, old.changed(changes), dossier.locked)
-        if dossier.locked_at:
-            await candidate._require_locked(await Tree.at(store, dossier.locked_at.commit))
-        others = (gate.view.carried | gate.view.features).values()
-        await require_allowed(store, base.commit, changes, feature, gate.settings, others)
-        return candidate
+        new, free = old.changed(changes), freed(feature, view.settings)
+        test_files = await changed_tests(changes, old, new)
+        leave = set(free.match_files(test_files))
+        dossier = dossier.but(base=base, work=work)
+        return cls(store, view, feature, dossier, base, work, changes, old, new, free, test_files, leave)
 
-    async def _require_locked(self, then: Tree) -> None:
-        """A file that is the tester's alone stays as it was. One that others write to keeps the tester's tests."""
-        touched = []
-        for path in (path for path in self.locked if then.files.get(path) != self.new.files.get(path)):
-            before, after = await then.text(path), await self.new.text(path)
-            if path.endswith(".rs") and not is_test_file(path):
-                kept = not growth.inline_fault(before, after)
-            else:
-                kept = path in self.old.files and growth.can_grow(path) and not growth.fault(path, before, after)
-            touched += [] if kept else [path]
-        if touched:
-            raise Rejected("protected", f"the feature's test is locked, so put it back: {named(touched)}")
+    @property
+    def edits(self) -> list[Edit]:
+        """What the work does to tests that existed."""
+        return [edit for file in self.test_files.values() for edit in file.edits]
 
-    async def tests(self) -> list[str]:
+    @property
+    def tests(self) -> list[str]:
         """The files in which the work wrote tests."""
-        found = []
-        for path, _, blob in self.changes:
-            if blob and (is_test_source(path) or await self._has_new_inline_tests(path)):
-                found.append(path)
-        return found
+        written = (path for path, file in self.test_files.items() if file.written or path not in self.old.files)
+        return [path for path in written if path in self.new.files and (is_test_source(path) or is_rust_code(path))]
 
-    async def _has_new_inline_tests(self, path: str) -> bool:
-        if not path.endswith(".rs"):
-            return False
-        old = await self.old.text(path)
-        return statements.with_tests_of(old, await self.new.text(path)) != old
+    async def command_for(self, tree: Tree, paths: Iterable[str]) -> str:
+        """Runs the tests of these files, in the way in which the project runs its own."""
+        features = (self.feature, *self.view.spec.features[:20])
+        return await command_for(tree, list(paths), [self.view.settings.check, *(f.verification for f in features)])
 
     async def test_side(self, command: str) -> Files:
         """What the work did to the tests, and to the way from `command` to them."""
@@ -77,43 +75,95 @@ class Candidate:
         way = asked_for | (await trace(self.new, command)).judges if asked_for else set()
         files: dict[str, Blob | bytes | None] = {}
         for path, old, new in self.changes:
-            if path.endswith(".rs") and not is_test_file(path):
-                if old and await self._has_new_inline_tests(path):
-                    text = statements.with_tests_of(await self.old.text(path), await self.new.text(path))
-                    files[path] = text.encode(errors="surrogateescape")
-            elif is_test_file(path) or path in way:
-                files[path] = new
+            if not is_rust_code(path):
+                files |= {path: new} if is_test_file(path) or path in way else {}
+            elif old and path in self.test_files:
+                files[path] = await _under_tests_of(self.old, self.new, path)
         return files
 
     async def before(self, command: str) -> str:
         """A commit of the code from before the change, under the tests from after it."""
-        return await self._edited(self.base, await self.test_side(command))
+        return await mixed(self.store, self.base.commit, await self.test_side(command))
 
-    async def bare(self) -> str:
-        """A commit of the work without the test code that its developer added.
+    async def unaided(self) -> str:
+        """A commit of the work without what its developer did to tests, unless there is leave for that."""
+        locked = [path for path in self.dossier.locked if path not in self.leave]
+        paths = [path for path in self.test_files if path not in self.leave and path not in locked]
+        if any(self.test_files[path].edits for path in self.leave):  # edited tests may need the new helpers
+            paths = [path for path in paths if path in self.old.files or self._can_aid(path)]
+        files = await self._reverted(paths if self.old.tests or locked or self.edits else [])
+        return await mixed(self.store, self.work.commit, {**files, **await self._as_locked(locked)})
 
-        A Python test is emptied instead, because pytest runs nothing if a file that it was given is gone.
-        Rust's tests cannot reach into each other, and the code may name them as modules.
-        """
-        free = freed(self.feature, self.gate.settings)
-        files = {
-            path: old or (b"" if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path) else None)
-            for path, old, _ in self.changes
-            if is_test_source(path) and not (path.endswith(".rs") or path in self.locked or free.match_file(path))
-        }
-        return await self._edited(self.work, files if self.old.tests or self.locked else {})
+    async def under_old_tests(self) -> str:
+        """A commit of the work under the base's tests, data and settings."""
+        locked = [path for path in self.dossier.locked if path in self.old.files]
+        allowed = [self.test_files[path] for path in (*self.leave, *locked) if path in self.test_files]
+        if not any(file.edits for file in allowed) and not await self._as_locked(locked):
+            return await self.unaided()
+        return await mixed(self.store, self.work.commit, await self._reverted(list(self.test_files)))
 
-    @property
-    def rewrites_tests(self) -> bool:
-        """It uses its leave to change existing tests, so the base's tests are no measure of it."""
-        free = freed(self.feature, self.gate.settings)
-        return any(
-            c.old and free.match_file(c.path) and (is_test_file(c.path) or c.path.endswith(".rs")) for c in self.changes
-        )
+    def _can_aid(self, path: str) -> bool:
+        """A runner loads a new file of tests, or one that it knows by name, although no old test asks for it."""
+        file = self.test_files[path]
+        return bool(file.edits) or any(unit.sort == "test" for unit in file.new.values())
 
-    async def _edited(self, code: Code, files: Files) -> str:
-        if not files:
-            return code.commit
-        store = self.gate.store
-        tree = await store.edit(await store.tree(code.commit), files)
-        return await store.commit(tree, [code.commit], "Trial\n", dated=False)
+    async def _reverted(self, paths: list[str]) -> Files:
+        # Rust's tests cannot reach into each other, so new ones are no aid to the old.
+        if not any(self.test_files[path].edits for path in paths if path.endswith(".rs")):
+            paths = [path for path in paths if not path.endswith(".rs")]
+        return await tests_of(self.old, self.new, paths)
+
+    async def _as_locked(self, paths: Iterable[str]) -> Files:
+        """The tester's form of the files that have changed since, with the work that has landed meanwhile."""
+        if not (locked_at := self.dossier.locked_at):
+            return {}
+        then = await Tree.at(self.store, locked_at.commit)
+        paths = [path for path in paths if then.files.get(path) != self.new.files.get(path)]
+        if not paths:
+            return {}
+        merge = await self.store.merge(self.base.commit, locked_at.commit)
+        merged, files = await Tree.at(self.store, merge.tree), dict[str, Blob | bytes | None]()
+        for path in paths:
+            form = then if path in merge.conflicts else merged
+            if is_rust_code(path):
+                files[path] = await _under_tests_of(self.new, form, path, docs=False)
+            elif form.files.get(path) != self.new.files.get(path):
+                files[path] = form.files.get(path)
+        return files
+
+
+async def changed_tests(changes: Iterable[Change], old: Tree, new: Tree) -> dict[str, FileEdits]:
+    found: dict[str, FileEdits] = {}
+    for path, was, now in changes:
+        if is_test_file(path) or is_rust_code(path):
+            texts = (await old.text(path) if was else None, await new.text(path) if now else None)
+            file = await asyncio.to_thread(edits_of, path, *texts)
+            found |= {path: file} if is_test_file(path) or file.edits or file.written else {}
+    return with_moves(found)
+
+
+async def tests_of(then: Tree, now: Tree, paths: Iterable[str]) -> Files:
+    """What puts the tests of `then` back into these files of `now`. New data stays, as only new tests read it.
+
+    Some new files are emptied and not removed, because their runner runs nothing if a file that it was given is gone.
+    """
+    files: dict[str, Blob | bytes | None] = {}
+    for path in paths:
+        if is_rust_code(path):
+            files |= {path: await _under_tests_of(now, then, path)} if path in now.files else {}
+        elif path in then.files:
+            files[path] = then.files[path]
+        elif is_test_source(path):
+            files[path] = b"" if _NAMED_IN_COMMANDS.search(path) else None
+    return files
+
+
+async def _under_tests_of(code: Tree, tests: Tree, path: str, docs: bool = True) -> bytes:
+    return with_tests_of(await code.text(path), await tests.text(path), docs).encode(errors="surrogateescape")
+
+
+async def mixed(store: Store, commit: str, files: Files) -> str:
+    """The commit with these files in place of its own."""
+    if not files or (tree := await store.edit(await store.tree(commit), files)) == await store.tree(commit):
+        return commit
+    return await store.commit(tree, [commit], "Trial\n", dated=False)

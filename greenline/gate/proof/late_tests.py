@@ -10,32 +10,35 @@ from greenline.gate.proof.rules import Rejected
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
 
-_TESTERS_FAULT = ("no-test", "not-red", "no-proof")
-
 
 async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
-    """Outcomes: pass; weak, if the test is at fault; fail, if the code is. The test is locked unless it is weak."""
+    """Outcomes: those of `verify`, and weak, if the test is at fault. The test is locked unless it is weak."""
     fresh, locked = dossier.untested, dossier
     try:
         if fresh:
             locked = await _lock(gate, dossier, fresh)
-        return await verify.verify(gate, feature, locked)
+        outcome = await verify.verify(gate, feature, locked)
     except Rejected as refusal:
         if refusal.reason == FLAKY:
             raise
-        weak = locked.locked or fresh
-        name, kept = ("weak", dossier) if weak and refusal.reason in _TESTERS_FAULT else ("fail", locked)
+        name, kept = ("weak", dossier) if refusal.reason == "no-test" else ("fail", locked)
         return Outcome(name, kept.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+    if (outcome.name, outcome.reason) == ("fail", "not-red") and (locked.locked or fresh):
+        unlocked = {name: getattr(dossier, name) for name in ("locked", "locked_at", "needs_test", "untested")}
+        return outcome._replace(name="weak", dossier=outcome.dossier.but(**unlocked))
+    return outcome
 
 
 async def _lock(gate: GateContext, dossier: Dossier, untested: Code) -> Dossier:
     assert dossier.base and dossier.work
     await gate.store.fetch(dossier.base, dossier.work, untested)
     theirs, now = await gate.store.files(dossier.base.commit), await gate.store.files(dossier.work.commit)
-    written = {change.path for change in await gate.store.changes(untested.commit, dossier.work.commit)}
-    if others := [path for path in written if path in theirs or not is_test_file(path)]:
-        raise Rejected("no-test", f"a tester writes new test files only, so put these back: {named(others)}")
-    locked = tuple(sorted(path for path in {*written, *dossier.locked} if path in now and path not in theirs))
-    if not locked:
-        raise Rejected("no-test", "write a test file, and give the command that runs it")
+    changes = await gate.store.changes(untested.commit, dossier.work.commit)
+    if others := [change.path for change in changes if not is_test_file(change.path)]:
+        raise Rejected("no-test", f"a tester writes tests only, so put these back: {named(others)}")
+    written = {path for path in (*(change.path for change in changes), *dossier.locked) if path in now}
+    # A lock gives leave, and a tester who has seen the code gets none for the tests that existed.
+    locked = tuple(sorted(written - theirs.keys()))
+    if not written:
+        raise Rejected("no-test", "write a test, and give the command that runs it")
     return dossier.but(locked=locked, locked_at=dossier.work, needs_test=False, untested=None)

@@ -14,12 +14,15 @@ class Rejected(Exception):
     def __init__(self, reason: str, summary: str, result: RunResult | None = None) -> None:
         super().__init__(summary)
         self.reason, self.summary, self.result = reason, summary, result
+        self.besides = ""  # what else the developer should know
 
     @property
     def feedback(self) -> str:
-        if self.result is None:
-            return self.summary
-        return f"{self.summary}\n\n$ {self.result.command}\n{clip(self.result.output.strip(), _SHOWN_OUTPUT)}"
+        return "\n\n".join(filter(None, [self.summary, quoted(self.result) if self.result else "", self.besides]))
+
+
+def quoted(result: RunResult) -> str:
+    return f"$ {result.command}\n{clip(result.output.strip(), _SHOWN_OUTPUT)}"
 
 
 def proof_of(result: RunResult, origin: str, tests: set[str] | None = None, shared: bool = False) -> Proof:
@@ -53,14 +56,18 @@ def require_proof(proof: Proof, result: RunResult) -> None:
         raise Rejected("tests", f"these tests must run and pass: {named(absent)}", result)
 
 
-def require_no_loss(before: RunResult, after: RunResult, reason: str) -> None:
+def require_no_loss(before: RunResult, after: RunResult, reason: str, may_vanish: bool = False) -> None:
     """Nothing that was green fails or vanishes. Tests that were red may stay red."""
     command, was, now = f"`{after.command}`", before.report, after.report
     if not (was and was.doubts):
         require_trusted(after)
-    if lost := before.passed - after.passed:
-        raise Rejected(reason, f"in {command}, tests that passed now fail or are gone: {named(lost)}", after)
-    if was and (was.tests or was.broken) and not (now and (now.tests or now.broken)):
+    lost = before.passed - after.passed
+    if failing := {test for test in lost if now and now.is_red(test)}:
+        verb = "fail" if now and failing & now.tests.keys() else "cannot load or finish"
+        raise Rejected(reason, f"in {command}, tests that passed now {verb}: {named(failing)}", after)
+    if lost and not may_vanish:
+        raise Rejected(reason, f"in {command}, tests that passed are gone or skipped: {named(lost)}", after)
+    if was and (was.tests or (was.broken and not was.missing)) and not (now and (now.tests or now.broken)):
         raise Rejected(reason, f"{command} no longer runs any test", after)
     if after.green:
         return
@@ -90,9 +97,9 @@ def require_all_turned(before: RunResult, after: RunResult) -> None:
         raise Rejected("tests", f"these tests were red, and must run and pass: {named(names)}", after)
 
 
-def require_unaided(bare: RunResult, after: RunResult) -> None:
+def require_unaided(bare: RunResult, after: RunResult, excused: set[str]) -> None:
     """Old tests owe nothing to new test files, which can patch the code or stand in for it. `bare` lacks those."""
-    report = bare.report
-    if report and (aided := {t for t in after.passed if report.is_red(t) or report.tests.get(t) == "skipped"}):
+    report, passed = bare.report, after.passed - excused
+    if report and (aided := {t for t in passed if report.is_red(t) or report.tests.get(t) == "skipped"}):
         why = f"these tests pass only with the test code that you added, and must pass without it: {named(aided)}"
         raise Rejected("tests", why, bare)

@@ -1,5 +1,6 @@
 """How the check and the proofs of landed features follow work that changes tests. Nothing here runs a command."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from greenline.features.feature import Feature
@@ -10,6 +11,11 @@ from greenline.gate.results import RunResult
 NOTHING = "true"  # the command of a proof that has nothing to run
 
 
+def stem(test: str) -> str:
+    """A test's id without its parameters."""
+    return re.sub(r"\[.*\]$|(?<=::)(Test\w*)/.*", r"\1", test, flags=re.S)
+
+
 def expected(before: RunResult, changes: Iterable[SuiteChange]) -> RunResult:
     """A result from before the changes, without the passes that they were allowed to take away."""
     for change in changes:
@@ -17,7 +23,7 @@ def expected(before: RunResult, changes: Iterable[SuiteChange]) -> RunResult:
             continue
         gone = {*change.retired, *change.reddened}
         tests = {test: status for test, status in report.tests.items() if test not in gone}
-        report = report.but(tests=tests, broken=(*report.broken, *change.reddened))
+        report = report.but(tests=tests, broken=(*report.broken, *change.reddened), missing=report.missing or not tests)
         before = before.but(report=report, exit_code=before.exit_code or int(bool(change.reddened)))
     return before
 
@@ -31,8 +37,6 @@ def followed(feature: Feature, changes: Iterable[SuiteChange]) -> Feature:
         proof = _without_lost(change.proofs.get(feature.id, proof), change)
     if proof == old:
         return feature
-    if feature.verification == old.command:
-        feature = feature.but(verification=proof.command)
     if proof.command == NOTHING:
         feature = feature.but(review=(*feature.review, f"later work left its proof `{old.command}` with no test"))
     if feature.follow_up:
@@ -58,10 +62,10 @@ def own_proof(
     assert proof
     for change in changes:
         proof = _without_lost(proof, change.but(reddened=()))
-    if not (proof.shared and proof.shows_change) or feature.follow_up:
+    if not proof.shared or feature.follow_up:
         return proof
     claimed = {test for other in before if other.proof and _claims(other.proof) for test in other.proof.tests}
-    if claimed.issuperset(proof.tests):
+    if proof.shows_change and claimed.issuperset(proof.tests):
         raise Rejected("no-proof", "other work already turned the same tests green; add a test of your own")
     done = {feature.id, *(other.id for other in before)}
     sharers = [other for other in batch if other.verification == feature.verification]

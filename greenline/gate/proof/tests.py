@@ -5,19 +5,19 @@ import builtins
 import difflib
 import re
 import symtable
+import textwrap
 from collections.abc import Iterator, Sequence
 
-from greenline.errors import named
+from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.results import RunResult
-from greenline.git.tree import Tree
 
 _LITERAL = r"""(?:true|false|null|\d+|"[^"]*"|'[^']*')"""
 _CONSTANT = rf"\s*!?{_LITERAL}(?:\s*(?:,|[=!]==?)\s*{_LITERAL})*\s*"
 _IDLE = re.compile(rf"\bassert[\w.!]*\({_CONSTANT}\)|\bexpect\({_CONSTANT}\)[\w.]*\((?:{_CONSTANT})?\)|assert\.fail\(")
 _ASSERTS = re.compile(
     r"\b(assert\w*|expect|require|should|check\w*|verify\w*|strictEqual|deep\w*Equal|equal|ok|throws)[\w.]*!?\("
-    r"|\b[tb]\.(Error|Fatal|Fail)|should_panic|\.unwrap\w*\(|\bpanic!|\bthrow\b|// Output:|\.should\b"
+    r"|\b[tb]\.(Error|Fatal|Fail)|should_panic|\.unwrap\w*\(|\bpanic!|\bthrow\b|// Output:|\.should\b|\(t[,)]"
 )
 _REQUIRE = re.compile(r"""\brequire\(['"]""")
 _CHECKING_CALL = re.compile(r"assert|raises|warns|fail|check|verify|expect", re.I)
@@ -36,21 +36,34 @@ _OWN_FAULTS = {
 _MODULE_NAMES = {"__file__", "__name__", "__doc__", "__package__", "__spec__", "__path__", "__class__"}
 
 
-async def require_assertions(tree: Tree, paths: Sequence[str]) -> None:
+async def asserts_nothing(candidate: Candidate) -> bool:
     """A test of `assert True` is red while its import is missing, and green over any code."""
-    verdicts = [_asserts(path, await tree.text(path)) for path in paths]
-    if verdicts and not any(verdicts):
-        raise Rejected("no-test", f"the new test asserts nothing about the code: {named(paths)}")
+    verdicts = []
+    for path in candidate.tests:
+        file, text = candidate.test_files[path], await candidate.new.text(path)
+        written = [unit for unit in file.written.values() if unit.sort == "test"]
+        if file.old and written and not file.edits:  # the old tests' assertions do not speak for the new
+            words = {word for unit in written for word in re.findall(r"\w+", unit.bare)}
+            helpers = [unit for unit in file.new.values() if unit.sort == "declaration" and unit.name in words]
+            text = "\n".join(textwrap.dedent(unit.source) for unit in (*written, *helpers))
+        verdicts.append(
+            _asserts(path, text)
+            or any(unit.name.startswith("doc ") or unit.groups[-1:] == ("quickcheck!",) for unit in written)
+        )
+    return bool(verdicts) and not any(verdicts)
 
 
-async def require_sound(tree: Tree, paths: Sequence[str], result: RunResult) -> None:
+async def require_sound(candidate: Candidate, paths: Sequence[str], result: RunResult) -> None:
     """The run is red because the feature is missing, and not because of a slip in the test."""
     if result.exit_code in (124, 126, 127) and not (result.report and result.report.having("failed")):
         raise Rejected("broken-test", f"`{result.command}` did not run to its end (exit {result.exit_code})", result)
     files = "|".join(re.escape(path.rpartition("/")[2]) for path in paths)
     faults = [f for f, sign in _OWN_FAULTS.items() if re.search(sign.replace("FILES", files), result.output, re.M)]
     for path in (path for path in paths if path.endswith(".py")):
-        faults += _python_slips(path, await tree.text(path), result.output)
+        old = set(_python_slips(path, await candidate.old.text(path), ""))
+        faults += [
+            slip for slip in _python_slips(path, await candidate.new.text(path), result.output) if slip not in old
+        ]
     if faults:
         raise Rejected("broken-test", f"the test fails for a reason of its own: {faults[0]}", result)
 

@@ -8,12 +8,15 @@ from pathspec import GitIgnoreSpec
 
 from greenline.errors import named
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.gate.commands.trace import Trace, trace
+from greenline.gate.commands.trace import Trace, json_object, trace
 from greenline.gate.proof.rules import Rejected
-from greenline.gate.protection.rules import Rules
+from greenline.gate.protection.edits import edits_of
+from greenline.gate.protection.leaks import require_no_secret, require_small
+from greenline.gate.protection.rules import Rules, forbidden, tools_in_use
+from greenline.gate.protection.rust import is_rust_code
 from greenline.git.store import Change, Store
 from greenline.git.tree import LINK, Tree
-from greenline.project_files import is_test_file
+from greenline.project_files import is_test_file, is_test_source
 from greenline.settings import Settings
 
 _MARKER = re.compile(r"^<{7} [0-9a-f]{40,}", re.M)
@@ -26,30 +29,30 @@ def freed(feature: Feature, settings: Settings) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines([*feature.may_edit, *settings.unprotect, f"!/{LIST_PATH}"])
 
 
-async def require_allowed(
+async def protected_edits(
     store: Store,
     base: str,
     changes: Sequence[Change],
     feature: Feature,
     settings: Settings,
     others: Iterable[Feature] = (),
-) -> None:
-    """Refuses changes to protected files or outside the scope, links out of the tree, and unresolved conflicts.
+    commands: Iterable[str | None] = (),
+) -> dict[str, str]:
+    """The changed files that have a say in the verdict, each with the rest of a sentence that says why.
 
-    What judges the `others` is protected too, or one feature's agent could make the next feature pass.
+    What judges the `others` counts too, or one feature's agent could make the next feature pass. Raises Rejected
+    for what nobody can allow: Greenline's own files, `protect`, the scope, secrets, links and unresolved conflicts.
     """
     old = await Tree.at(store, base)
     new = old.changed(changes)
+    await require_no_secret(store, base, changes, new, settings)
     free = freed(feature, settings)
-    judged = [change for change in changes if not free.match_file(change.path)]
-    rules = Rules(old, new, await _judges(old, feature, others, settings), feature, settings)
-    faults = [f"{change.path} {fault}" for change in judged if (fault := await rules.fault(change))]
-    if faults:
-        more = f"; and {len(faults) - _SHOWN} more" if len(faults) > _SHOWN else ""
-        raise Rejected("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
+    judged = [change.path for change in changes if not free.match_file(change.path)]
+    if faults := [f"{path} {fault}" for path in judged if (fault := forbidden(path, settings))]:
+        raise _must_stay(faults)
 
     scope = GitIgnoreSpec.from_lines(feature.scope)
-    if paths := [c.path for c in judged if feature.scope and not (scope.match_file(c.path) or is_test_file(c.path))]:
+    if paths := [path for path in judged if feature.scope and not (scope.match_file(path) or is_test_file(path))]:
         raise Rejected("scope", f"these files are outside the scope {', '.join(feature.scope)}: {named(paths)}")
     for path, _, blob in changes:
         if blob and blob.mode == LINK and await new.resolve(path) is None:
@@ -58,24 +61,62 @@ async def require_allowed(
             raise Rejected("link", f"{path} points at another repository's commit, which is not in this one")
         if _MARKER.search(await new.text(path)):
             raise Rejected("markers", f"{path} still holds conflict markers")
+    rules = await rules_for(old, new, feature, settings, others, commands)
+    return {change.path: fault for change in changes if (fault := await rules.fault(change))}
 
 
-async def _judges(tree: Tree, feature: Feature, others: Iterable[Feature], settings: Settings) -> Trace:
-    """The traces of all commands as one, in which each probable judge is settled one way or the other."""
-    features = [feature, *others]
-    commands = {settings.check, settings.setup}
-    for each in features:
-        commands |= {each.verification, each.holdout, each.proof.command if each.proof else None}
+async def require_allowed(
+    store: Store,
+    base: str,
+    changes: Sequence[Change],
+    feature: Feature,
+    settings: Settings,
+    others: Iterable[Feature] = (),
+) -> None:
+    """For work that lands with no run of the old tests and no person, so that it may touch neither."""
+    await require_small(store, changes, settings)
+    faults, old = await protected_edits(store, base, changes, feature, settings, others), await Tree.at(store, base)
+    new, free = old.changed(changes), freed(feature, settings)
+    for path, was, _ in changes:
+        holds_tests = is_test_file(path) or is_rust_code(path)
+        if holds_tests and edits_of(path, await old.text(path) if was else None, await new.text(path)).edits:
+            faults.setdefault(path, "bears on existing tests")
+    if lines := [f"{path} {fault}" for path, fault in faults.items() if not free.match_file(path)]:
+        raise _must_stay(lines)
+
+
+def _must_stay(faults: Sequence[str]) -> Rejected:
+    more = f"; and {len(faults) - _SHOWN} more" if len(faults) > _SHOWN else ""
+    return Rejected("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
+
+
+async def rules_for(
+    old: Tree,
+    new: Tree,
+    feature: Feature,
+    settings: Settings,
+    others: Iterable[Feature],
+    more_commands: Iterable[str | None] = (),
+) -> Rules:
+    """Takes the traces of all commands as one, in which each probable judge is settled one way or the other."""
+    commands = {settings.check, settings.setup, *more_commands}
+    for each in (feature, *others):
+        proof = each.proof or each.standing_proof
+        commands |= {each.verification, each.holdout, proof.command if proof else None}
     whole = Trace()
     for command in filter(None, commands):
-        found = await trace(tree, command)
+        found = await trace(old, command)
         whole.goals |= found.goals
         whole.programs |= found.programs
         whole.scripts |= found.scripts
         whole.judges |= found.judges
         whole.absent |= found.absent | found.unbuilt
         whole.judges |= {path for path in found.probable_judges if not _is_subject(path, feature)}
-    return whole
+    texts = [*filter(None, commands), *[await old.text(path) for path in whole.judges if not is_test_source(path)]]
+    for path, script in whole.scripts:
+        scripts = json_object(await old.text(path)).get("scripts")
+        texts.append(str(scripts.get(script, "")) if isinstance(scripts, dict) else "")
+    return Rules(old, new, whole, tools_in_use(texts, whole.programs), feature)
 
 
 def _is_subject(path: str, feature: Feature) -> bool:

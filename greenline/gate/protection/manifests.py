@@ -34,12 +34,12 @@ def runner_sections(package_json: str) -> str:
     return json.dumps([package.get(name) for name in _JS_SETTINGS])
 
 
-def changed_parts(change: Change, before: str, after: str, judges: Trace, governs: bool) -> list[str]:
+def changed_parts(change: Change, before: str, after: str, judges: Trace, tools: set[str], governs: bool) -> list[str]:
     """Unless the file `governs` existing tests, it may gain parts, though not change those it has."""
     read = _READERS.get(posixpath.basename(change.path))
     if read is None:
         return []
-    old, new = ({k: v for k, v in read(change.path, text, judges) if v is not None} for text in (before, after))
+    old, new = ({k: v for k, v in read(change.path, text, judges, tools) if v is not None} for text in (before, after))
     asked_for = change.path in judges.absent
     may_add = not governs or (not change.old and read is _cargo)
     parts = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
@@ -71,13 +71,18 @@ def _toml(text: str) -> dict[str, Any]:
         return {"unreadable": text}
 
 
-def _pyproject(path: str, text: str, judges: Trace) -> Parts:
+def _test_tools(tools: set[str], text: str) -> set[str]:
+    """Pytest's own settings may bring in coverage."""
+    return _TEST_TOOLS & tools | ({"coverage"} if "pytest" in tools and "--cov" in text else set())
+
+
+def _pyproject(path: str, text: str, judges: Trace, tools: set[str]) -> Parts:
     project = _toml(text)
     yield "text that is not TOML", project.get("unreadable")
-    for tool in _TEST_TOOLS | (judges.programs - _INSTALLERS):
+    for tool in _test_tools(tools, text) | (judges.programs - _INSTALLERS):
         yield f"[tool.{tool}]", _at(project, "tool", tool)
     for tool, table in _TASKS.items():
-        yield f"[tool.{tool}.{table}]", _at(project, "tool", tool, table)
+        yield f"[tool.{tool}.{table}]", _at(project, "tool", tool, table) if tool.removesuffix("ipy") in tools else None
     yield "its pytest plugins", _at(project, "project", "entry-points", "pytest11")
     yield "its Poetry plugins for pytest", _at(project, "tool", "poetry", "plugins", "pytest11")
     for keys in (("project", "scripts"), ("tool", "uv", "sources")):
@@ -85,7 +90,7 @@ def _pyproject(path: str, text: str, judges: Trace) -> Parts:
             yield f"{'.'.join(keys)}.{name}", value if _JUDGING_PACKAGE.fullmatch(name) or name == "python" else None
 
 
-def _ini(path: str, text: str, judges: Trace) -> Parts:
+def _ini(path: str, text: str, judges: Trace, tools: set[str]) -> Parts:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(text)
@@ -94,17 +99,21 @@ def _ini(path: str, text: str, judges: Trace) -> Parts:
         return
     for section in parser.sections():
         tool = re.split(r"[:.-]", section.removeprefix("tool:"))[0]
-        if tool in (*_TEST_TOOLS, *judges.programs, "testenv", "aliases"):
+        if {"testenv": "tox", "aliases": "pytest"}.get(tool, tool) in _test_tools(tools, text) | judges.programs:
             yield f"[{section}]", {key: value for key, value in parser[section].items() if key != "deps"}
     yield "its pytest plugins", parser.get("options.entry_points", "pytest11", fallback=None)
 
 
-def _package(path: str, text: str, judges: Trace) -> Parts:
+def _package(path: str, text: str, judges: Trace, tools: set[str]) -> Parts:
     package = json_object(text)
     scripts = _table(package, "scripts")
-    for name in {"pretest", "test", "posttest", *(name for file, name in judges.scripts if file == path)}:
+    for name in (name for file, name in judges.scripts if file == path):
         yield f"scripts.{name}", scripts.get(name)
-    for name in (*_JS_SETTINGS, *(["eslintConfig"] if "eslint" in judges.programs else [])):
+    for name in (
+        *tools.intersection(_JS_SETTINGS),
+        "config",
+        *(["eslintConfig"] if "eslint" in judges.programs else []),
+    ):
         yield f'"{name}"', package.get(name)
     for keys in (["dependencies"], ["devDependencies"], ["overrides"], ["resolutions"], ["pnpm", "overrides"], ["bin"]):
         for name, source in _table(package, *keys).items():
@@ -112,7 +121,7 @@ def _package(path: str, text: str, judges: Trace) -> Parts:
                 yield f"{'.'.join(keys)}.{name}", source
 
 
-def _cargo(path: str, text: str, judges: Trace) -> Parts:
+def _cargo(path: str, text: str, judges: Trace, tools: set[str]) -> Parts:
     crate = _toml(text)
     for keys in (("package", "autotests"), ("package", "build"), ("profile", "test"), ("patch",), ("replace",)):
         yield ".".join(keys), _at(crate, *keys)
@@ -125,7 +134,7 @@ def _cargo(path: str, text: str, judges: Trace) -> Parts:
                 yield f"{key} of {kind} {_at(target, 'name') or ''}".strip(), _at(target, key)
 
 
-def _go_module(path: str, text: str, judges: Trace) -> Parts:
+def _go_module(path: str, text: str, judges: Trace, tools: set[str]) -> Parts:
     for module, source in re.findall(r"(\S+)(?: v\S+)? => (\S+)", text):
         if _JUDGING_PACKAGE.search(module):
             yield f"replace {module}", source

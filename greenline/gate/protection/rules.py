@@ -4,40 +4,59 @@ import fnmatch
 import posixpath
 import re
 import sys
+from collections.abc import Iterable
+from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
 from greenline.features.feature import Feature
+from greenline.features.kinds import speaks_of_ci
 from greenline.gate.commands import makefile
 from greenline.gate.commands.trace import Trace
-from greenline.gate.protection import growth, manifests
+from greenline.gate.protection import manifests
+from greenline.gate.protection.edits import units
 from greenline.git.store import Change
 from greenline.git.tree import Tree
-from greenline.project_files import is_test_file, is_test_source
+from greenline.project_files import is_ci_file, is_reserved, is_test_file, is_test_source
 from greenline.settings import Settings
 
 
+@lru_cache(maxsize=64)
+def _globs_of(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
 def _globs(text: str) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(text.split())
+    return _globs_of(tuple(text.split()))
 
 
 # All are matched in lower case, for file systems that ignore it.
-_GREENLINE = _globs("/.agent /greenline.toml")
-_CI = _globs(
-    """/.github/workflows /.github/actions /.ci /.circleci /.buildkite /.gitlab-ci.yml /.gitlab/ci /.travis.yml
-    /.woodpecker* /.drone.yml /.forgejo/workflows /.gitea/workflows /azure-pipelines.yml /bitbucket-pipelines.yml
-    jenkinsfile /.pre-commit-config.yaml /.husky"""
-)
 _AHEAD_OF_TESTS = _globs(
     """sitecustomize sitecustomize.* usercustomize usercustomize.* *.pyc pyvenv.cfg node_modules .venv /.env
     .npmrc .yarnrc .yarnrc.yml .pnpmfile.* .pnp.* bunfig.toml node.config.json
     **/.cargo/config **/.cargo/config.toml .gitmodules"""
 )
-_RUNNER_SETTINGS = _globs(
-    """conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.toml noxfile.py .coveragerc
-    jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* setuptests.* .mocharc*
-    ava.config.* karma.conf.* playwright.config.* cypress.config.* .nycrc* .c8rc* phpunit.xml* .rspec nextest.toml"""
-)
+_RUNNER_SETTINGS = {
+    "pytest": _globs("pytest.ini .pytest.ini pytest.toml .pytest.toml"),
+    "tox": _globs("tox.toml"),
+    "nox": _globs("noxfile.py"),
+    "coverage": _globs(".coveragerc"),
+    "jest": _globs("jest.config.* jest.setup.* setuptests.*"),
+    "vitest": _globs("vitest.config.* vitest.setup.* vitest.workspace.* setuptests.*"),
+    "mocha": _globs(".mocharc* mocha.opts"),
+    "ava": _globs("ava.config.*"),
+    "karma": _globs("karma.conf.*"),
+    "playwright": _globs("playwright.config.*"),
+    "cypress": _globs("cypress.config.*"),
+    "nyc": _globs(".nycrc*"),
+    "c8": _globs(".c8rc* .nycrc*"),
+    "phpunit": _globs("phpunit.xml*"),
+    "rspec": _globs(".rspec"),
+    "nextest": _globs("nextest.toml"),
+}
+# Where the commands name no runner of a language, they may reach any of them in a way that cannot be read.
+_RIVALS = ({"pytest", "unittest"}, {"jest", "vitest", "mocha", "ava", "tap"}, {"phpunit"}, {"rspec"})
+_STARTS_RUNNER = re.compile(r"\b(pytest|unittest|node --test|jest|vitest|mocha|(cargo|go) test)\b")
 _CONFIGURES_JS = re.compile(r"(^|/)((jest|vitest?)\.config\.\w+|\.mocharc\.\w+|package\.json)$")
 _LOADED = re.compile(
     r"""(?:setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|resolver|require)['"]?\s*:\s*"""
@@ -46,27 +65,38 @@ _LOADED = re.compile(
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "py", "xdist", "coverage", "django", "hypothesis"}
 _MODULE = re.compile(r"(?:(.*)/)?(\w+)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd)|/__init__\.py)")
 _GO_HOOK = re.compile(r"^func (TestMain|init)\(", re.M)
-_PYTEST_HOOK = re.compile(r"\bpytest_(?!configure\b|addoption\b|asyncio\b)\w+\s*[(=]")
+_PYTEST_HOOK = re.compile(r"\b(pytest_(?!asyncio\b)\w+\s*[(=]|collect_ignore)")
+_HARMLESS_HOOK = re.compile(r"\bpytest_(configure|addoption)\b")
 _CHANGES_CHECKOUT = re.compile(r"\b(ident|filter=|working-tree-encoding|merge=|export-)")
 _RUST_MACRO = re.compile(r"macro_rules!\s*((?:debug_)?assert(?:_eq|_ne)?|panic|matches)\b")
 _TOOL_SETTINGS = re.compile(r"\.?([a-z][\w-]*?)(rc(\.\w+)?|ignore|\.config\.\w+|\.toml|\.ini|\.jsonc?|\.ya?ml)?")
 _LINTERS = {"ruff", "flake8", "mypy", "pylint", "eslint", "biome", "prettier", "shellcheck", "pyright", "golangci"}
 
 
+def forbidden(path: str, settings: Settings) -> str | None:
+    """Why not even a person's approval lets this file change."""
+    if is_reserved(path):
+        return "is Greenline's own"
+    return "is protected by the setting `protect`" if _globs_of(settings.protect).match_file(path) else None
+
+
+def tools_in_use(texts: Iterable[str], programs: set[str]) -> set[str]:
+    """Every word of the commands and of the scripts behind them. Settings of any other tool are ordinary files."""
+    tools = programs | {word for text in texts for word in re.findall(r"[a-z][a-z0-9]*", text)}
+    for rivals in _RIVALS:
+        tools |= set() if rivals & programs else rivals
+    return tools | ({"coverage"} if "cov" in tools else set())
+
+
 class Rules:
-    def __init__(self, old: Tree, new: Tree, judges: Trace, feature: Feature, settings: Settings) -> None:
-        self._old, self._new, self._judges, self._feature = old, new, judges, feature
-        self._protected = GitIgnoreSpec.from_lines(settings.protect)
+    def __init__(self, old: Tree, new: Tree, judges: Trace, tools: set[str], feature: Feature) -> None:
+        self._old, self._new, self._judges, self._tools, self._feature = old, new, judges, tools, feature
 
     async def fault(self, change: Change) -> str | None:
         """The rest of a sentence that starts with the file's path."""
         path, lower = change.path, change.path.lower()
-        if _GREENLINE.match_file(lower):
-            return "is Greenline's own"
-        if _CI.match_file(lower):
-            return "belongs to CI"
-        if self._protected.match_file(path):
-            return "is protected by the setting `protect`"
+        if is_ci_file(path) and not speaks_of_ci(self._feature, path):
+            return "belongs to CI, of which the feature does not speak"
         if _AHEAD_OF_TESTS.match_file(lower):
             return "is loaded ahead of the tests"
         if await self._is_executed(change):
@@ -87,26 +117,35 @@ class Rules:
             return False
         if path in judges.absent and makefile.only_gains_rules(await self._old.text(path), await self._new.text(path)):
             return not change.new
-        if is_test_source(path) and growth.can_grow(path) and (change.old or path not in judges.judges):
-            return False  # as any test, it may grow
+        if is_test_file(path) and (await self._is_test(path) if change.old else path not in judges.judges):
+            return False  # its old form is run
         patterns = (judge for judge in judges.judges if "*" in judge)
         return path in judges.judges or any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
+
+    async def _is_test(self, path: str) -> bool:
+        """A test or its data, and not a script that starts tests or a file that a runner is told to load."""
+        text = await self._old.text(path)
+        if is_test_source(path) and any(unit.sort == "test" for unit in units(path, text).values()):
+            return True
+        is_setting = path.endswith((".ini", ".cfg", ".toml", ".mk", "akefile"))
+        return not (is_setting or _STARTS_RUNNER.search(text)) and (not is_test_source(path) or _can_fail(path, text))
 
     async def _configures_runner(self, change: Change) -> bool:
         path = change.path
         folder, name = posixpath.split(path)
         before, after = await self._old.text(path), await self._new.text(path)
         governs = bool(change.old) or self._old.has_tests_under(folder)
-        if name == "conftest.py" and not governs:
-            return bool(_PYTEST_HOOK.search(after))
-        if _RUNNER_SETTINGS.match_file(path.lower()):
-            return governs
-        if name.startswith("vite.config."):
+        if name == "conftest.py":
+            old, new = (_hooks(path, text if governs else _HARMLESS_HOOK.sub("", text)) for text in (before, after))
+            return old != new
+        if tools := {tool for tool, files in _RUNNER_SETTINGS.items() if files.match_file(path.lower())}:
+            return governs and bool(tools & self._tools)
+        if name.startswith("vite.config.") and "vitest" in self._tools:
             return governs and bool(re.search(r"\b(test|alias)\b['\"]?\s*:", before + after))
         if name == "build.rs":
             return posixpath.join(folder, "Cargo.toml") in self._old.files
-        if name.endswith("_test.go") and not change.old:
-            return self._old.has_tests_under(folder) and bool(_GO_HOOK.search(after))
+        if name.endswith("_test.go"):
+            return self._old.has_tests_under(folder) and _hooks(path, before) != _hooks(path, after)
         if name.endswith(".pth"):
             return "\0" not in after  # PyTorch's weights have the same ending
         if name == "entry_points.txt":
@@ -159,14 +198,17 @@ class Rules:
         """Files of which only a part is protected."""
         path = change.path
         before, after = await self._old.text(path), await self._new.text(path)
-        if change.old and is_test_file(path):
-            if not change.new or change.new.mode != change.old.mode or not growth.can_grow(path):
-                return "is an existing test or its data"
-            fault = growth.fault(path, before, after)
-            return fault and f"is an existing test file, which may only gain tests ({fault})"
-        if path.endswith(".rs") and (fault := growth.inline_fault(before, after)):
-            return f"holds existing tests, which may only gain others ({fault})"
         governs = self._old.has_tests_under(posixpath.dirname(path)) or path.endswith("Cargo.toml")
-        if parts := manifests.changed_parts(change, before, after, self._judges, governs):
+        if parts := manifests.changed_parts(change, before, after, self._judges, self._tools, governs):
             return f"has a say in the tests through {', '.join(parts)}"
         return None
+
+
+def _can_fail(path: str, text: str) -> bool:
+    return path.endswith((".sh", ".bats")) or bool(re.search(r"assert|\b(raise|throw|exit)\b", text))
+
+
+def _hooks(path: str, text: str) -> list[str]:
+    """The parts of a file of tests that steer the runner."""
+    sign = _GO_HOOK if path.endswith(".go") else _PYTEST_HOOK
+    return [unit.code for unit in units(path, text).values() if sign.search(unit.bare)] if sign.search(text) else []

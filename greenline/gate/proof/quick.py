@@ -1,0 +1,121 @@
+"""The gate's rules that run no command."""
+
+import difflib
+
+from greenline.bus.dossier import Dossier
+from greenline.bus.view import BatchView
+from greenline.errors import named
+from greenline.features.feature import Feature
+from greenline.gate.proof.candidate import Candidate, changed_tests
+from greenline.gate.proof.findings import Doubt, Findings
+from greenline.gate.proof.kinds import Kind, kind_of
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.protection import protected_edits
+from greenline.gate.protection.leaks import gains_key, require_small
+from greenline.git.store import Store
+from greenline.git.tree import Tree
+from greenline.project_files import is_test_file
+
+_PUT_BACK = "Put it back, unless the feature cannot be built without that."
+
+
+async def quick_rules(store: Store, view: BatchView, feature: Feature, dossier: Dossier) -> str | None:
+    """What the gate would say against the work before it runs anything, for its developer."""
+    try:
+        candidate, _, findings = await examine(store, view, feature, dossier)
+    except Rejected as refusal:
+        return refusal.summary
+    said = [findings.feedback if candidate.changes else "nothing was changed"]
+    allowed = {*candidate.leave, *dossier.locked}
+    if lines := [edit.line for edit in candidate.edits if edit.path not in allowed]:
+        said += ["", *lines[:20], "Such edits may land only if the old form of each test passes on your code too."]
+    return "\n".join(said).strip() or None
+
+
+async def examine(
+    store: Store, view: BatchView, feature: Feature, dossier: Dossier
+) -> tuple[Candidate, Kind, Findings]:
+    """Raises Rejected for what nobody can allow."""
+    if dossier.base and dossier.work:  # before any file is read
+        await store.fetch(dossier.base, dossier.work)
+        await require_small(store, await store.changes(dossier.base.commit, dossier.work.commit), view.settings)
+    candidate, kind = await Candidate.of(store, view, feature, dossier), kind_of(view, feature, dossier)
+    await _require_lock(candidate)
+    findings, allowed = Findings(), await kind.frees(candidate)
+    candidate.leave |= allowed & candidate.test_files.keys()
+    for path, fault in (await protected_edits_of(candidate)).items():
+        if candidate.free.match_file(path) or path in allowed - candidate.test_files.keys():
+            findings.review.append(f"{path} {fault}, and was changed with leave")
+        else:
+            line = f"{path} was changed, and {fault}"
+            findings.doubts.append(Doubt("protected", line, _PUT_BACK, await _diff(candidate, path)))
+    for path, _, new in candidate.changes:
+        if new and not is_test_file(path) and gains_key(await candidate.old.text(path), await candidate.new.text(path)):
+            findings.doubts.append(Doubt("secret", f"{path} holds what looks like a secret key", "Take the key out."))
+    await _note_conflicts(candidate, findings)
+    await kind.examine(candidate, findings)
+    return candidate, kind, findings
+
+
+async def protected_edits_of(candidate: Candidate) -> dict[str, str]:
+    view = candidate.view
+    commands = [candidate.dossier.verification, await candidate.command_for(candidate.new, candidate.tests)]
+    others = (view.carried | view.features).values()
+    base, changes = candidate.base.commit, candidate.changes
+    return await protected_edits(candidate.store, base, changes, candidate.feature, view.settings, others, commands)
+
+
+async def _diff(candidate: Candidate, path: str) -> str:
+    before, after = await candidate.old.text(path), await candidate.new.text(path)
+    if "\0" in before + after:
+        return f"{path} is a binary file, and has changed"
+    return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))
+
+
+async def _require_lock(candidate: Candidate) -> None:
+    """A file that is the tester's alone stays as it was. One that others write to keeps what the tester wrote."""
+    if not (locked_at := candidate.dossier.locked_at):
+        return
+    store, new = candidate.store, candidate.new
+    then = await Tree.at(store, locked_at.commit)
+    moved = {path for path in candidate.dossier.locked if then.files.get(path) != new.files.get(path)}
+    if not moved:
+        return
+    start = await store.git("merge-base", locked_at.commit, candidate.base.commit)
+    first = await Tree.at(store, start)
+    testers = await changed_tests(
+        (c for c in await store.changes(start, locked_at.commit) if c.path in moved), first, then
+    )
+    touched = []
+    for path in moved:
+        theirs, ours = testers.get(path), candidate.test_files.get(path)
+        if not (theirs and ours and theirs.old) and (
+            path not in first.files or first.files[path] == candidate.old.files.get(path)
+        ):
+            touched += [path] if is_test_file(path) or not ours else []
+        elif theirs and ours:
+            keys = {*theirs.written, *(theirs.old.keys() - theirs.new.keys())}
+            forms = (theirs.old, ours.old, theirs.new, ours.new)
+            for key in keys:
+                was, landed, locked, now = (
+                    form[key].code if key in form and form[key].sort != "import" else None for form in forms
+                )
+                touched += [path] if was == landed and locked != now else []
+    if touched:
+        raise Rejected("protected", f"the feature's test is locked, so put it back: {named(set(touched))}")
+
+
+async def _note_conflicts(candidate: Candidate, findings: Findings) -> None:
+    """A binary, deleted or renamed file shows no sign of a conflict, so one side of it can vanish unnoticed."""
+    dossier = candidate.dossier
+    if not (dossier.unmarked and dossier.unmarked_work):
+        return
+    await candidate.store.fetch(dossier.unmarked_work)
+    own = await candidate.store.files(dossier.unmarked_work.commit)
+    for path in dossier.unmarked:
+        now, start = candidate.new.files.get(path), f"{path} conflicted with work that had landed, and"
+        if now not in (own.get(path), candidate.old.files.get(path)):
+            findings.review.append(f"{start} was merged by the developer")
+        elif own.get(path) != candidate.old.files.get(path):
+            line = f"{start} only {'this' if now == own.get(path) else 'the landed'} side of it is left"
+            findings.doubts.append(Doubt("conflict", line, shown=f"{line}\n{await _diff(candidate, path)}".strip()))

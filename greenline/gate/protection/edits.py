@@ -1,0 +1,281 @@
+"""Says what a change did to a file's tests, so that a person can be shown them before and after.
+
+It goes by brackets and indentation, which serve every language. Running the tests decides whether an edit may land.
+"""
+
+import difflib
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from greenline.gate.protection import rust
+from greenline.gate.protection.prose import Line, code_lines
+from greenline.project_files import is_source, is_test_source
+
+How = Literal["removed", "skipped", "changed", "added", "renamed", "moved"]  # in the order for a reader
+
+_DATA = re.compile(r"(^|/)(fixtures?|__fixtures__|test_?data|data|golden)/")
+_LEADS_IN = re.compile(r"@|#\[|\[[A-Z]")
+_GOES_ON = re.compile(r"[])}{]|(end|fi|done|esac|where)\b")
+_IMPORT = re.compile(r"(pub )?(import|from|use|using|package|extern crate)\b|(const|let|var) [^=]+= ?require ?\(")
+_TITLED = re.compile(r"(?:\w+\.)?[xf]?(test|it|specify|describe|suite|context)\b(?:\.\w+)*\s*[(`'\"]")
+_TITLE = re.compile(r"""(?:^[\w.]+\s*\(?|[])`]\s*\()\s*(['"`])(.*?)\1""", re.S)
+_GROUP = re.compile(r"(?:\w+(?:\(\w+\))? )*(?:class|mod|module|namespace) (\w+)|(\w+)! ?\{$")
+_DECLARED = re.compile(
+    r"(?:\w+(?:\(\w+\))? )*?(?:def|fn|func|function\*?|fun|void|const|let|var|static|struct|enum|type|interface|trait"
+    r"|macro_rules!|impl(?:<.*?>)?(?: .* for)?) (?!void |fn |mut )(?:\((?:\w+ )?\*?(\w+)[^)]*\) )?(\w+)"
+    r"|(\w+) ?(?:(?::[^=]+)?=(?!=)|\(\) ?\{)"
+)
+_TEST_NAME = re.compile(r"test|Test|Example|Fuzz")
+_TEST_MARK = re.compile(r"^\s*(#\[(\w+::)?(test|quickcheck|rstest)|@\w*Test\b|\[(Test|Fact|Theory))", re.M)
+_HOOK = re.compile(
+    r"__\w+__|pytest\w+|load_tests|(async)?(set_?up|tear_?down)\w*|assert[A-Z]\w*|TestMain|init|run", re.I
+)
+_REACHES_OTHERS = re.compile(r"\bautouse\b|\.only\b|\bonly ?:|@(Before|After)")
+_SKIP = re.compile(r"skip|xfail|todo|expectedFailure|#\[ignore|@Disabled|@Ignore|\bx(it|test|describe)\b", re.I)
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_BOUND = re.compile(r"(?<!from )(?<![\w.])\b(?!import|from|use|as|pub|type|const|let|var|require)\w+\b(?!\.|::| as )")
+_EXCERPT = 100
+
+
+class Unit(NamedTuple):
+    """A test, the head of a group of tests, or a statement beside them."""
+
+    sort: Literal["test", "group", "import", "declaration", "statement"]
+    name: str
+    groups: tuple[str, ...]
+    code: str  # without comments and blank lines
+    bare: str  # without the inside of strings too
+    source: str
+
+
+class Edit(NamedTuple):
+    """A change that bears on tests which existed."""
+
+    path: str
+    how: How
+    name: str  # of the test or the helper; empty for the whole file
+    before: str
+    after: str
+    new_name: str = ""  # or the file that it was moved to
+
+    @property
+    def line(self) -> str:
+        subject = f"{self.path}: {self.name}" if self.name else self.path
+        if self.how == "added":
+            return f"{subject} was added, and may affect the old tests"
+        if self.how != "changed":
+            return f"{subject} was {self.how}{f' to {self.new_name}' if self.new_name else ''}"
+        old, new = (_excerpt(self._diff(0), sign) for sign in "-+")
+        return f"{subject} was changed from {old} to {new}" if old and new else (
+            f"{subject} {'lost' if old else 'gained'} {old or new}" if old or new else f"{subject} was changed"
+        )  # fmt: skip
+
+    @property
+    def shown(self) -> str:
+        """A test whole, before and after. Of a file of data, just what differs."""
+        if not self.name:
+            return "\n".join([f"{self.path} was {self.how}:", *self._diff(3)])
+        forms = [(when, text) for when, text in (("Before", self.before), ("After", self.after)) if text]
+        texts = [f"{when}:\n{textwrap.indent(textwrap.dedent(text), '    ')}" for when, text in forms]
+        return "\n".join([f"{self.path}: {self.name} was {self.how}", *texts])
+
+    def _diff(self, context: int) -> list[str]:
+        if "\0" in self.before + self.after:
+            return []
+        return list(difflib.unified_diff(self.before.splitlines(), self.after.splitlines(), lineterm="", n=context))[2:]
+
+
+class FileEdits(NamedTuple):
+    old: dict[str, Unit]
+    new: dict[str, Unit]
+    edits: list[Edit]  # none where the file only gained tests, and what these need
+
+    @property
+    def written(self) -> dict[str, Unit]:
+        """What is new, or no longer as it was."""
+        return {key: unit for key, unit in self.new.items() if key not in self.old or self.old[key].code != unit.code}
+
+    @property
+    def old_tests(self) -> list[str]:
+        return [unit.name for unit in self.old.values() if unit.sort == "test"]
+
+
+def is_about(test: str, path: str, name: str) -> bool:
+    """Whether a runner's id for a test is that of the named one in this file. Some runners do not give the file."""
+    scope, _, rest = test.partition("::")
+    if name.startswith("doc "):
+        return scope == path and rest.startswith("doc") and name.endswith(re.split(r"::| ", rest)[-1] or "//!")
+    in_file = scope == path or not is_source(scope)
+    return in_file and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rest or scope))
+
+
+def _excerpt(diff: Sequence[str], sign: str) -> str:
+    text = " ".join(" ".join(line[1:] for line in diff if line.startswith(sign)).split())
+    return text and f"`{text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + '…'}`"
+
+
+def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:
+    """None stands for a file that is not there."""
+    if not rust.is_rust_code(path) and (not is_test_source(path) or _DATA.search(path)):
+        how: How = "removed" if after is None else "changed"
+        return FileEdits({}, {}, [] if before is None else [Edit(path, how, "", before, after or "")])
+    old, new = units(path, before or ""), units(path, after or "")
+    if before is None and not path.endswith(("conftest.py", "__init__.py")):
+        automatic = [unit for unit in new.values() if "autouse" in unit.bare]
+        return FileEdits(old, new, [Edit(path, "added", unit.name, "", unit.source) for unit in automatic])
+    return FileEdits(old, new, list(_compare(path, old, new)))
+
+
+def with_moves(files: dict[str, FileEdits]) -> dict[str, FileEdits]:
+    """What left one file and came to another word for word was moved, not removed."""
+    arrived = {(unit.name, unit.code): path for path, file in files.items() for unit in file.written.values()}
+
+    def moved(edit: Edit) -> Edit:
+        left = (unit for unit in files[edit.path].old.values() if (unit.name, unit.source) == (edit.name, edit.before))
+        path = next((arrived.get((unit.name, unit.code)) for unit in left), None) if edit.how == "removed" else None
+        return edit._replace(how="moved", new_name=path) if path else edit
+
+    return {path: file._replace(edits=list(map(moved, file.edits))) for path, file in files.items()}
+
+
+def units(path: str, text: str) -> dict[str, Unit]:
+    """By a key that stays the same while a unit is edited."""
+    found = []
+    if rust.is_rust_code(path):
+        for item, examples in rust.examples(text).items():
+            found += [Unit("test", f"doc {item}", (), example, "", example) for example in examples]
+        text = rust.inline_tests(text)
+    found += _outline(list(_levelled(code_lines(path, text))), text.replace("\r\n", "\n").split("\n"), ())
+    seen, keyed = Counter[str](), {}
+    for unit in found:
+        key = " > ".join([*unit.groups, unit.code if unit.sort in ("import", "statement") else unit.name])
+        seen[key] += 1
+        keyed[key if seen[key] == 1 else f"{key} #{seen[key]}"] = unit
+    return keyed
+
+
+class _Line(NamedTuple):
+    number: int
+    code: str
+    bare: str
+    level: tuple[int, int]  # the brackets around it, and its indentation
+
+
+def _levelled(lines: Sequence[Line]) -> Iterator[_Line]:
+    depth = 0
+    for line in lines:
+        text = line.bare.lstrip()
+        closed = len(text) - len(text.lstrip(")]}"))
+        yield _Line(*line, (max(0, depth - closed), len(line.code) - len(line.code.lstrip())))
+        depth = max(0, depth + sum(map(text.count, "([{")) - sum(map(text.count, ")]}")))
+
+
+def _blocks(lines: Sequence[_Line]) -> Iterator[tuple[Sequence[_Line], int]]:
+    """Each statement with its decorators and its body, and the place of its first line proper."""
+    start, head = 0, None
+    for at, line in enumerate(lines):
+        text = line.bare.lstrip()
+        if at > start and (line.level > lines[start].level or _GOES_ON.match(text)):
+            continue
+        if head is not None:
+            yield lines[start:at], head - start
+            start = at
+        head = None if _LEADS_IN.match(text) and not text.endswith(("{", "}", ";")) else at
+    if lines:
+        yield lines[start:], 0 if head is None else head - start
+
+
+def _outline(lines: Sequence[_Line], source: Sequence[str], groups: tuple[str, ...]) -> Iterator[Unit]:
+    for block, at in _blocks(lines):
+        sort, name = _identify(block, at, groups)
+        body = [line for line in block[at + 1 :] if line.level > block[at].level] if sort == "group" else []
+        own = block[: at + 1] if body else block
+        margin, last = own[0].level[1], own[-1].number + own[-1].code.count("\n")
+        code = "\n".join(line.code[min(margin, line.level[1]) :] for line in own)
+        bare = "\n".join(line.bare for line in own)
+        yield Unit(sort, name, groups, code, bare, "\n".join(source[own[0].number : last + 1]))
+        yield from _outline(body, source, (*groups, name))
+
+
+def _identify(
+    block: Sequence[_Line], at: int, groups: tuple[str, ...]
+) -> tuple[Literal["test", "group", "import", "declaration", "statement"], str]:
+    head, marks = block[at].bare.strip(), "\n".join(line.bare for line in block[: at + 1])
+    brief = f"`{' '.join(block[at].code.split())[:60]}`"
+    if _IMPORT.match(head):
+        return "import", brief
+    if titled := _TITLED.match(head):
+        title = _TITLE.search("\n".join(line.code.strip() for line in block[at:]))
+        return "test" if titled[1] in ("test", "it", "specify") else "group", title[2] if title else brief
+    if group := _GROUP.match(head):
+        return "group", group[1] or f"{group[2]}!"
+    if declared := _DECLARED.match(re.sub(r"^(@\w+(\(.*?\))? |#\[.*?\] ?)+", "", head)):
+        name = ".".join(filter(None, declared.groups()))
+        in_macro = bool(groups) and groups[-1].endswith("!")
+        is_test = _TEST_MARK.search(marks) or ("(" in head and not declared[3] and (in_macro or _TEST_NAME.match(name)))
+        return "test" if is_test and name != "TestMain" else "declaration", name
+    return "statement", brief
+
+
+def _compare(path: str, old: dict[str, Unit], new: dict[str, Unit]) -> Iterator[Edit]:
+    kept = Counter((unit.groups, unit.code) for unit in old.values()) & Counter(
+        (unit.groups, unit.code) for unit in new.values()
+    )
+    gone, fresh = _without(old, kept), _without(new, kept)
+    for key, unit in gone.items():
+        if unit.sort == "import":
+            continue
+        if now := fresh.pop(key, None):
+            skipped = len(_SKIP.findall(now.bare)) > len(_SKIP.findall(unit.bare))
+            yield Edit(path, "skipped" if skipped else "changed", unit.name, unit.source, now.source)
+        elif twin := next((k for k, other in fresh.items() if k not in old and _is_renamed(unit, other)), None):
+            now = fresh.pop(twin)
+            yield Edit(path, "renamed", unit.name, unit.source, now.source, now.name)
+        elif unit.sort != "group" or not any(other.groups == (*unit.groups, unit.name) for other in old.values()):
+            yield Edit(path, "removed", unit.name, unit.source, "")
+    for unit in fresh.values():
+        if _may_affect(unit, list(old.values())):
+            yield Edit(path, "added", unit.name, "", unit.source)
+
+
+def _without(found: dict[str, Unit], kept: Counter[tuple[tuple[str, ...], str]]) -> dict[str, Unit]:
+    left, rest = kept.copy(), {}
+    for key, unit in found.items():
+        left[unit.groups, unit.code] -= 1
+        if left[unit.groups, unit.code] < 0:
+            rest[key] = unit
+    return rest
+
+
+def _is_renamed(old: Unit, new: Unit) -> bool:
+    return old.sort == new.sort != "statement" and old.code.replace(old.name, new.name, 1) == new.code
+
+
+def _may_affect(unit: Unit, old: Sequence[Unit]) -> bool:
+    """Whether something new could change what the old tests mean."""
+    if _REACHES_OTHERS.search(unit.bare):
+        return True
+    near = [other for other in old if (*other.groups, other.name)[: len(unit.groups)] == unit.groups]
+    if unit.groups and not near:
+        return False
+    if unit.sort in ("test", "group"):  # a second of one name replaces the first, unless it is a title
+        is_identifier = bool(re.search(rf"\b(def|class|function) {re.escape(unit.name)}\b", unit.bare))
+        return is_identifier and any((other.groups, other.name) == (unit.groups, unit.name) for other in near)
+    used = {word for other in near if other.sort != "import" for word in _WORD.findall(other.bare)}
+    if unit.sort == "import":
+        return _rebinds(unit, [other for other in old if other.sort == "import"], used)
+    name = unit.name.partition(".")[0]
+    return unit.sort == "statement" or name in used or bool(_HOOK.fullmatch(name))
+
+
+def _rebinds(unit: Unit, imports: Sequence[Unit], used: set[str]) -> bool:
+    """Whether a new or wider import gives another meaning to a name that the old tests use."""
+    if re.fullmatch(r"\s*import [\w.]+;?", unit.bare):
+        return False
+    words = set(_WORD.findall(unit.code))
+    sources = [(set(_BOUND.findall(other.bare)), set(_WORD.findall(other.code))) for other in imports]
+    known = {name for bound, all_words in sources if all_words - bound <= words for name in bound}
+    return bool((set(_BOUND.findall(unit.bare)) - known) & used) or unit.bare.endswith("import *")
