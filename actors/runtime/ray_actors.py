@@ -93,6 +93,7 @@ async def run_service(post: "Post", log: RemoteLog | str, environment: "Changes"
         await build(post, Bus(reached)).run()
 
 
+_SAVING_SECONDS = 3.0  # for an agent that is stopped to store its files
 _LOOK_SECONDS = 2.0  # Ray tells no driver when a node joins
 
 
@@ -106,6 +107,10 @@ async def staff_on_ray(place: LogLocation, settings: Settings, environment: Chan
             if isinstance(site, Cluster) and (version := await host.version.remote()) != build_id():
                 return site.refuse(post.node, version)
             await _while_alive(host, host.serve.remote(post, log, environment))
+        except asyncio.CancelledError:
+            with contextlib.suppress(RayError, TimeoutError):
+                await asyncio.wait_for(host.stop.remote(), _SAVING_SECONDS)
+            raise
         except RayTaskError as error:
             raise error.cause from None
         except RayError as error:
@@ -152,13 +157,18 @@ def _host_class(kind: str) -> Any:
             return getattr(greenline, "__version__", None)
         return build.build_id()
 
-    async def serve(self: object, *arguments: Any) -> None:
+    async def serve(self: Any, *arguments: Any) -> None:
         from greenline.actors.runtime import ray_actors  # on the node, which may lack Greenline
 
+        self.serving = asyncio.current_task()
         await ray_actors.run_service(*arguments)
 
+    async def stop(self: object) -> None:
+        if (serving := getattr(self, "serving", None)) and serving.cancel():
+            await asyncio.wait([serving])
+
     name = "".join(filter(str.isalnum, kind.title())) or "Agent"
-    made = type(name, (), {"version": version, "serve": serve, "__module__": __name__})
+    made = type(name, (), {"version": version, "serve": serve, "stop": stop, "__module__": __name__})
     return ray.remote(num_cpus=0, concurrency_groups={"pulse": 1})(made)  # type: ignore[call-overload]
 
 

@@ -61,6 +61,7 @@ class RunResult(Record):
     output: str
     report: Report | None = None  # none if the command has no known runner
     rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
+    summary: str | None = None  # the line in which a runner summed up
     seconds: float = 0
     fault: Fault | None = None
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
@@ -90,4 +91,7 @@ class RunResult(Record):
 
     @property
     def last_line(self) -> str:
+        """Of a green run, it is the runner's summary where there is one."""
+        if self.summary and self.green:
+            return self.summary
         return self.output.strip().rpartition("\n")[2].strip()[:200] or "exit 0"
