@@ -25,6 +25,7 @@ from greenline.gate.landing.record import shortened
 from greenline.gate.proof import verify
 from greenline.gate.proof.late_tests import verify_tests
 from greenline.gate.proof.readme import readme
+from greenline.gate.proof.revert import revert
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.quality import measured
 from greenline.gate.runs import CommandRunner, Execute
@@ -114,6 +115,7 @@ JOBS: dict[str, Job] = {
     "verify": _proving(verify.verify),
     "verify_tests": _proving(verify_tests),
     "readme": _proving(readme),
+    "revert": _judging(revert),
     "skeleton": _judging(skeleton.skeleton),
     "found": lambda asked: skeleton.found(asked.gate, asked.landing, asked.feature, asked.task.dossier, asked.lease),
     "land": lambda asked: asked.landing.land(asked.feature, asked.task.dossier, asked.lease),

@@ -22,6 +22,7 @@ from greenline.gate.landing.merging import Merger
 from greenline.gate.landing.message import feature_message
 from greenline.gate.landing.record import passed
 from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
+from greenline.gate.proof.old_forms import require_old_forms
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.proof.standing import NOTHING, expected, followed, own_proof
 from greenline.gate.results import RunResult
@@ -274,6 +275,7 @@ class Landing:
             if last.at_tip:
                 await gate.require_holds(last.commit, last.feature.but(proof=last.at_tip), "proof", _changes(riders))
             await self.earlier.require(gate, last.commit, features, last.check, _changes(riders))
+            await require_old_forms(gate, last.commit, [*gate.landings.suite_changes, *_changes(riders)])
             self.boarding.patience = time.monotonic() - start
         except Rejected as refusal:
             last.refusal = refusal
