@@ -31,7 +31,7 @@ from greenline.errors import Refusal
 from greenline.testing import StandIn
 
 _HEAD = 10
-_URL = f"http://10.77.0.{_HEAD}:8765"
+URL = f"http://10.77.0.{_HEAD}:8765"
 _KEY = "sk-known-to-the-head-alone"
 _OTHER_VERSION = (
     "sed 's/^__version__ = .*/__version__ = \"0.0.1\"/' {0} > other.py; mount --bind other.py {0}"
@@ -71,7 +71,7 @@ class Cluster:
         """Of the batch, as a client sees them."""
 
         async def read() -> list[Event]:
-            async with Remote(_URL, self.token) as remote:
+            async with Remote(URL, self.token) as remote:
                 batches = await remote.batches()
                 session = await remote.session(batches[0].id) if batches else None
                 return [entry.event async for entry in session.bus.replay(batch=session.view.id)] if session else []
@@ -148,7 +148,7 @@ def run(features: int, bus: str) -> list[str]:
         cluster.start_head("head")
         cluster.start_worker("worker1", 11)
         cluster.start_worker("worker2", 12)
-        words = ["submit", "--server", _URL, "--repo", str(project.root), "--flow", "direct", "--workers", "4"]
+        words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--workers", "4"]
         submit = subprocess.Popen(
             [sys.executable, "-m", "greenline", *words],
             env=project.env | {"GREENLINE_TOKEN": cluster.token},

@@ -26,7 +26,9 @@ def makes(name: str, **more: object) -> dict[str, Any]:
 
 
 class Scratch:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, release: Path | None = None) -> None:
+        """`release` is the `greenline` command of another installation, to run in place of this one."""
+        self._program = [str(release)] if release else [sys.executable, "-m", "greenline"]
         self.root = folder / "project"
         self.env = os.environ | {
             "GREENLINE_CACHE_DIR": str(folder / "cache"),
@@ -41,12 +43,16 @@ class Scratch:
         for path, text in {**files, LIST_PATH: json.dumps(features, indent=2) + "\n"}.items():
             (self.root / path).parent.mkdir(parents=True, exist_ok=True)
             (self.root / path).write_text(text)
-        self.git("init", "-q", "-b", "main")
+        if not (self.root / ".git").exists():
+            self.git("init", "-q", "-b", "main")
         self.git("add", "-A")
         self.git("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "commit", "-qm", "Start")
 
+    def listed(self) -> list[dict[str, Any]]:
+        return list(json.loads((self.root / LIST_PATH).read_text()))
+
     def command(self, *flags: object) -> list[str]:
-        return [sys.executable, "-m", "greenline", "run", "--repo", str(self.root), "--json", *map(str, flags)]
+        return [*self._program, "run", "--repo", str(self.root), "--json", *map(str, flags)]
 
     def run(self, *flags: object, quiet: bool = False) -> dict[str, Any]:
         """What `greenline run --json` prints."""
@@ -77,6 +83,6 @@ class Scratch:
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Scratch]:
+def scratch(release: Path | None = None) -> Iterator[Scratch]:
     with tempfile.TemporaryDirectory(prefix="greenline-") as folder:
-        yield Scratch(Path(folder))
+        yield Scratch(Path(folder), release)

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from benchmarks.compare.ratio import Ratio, in_turn, timed
 from benchmarks.scratch import TOUCH, Scratch, makes, scratch
@@ -23,8 +24,7 @@ for GREENLINE_FEATURE in "$@"; do
   (cd ../agent; {TOUCH}; git add -A; git commit -qm $GREENLINE_FEATURE)
   commit=$(git -C ../agent rev-parse HEAD)
   for feature in $landed $GREENLINE_FEATURE; do try $commit $feature; done
-  (cd ../gate; echo "$GREENLINE_FEATURE $commit" >> .agent/feature_list.json; git commit -qam Record)
-  git branch -f verified $(git -C ../gate rev-parse HEAD)
+  git branch -f verified $commit
   landed=${{earlier:+$landed $GREENLINE_FEATURE}}
 done
 """
@@ -48,9 +48,9 @@ def bare(earlier: bool) -> float:
         return timed(partial(run, ["bash", "-c", script, "bash", *names[1:]])) / _FEATURES
 
 
-def ours() -> float:
+def ours(release: Path | None = None) -> float:
     """From the first landing to the last, one feature at a time. As for the script, the first pays for set-up."""
-    with scratch() as project:
+    with scratch(release) as project:
         _project(project, _FEATURES + 1)
         project.land_all("--agent-cmd", TOUCH, "--workers", 1)
         times = [entry.time for entry in project.entries() if isinstance(entry.event, Landed) and entry.event.commits]

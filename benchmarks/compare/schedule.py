@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.compare.peer import compiled
@@ -24,10 +25,10 @@ class Graph(NamedTuple):
     needs: list[list[int]]
 
     @classmethod
-    def random(cls, seed: int, count: int, most_needs: int) -> "Graph":
+    def random(cls, seed: int, count: int, most_needs: int, seconds: tuple[int, int] = (3, 40)) -> "Graph":
         chance = random.Random(seed)
         needs = [chance.sample(range(at), min(at, chance.randint(0, most_needs))) for at in range(count)]
-        return cls([chance.randint(3, 40) for _ in range(count)], needs)
+        return cls([chance.randint(*seconds) for _ in range(count)], needs)
 
     def bound(self, workers: int) -> float:
         ends: list[int] = []
@@ -36,12 +37,12 @@ class Graph(NamedTuple):
         return max(max(ends), sum(self.seconds) / workers)
 
 
-def with_greenline(graph: Graph, workers: int) -> float:
+def with_greenline(graph: Graph, workers: int, release: Path | None = None) -> float:
     features = [
         makes(f"F{at}-{seconds}", estimate=seconds / 60, depends_on=[f"F{n}-{graph.seconds[n]}" for n in needs])
         for at, (seconds, needs) in enumerate(zip(graph.seconds, graph.needs, strict=True))
     ]
-    with scratch() as project:
+    with scratch(release) as project:
         project.commit({}, features)
         agent = f"sleep ${{GREENLINE_FEATURE#*-}}; {TOUCH}"
         return timed(partial(project.land_all, "--agent-cmd", agent, "--workers", workers))

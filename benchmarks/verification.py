@@ -1,0 +1,163 @@
+"""What verification costs, beside an earlier release if one is given.
+
+python -m benchmarks.verification [--beside PATH/bin/greenline] [ROW ...]
+
+The row `nodes` needs Linux, `unshare` and `ip`, and must be asked for alone.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.cluster import URL, Cluster
+from benchmarks.compare import overhead
+from benchmarks.compare.schedule import Graph, with_greenline
+from benchmarks.nodes import OUTSIDE, enter_own_network
+from benchmarks.scale import script
+from benchmarks.scratch import BRANCH, TOUCH, Scratch, makes, scratch
+from greenline.bus.events.gate import Ran
+from greenline.bus.events.task import TaskDone
+from greenline.testing import StandIn
+
+Release = Path | None  # none for this one
+Row = Callable[[Release], Iterator[str]]
+
+_PYTEST = "python -m pytest -q"
+
+
+def _runs(project: Scratch, purpose: str | None = None) -> int:
+    events = (entry.event for entry in project.entries())
+    return sum(isinstance(event, Ran) and purpose in (None, event.purpose) for event in events)
+
+
+def _tested(names: Sequence[str], command: str) -> tuple[dict[str, str], list[dict[str, object]]]:
+    """For each name a test that passes once NAME.txt is there, and a feature whose command selects it."""
+    text = (
+        "import os, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        assert os.path.exists({!r})\n"
+    )
+    files = {f"tests/test_{name}.py": text.format(f"{name}.txt") for name in names}
+    return files, [makes(name, verification=f"{command} tests/test_{name}.py") for name in names]
+
+
+def chain(release: Release) -> Iterator[str]:
+    """An earlier release runs every command on every train, so it gets the smaller list alone."""
+    for count in (50,) if release else (50, 300):
+        old, new = [f"F{at}" for at in range(count)], ["A", "B", "C"]
+        with scratch(release) as project:
+            files, listed = _tested(old, _PYTEST)
+            project.commit(files | {f"{name}.txt": "" for name in old}, [f | {"state": "passing"} for f in listed])
+            flags = ("--agent-cmd", TOUCH, "--check", _PYTEST)
+            project.land_all(*flags)
+            project.git("merge", "-q", BRANCH)
+            project.land_all(*flags)
+            yield f"{count} passing features and nothing new: {_runs(project)} runs"
+            files, more = _tested(new, _PYTEST)
+            more = [feature | {"depends_on": new[:at][-1:]} for at, feature in enumerate(more)]
+            project.commit(files, [*project.listed(), *more])
+            project.land_all(*flags)
+            yield f"3 features in a chain beside {count}: {_runs(project)} runs"
+
+
+def checks(release: Release) -> Iterator[str]:
+    """Agents take 10 s. A bad feature passes alone, and fails the check once another has landed."""
+
+    def count(bad: Sequence[str]) -> str:
+        check = "sleep 20; ! { test -f bad && test $(ls F*.txt | wc -l) -gt 1; }"
+        agent = "".join([f"sleep 10; {TOUCH}", *(f"; [ $GREENLINE_FEATURE != {name} ] || touch bad" for name in bad)])
+        with scratch(release) as project:
+            project.commit({}, [makes(f"F{at}") for at in range(32)])
+            flags = ("--agent-cmd", agent, "--check", check, "--workers", 8, "--verify-slots", 8, "--max-fixes", 0)
+            start, result = time.monotonic(), project.run(*flags, quiet=True)
+            if (left := {each["id"] for each in result["features"] if each["state"] != "passing"}) != set(bad):
+                raise SystemExit(f"the features that did not land are {sorted(left)}")
+            return f"32 features, {len(bad)} bad: {_runs(project, 'check')} checks, in {time.monotonic() - start:.0f} s"
+
+    with ThreadPoolExecutor() as pool:  # they mostly sleep
+        yield from pool.map(count, [(), ("F2", "F5")])
+
+
+def scale(release: Release) -> Iterator[str]:
+    """An earlier release's runs grow with the square of the batch, so it gets a tenth of the sizes."""
+    for count in (10, 100) if release else (100, 1000):
+        with scratch(release) as project:
+            project.commit(*_tested([f"F{at:04}" for at in range(count)], "python -m unittest"))
+            start = time.monotonic()
+            project.land_all("--agent-cmd", TOUCH, "--workers", 64)
+            yield f"{count} features that select tests: {time.monotonic() - start:.0f} s, {_runs(project)} runs"
+
+
+def nodes(release: Release) -> Iterator[str]:
+    """Each of 12 features has a command that sleeps 6 s, and each node has two slots."""
+    for count in () if release else (1, 3):
+        with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
+            names = [f"F{at}" for at in range(12)]
+            project.commit({}, [makes(name, verification=f"sleep 6; test -f {name}.txt") for name in names])
+            cluster = Cluster(project, stand_in.base_url(), None)
+            try:
+                cluster.start_head("head")
+                for at in range(count):
+                    cluster.start_worker(f"worker{at}", 11 + at)
+                words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--workers", "12"]
+                env, start = project.env | {"GREENLINE_TOKEN": cluster.token}, time.monotonic()
+                command = [sys.executable, "-m", "greenline", *words, "--verify-slots", "2"]
+                subprocess.run(command, env=env, check=True, capture_output=True)
+                seconds, runs = time.monotonic() - start, sum(isinstance(event, Ran) for event in cluster.events())
+                yield f"a test-bound batch on {count} nodes: {seconds:.0f} s, {runs} runs"
+            finally:
+                cluster.kill(*cluster.nodes)
+
+
+def schedule(release: Release) -> Iterator[str]:
+    graph = Graph.random(0, 48, 2, seconds=(5, 15))
+    seconds, bound = with_greenline(graph, 8, release), graph.bound(8)
+    yield f"48 features, 8 workers ÷ the lower bound: {seconds:.0f} s ÷ {bound:.0f} s = {seconds / bound:.2f}"
+    graph = Graph.random(0, 64, 0)
+    seconds, sleep = with_greenline(graph, 16, release), sum(graph.seconds) / 16
+    yield f"16 workers against the agents' sleep alone: {sleep:.0f} s ÷ {seconds:.0f} s = {sleep / seconds:.0%}"
+
+
+def cost(release: Release) -> Iterator[str]:
+    own, bare = overhead.ours(release), overhead.bare(earlier=True)
+    yield f"our cost for a feature ÷ the bare script: {own:.2f} s ÷ {bare:.2f} s = {own / bare:.1f}"
+
+
+def changelog(release: Release) -> Iterator[str]:
+    """The agent resolves a conflict by keeping both sides."""
+    files = "CHANGELOG.md pkg/__init__.py"
+    adds = 'echo "- $GREENLINE_FEATURE" >> CHANGELOG.md; echo "from . import $GREENLINE_FEATURE" >> pkg/__init__.py'
+    agent = f"if [ $GREENLINE_ATTEMPT = 1 ]; then {TOUCH}; {adds}; else sed -i '/^[<=>]\\{{7\\}}/d' {files}; fi"
+    with scratch(release) as project:
+        project.commit(dict.fromkeys(files.split(), "# Start\n"), [makes(f"F{at}") for at in range(8)])
+        project.land_all("--agent-cmd", agent, "--workers", 8)
+        done = [entry.event for entry in project.entries() if isinstance(entry.event, TaskDone)]
+        rounds = {(each.feature, each.dossier.attempt) for each in done if each.dossier.attempt}
+        yield f"8 features that each add a changelog line and an export: {len(rounds)} agent rounds"
+
+
+ROWS: dict[str, Row] = {row.__name__: row for row in (chain, checks, scale, schedule, cost, changelog, nodes)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--beside", type=Path, help="the `greenline` command of an earlier release")
+    given = parser.parse_args()
+    if unknown := set(given.rows) - ROWS.keys():
+        parser.error(f"there is no row {min(unknown)}")
+    if "nodes" in given.rows:
+        enter_own_network()
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            del os.environ[name]
+    for name in given.rows or list(ROWS)[:-1]:
+        for release in [None, *filter(None, [given.beside])]:
+            for line in ROWS[name](release):
+                print(f"{'earlier' if release else 'this':8}{line} (load {os.getloadavg()[0]:.1f})", flush=True)
+
+
+if __name__ == "__main__":
+    main()
