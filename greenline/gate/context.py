@@ -123,7 +123,14 @@ class GateContext:
             return result.but(fault=None, caused="tool")
         landed = any(each.id == feature for each in self.passing)
         own = fault.kind in ("tool", "limit") and purpose not in _SHARED_BY_ALL and command != settings.check
+        if own and not landed and not hidden and self._is_an_agents(command, feature):
+            raise Rejected("command", f"`{command}` {fault.text}: give a command that can run here", result)
         raise Inconclusive.of(result, feature if own and not landed else None)
+
+    def _is_an_agents(self, command: str, name: str | None) -> bool:
+        """A tester's command is the tester's to mend."""
+        feature = self.view.features.get(name or "")
+        return bool(feature and not feature.parts and not (feature.verification and feature.verification in command))
 
     async def _may_bring(self, name: str | None, tool: str, commit: str) -> bool:
         """Whether a missing program is the feature's to write or to add, for the set-up to install."""
@@ -147,7 +154,7 @@ class GateContext:
                 # After a failed test, a further step may never have run. Only a whole run can speak for that.
                 if refusal and len(runs) > 1 and only_runs_tests(command):
                     refusal = await _objection(judge, result := at_best(runs))
-                await self._report_flaky(command, feature, sometimes_failing(runs))
+                await self.report_flaky(command, feature, sometimes_failing(runs))
                 if not refusal:
                     return result
             return None
@@ -169,7 +176,7 @@ class GateContext:
         why = f"{whose} is flaky: each of its tests passes at times, and no run passed as a whole"
         raise Rejected(FLAKY, why, runs[-1])
 
-    async def _report_flaky(self, command: str, feature: str | None, tests: set[str]) -> None:
+    async def report_flaky(self, command: str, feature: str | None, tests: set[str]) -> None:
         if new := tests - self.flaky:
             self.flaky |= new
             names = tuple(sorted(new - {command, ""})[:20])
@@ -240,7 +247,8 @@ class GateContext:
 
         async def judge(result: RunResult) -> None:
             require_proof(proof, result)
-            if proof.unnamed and self.view.head and purpose != "opening":  # the branch's own run names the rest
+            if proof.unnamed and purpose == "earlier" and any(each.id == feature.id for each in self.passing):
+                # The branch's own run names the rest.
                 then = await self.run(self.head.commit, proof.command, purpose, feature.id)
                 if lost := expected(then, changes).passed - result.passed:
                     raise Rejected("tests", f"these tests must run and pass: {named(lost)}", result)

@@ -90,12 +90,15 @@ def _limit_met(result: RunResult, settings: Settings) -> str | None:
 async def _missing_tool(result: RunResult, tree: Tree) -> Fault | None:
     """A program that the way to the tests asks for, and that no file of the repository could be."""
     names = [match[match.lastgroup or 0] for match in _NOT_FOUND.finditer(result.output)]
-    if not (names := [name for name in names if "/" not in name]):
-        return None
-    traced = await trace(tree, result.command)
-    way = [result.command, *[await tree.text(path) for path in {*traced.judges, *dict(traced.scripts)}]]
-    for name in names:
-        if any(name in re.findall(r"[\w.+-]+", text) for text in way):
-            kind = "suspected" if "PATH" in traced.variables else "tool"
+    for name in dict.fromkeys(name for name in names if "/" not in name):
+        if await asks_for(tree, result.command, name):
+            kind = "suspected" if "PATH" in (await trace(tree, result.command)).variables else "tool"
             return Fault.model_validate({"kind": kind, "text": f"needs `{name}`, which is not installed", "tool": name})
     return None
+
+
+async def asks_for(tree: Tree, command: str, tool: str) -> bool:
+    """Whether the command names the program, or a make file or a script on its way to the tests does."""
+    traced = await trace(tree, command)
+    way = [command, *[await tree.text(path) for path in {*traced.judges, *dict(traced.scripts)}]]
+    return any(tool in re.findall(r"[\w.+-]+", text) for text in way)

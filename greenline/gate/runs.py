@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from greenline.bus.bus import Bus
 from greenline.gate.execution import RunRequest, execute
+from greenline.gate.faults import asks_for
 from greenline.gate.results import Fault, RunResult
 from greenline.git.store import Store
+from greenline.git.tree import Tree
 from greenline.settings import Settings
+from greenline.workspace.manifests import MANIFEST
 
 _REMEMBERED = 4096
 _REMEMBERED_TESTS = 1_000_000  # in the reports of all remembered results
@@ -120,7 +123,13 @@ class CommandRunner:
             setup, command = control.settings.setup, "true"
             settings = control.settings.but(setup=setup and f"{setup}\n# {os.urandom(4).hex()}")
         asked = request.but(settings=settings, commit=control.commit, command=command, purpose="control")
-        return not (await self._execute(asked)).fault
+        result = await self._execute(asked)
+        if result.fault or result.green or not fault.tool:
+            return not result.fault
+        # The branch may only have failed before it came to the program.
+        changes = await self._store.changes(control.commit, request.commit)
+        asked_there = await asks_for(await Tree.at(self._store, control.commit), command, fault.tool)
+        return not asked_there or any(MANIFEST.search(change.path) for change in changes)
 
     def _remember(self, key: _Key, result: RunResult) -> None:
         self._results[key] = result

@@ -82,6 +82,16 @@ def test_a_fault_that_only_the_candidate_has_is_its_own(judge_of):
         assert isinstance(refusal, Rejected) and said in refusal.feedback
 
 
+def test_a_tool_that_is_missed_only_once_the_work_is_done_is_not_the_works_fault(judge_of):
+    with pytest.raises(Inconclusive, match="needs `no-such-tool`"):
+        judge_of({}, "test -f done && no-such-tool").verify({"done": ""})
+
+
+def test_a_testers_command_that_cannot_run_goes_back_to_the_tester(judge_of):
+    refusal = judge_of({}, [feature("F")]).confirm({"tests/test_a.sh": "test -f a\n"}, "no-such-tool tests/test_a.sh")
+    assert isinstance(refusal, Rejected) and "needs `no-such-tool`" in refusal.summary
+
+
 def test_a_result_is_remembered_by_all_that_can_sway_it(judge_of):
     judge = judge_of({}, "true")
     first = judge.run("date +%N")

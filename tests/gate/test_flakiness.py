@@ -56,6 +56,12 @@ def test_tests_that_fail_in_turn_are_reported_by_name_and_blame_nobody(project, 
     assert {test.rpartition("_")[2] for flaky in view.flaky for test in flaky.tests} == {"odd", "even"}
 
 
+def test_a_chance_failure_on_the_base_does_not_excuse_the_step_behind_it(project, state):
+    project.commit(suite(state, flaky="n % 2 == 0"), [makes("A")])
+    view = project.run(agent_cmd=TOUCH, check=f"{UNITTEST} && test ! -f A.txt", caches=[str(state)], max_fixes=0)
+    assert states(view) == {"A": "blocked"}
+
+
 def test_a_chance_failure_of_the_features_own_test_costs_no_round(project, state):
     project.commit(suite(state, own="exists('A.txt') and count('on work') > 1"), [feature("A", UNITTEST)])
     view = project.run(agent_cmd=TOUCH, caches=[str(state)])

@@ -7,9 +7,11 @@ from greenline.bus.events.gate import Landed
 from greenline.errors import Refusal, named
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
-from greenline.gate import runs
+from greenline.gate import context, runs
+from greenline.gate.commands.selection import only_runs_tests
 from greenline.gate.context import GateContext, together
 from greenline.gate.faults import Inconclusive
+from greenline.gate.flakiness import sometimes_failing
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.record import RECORD, RECORD_PATHS, newest_commit, shortened
 from greenline.gate.proof.holdout import require_hideable
@@ -96,25 +98,39 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
         return None
     spent = "" if gate.view.usage.tokens != 0 else " No tokens were spent."
     try:
-        for rerun in range(gate.settings.flaky_reruns + 1):
-            result = await gate.run(base.commit, command, "check", rerun=rerun)
-            if result.green or (result.report and result.report.awaits_work):
-                break
-        else:
-            raise Refusal(
-                f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
-                "Its output: greenline log --check"
-            )
+        result = await _best_run(gate, base, command)
     except Inconclusive as why:
         if why.result and why.result.fault and why.result.fault.tool and gate.view.head is None:
             raise Refusal(f"the check {why}{spent}\nIts output: greenline log --check") from None
         raise
+    if not _is_usable(result):
+        raise Refusal(
+            f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
+            "Its output: greenline log --check"
+        )
     if joined:
         before = await gate.check_at(joined.commit)
         # The user may delete tests and add red ones. What passed on the branch and is still there must pass.
         if result.report and (broken := {test for test in before.passed if result.report.is_red(test)}):
             raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
     return result
+
+
+async def _best_run(gate: GateContext, base: Code, command: str) -> RunResult:
+    """What is red here is tolerated from now on, and so is any step behind it. It should not be red by chance."""
+    tries: list[RunResult] = []
+    while len(tries) <= gate.settings.flaky_reruns:
+        tries.append(result := await gate.run(base.commit, command, "check", rerun=len(tries)))
+        failed = result.report and result.report.having("failed")
+        dear = result.seconds > context.SLOW_SECONDS and only_runs_tests(command)
+        if _is_usable(result) and (not failed or dear or len(tries) > 1):
+            break
+    await gate.report_flaky(command, None, sometimes_failing(tries))
+    return min(tries, key=lambda each: (not _is_usable(each), len(each.failures)))
+
+
+def _is_usable(check: RunResult) -> bool:
+    return check.green or bool(check.report and check.report.awaits_work)
 
 
 class _Opening:
@@ -160,7 +176,8 @@ class _Opening:
         """Raises Inconclusive if the proof also fails on code on which the verifier saw it hold."""
         gate, git = self._gate, self._gate.store.git
         witness = await newest_commit(git, self._branch, RECORD, "Feature", "Dropped", "Skeleton")
-        cited = (feature.evidence or "").partition(":")[0]
+        order = feature.follow_up
+        cited = ((order.evidence if order and order.action == "revise" else feature.evidence) or "").partition(":")[0]
         evidence = await git.resolve(cited) if cited.isalnum() else None
         if not (witness and evidence and await git.is_ancestor(evidence, witness)):
             return

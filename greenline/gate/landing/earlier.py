@@ -12,6 +12,7 @@ from collections.abc import Collection, Sequence
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof, SuiteChange
 from greenline.gate.commands.selection import BY_PACKAGE, Selection, enclosing, selection, selections_in, union
+from greenline.gate.commands.trace import trace
 from greenline.gate.context import FLAKY, GateContext, together
 from greenline.gate.faults import Inconclusive
 from greenline.gate.proof.rules import Rejected, require_proof
@@ -27,7 +28,7 @@ _SMALL_SECONDS = 1
 # Each command gets a shell and a process group of its own. What one leaves behind could help the next, so the
 # lines that they earn count only with the last one, which says that no file was touched.
 _SMALL = """\
-stamp=$(mktemp -d); sleep 0.011; set -m
+stamp=$(mktemp -d); touch "$stamp"; sleep 0.011; set -m
 try() {{
   [ $SECONDS -le {seconds} ] || return 0
   bash -o pipefail -c "$2" >/dev/null 2>&1 </dev/null & wait $! && echo "passed $1"
@@ -49,8 +50,9 @@ class Coverage:
             for place in enclosing(test):
                 self._inside[place][test] = status
         unseen = (path for path in tree.tests if _COLLECTED.search(path) and path not in self._inside)
-        parts = (*unseen, *(part.removesuffix("::") for part in self._report.broken))
-        self._incomplete = {place for part in parts for place in enclosing(part)}
+        named = {place for each in ran for place in each.places}  # there the runner chose as it would alone
+        self._incomplete = {place for path in unseen for place in enclosing(path)} - named
+        self._incomplete |= {place for part in self._report.broken for place in enclosing(part.removesuffix("::"))}
 
     def result_of(self, command: str, asked: Selection) -> RunResult | None:
         """With all the tests that the command would run, and perhaps more. None if the run may have left some out."""
@@ -157,7 +159,7 @@ class EarlierProofs:
         for command in (command for command in waiting if command not in self._alone):
             if command in selected:
                 families[selected[command].family].append(command)
-            elif not any(f.proof and f.proof.kind == "tests" for f in waiting[command]):
+            elif not await _starts_a_runner(tree, command, waiting[command]):
                 families[None].append(command)
         jobs = [small(group) for group in _groups(families.pop(None, []), _MOST_SMALL)]
         await together([*jobs, *(share(group) for each in families.values() for group in _groups(each, len(each)))])
@@ -182,10 +184,11 @@ class EarlierProofs:
         script = _SMALL.format(seconds=2 * _SMALL_SECONDS, lines=lines)
         if not (result := await self._try(gate, commit, script, commands)):
             return []
-        trusted = result.green and result.report is None and result.last_line == "untouched"
+        untouched = result.last_line == "untouched"
+        trusted = result.green and result.report is None and (untouched or len(commands) == 1)
         numbers = {int(number) for number in re.findall(r"^passed (\d+)$", result.output, re.M) if trusted}
         passed = [command for at, command in enumerate(commands) if at in numbers]
-        if trusted and result.seconds <= 2 * _SMALL_SECONDS:
+        if trusted and untouched and result.seconds <= 2 * _SMALL_SECONDS:
             return passed
         if len(commands) == 1:
             self._alone.update(commands)
@@ -195,6 +198,11 @@ class EarlierProofs:
         parts = [rest[::2], rest[1::2]] if halved else [[command] for command in rest]
         found = await together(self._passing_together(gate, commit, part) for part in parts if part)
         return [*passed, *(command for each in found for command in each)]
+
+
+async def _starts_a_runner(tree: Tree, command: str, features: Sequence[Feature]) -> bool:
+    kinds = [feature.proof.kind for feature in features if feature.proof]
+    return "tests" in kinds if kinds else bool((await trace(tree, command)).runners)
 
 
 def _is_exact(asked: Selection) -> bool:
