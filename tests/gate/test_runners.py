@@ -184,7 +184,7 @@ def test_a_runner_that_no_hook_hears_is_judged_by_its_exit_code_and_says_so(judg
     need("node")
     hooks("node.cjs", "env.GREENLINE_REPORT;\nconst", "'';\nconst")
     judge = judge_of(NODE, "true")
-    assert not judge.run("node --test").green
+    assert not judge.run("node --test || true").green
     result = judge.run("node --test", {"calc.js": JS_RIGHT})
     assert (result.green, result.report) == (True, None)
     assert result.output.startswith(runners.UNHEARD)

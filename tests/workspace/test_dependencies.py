@@ -296,3 +296,17 @@ def test_lfs_files_have_their_content_in_workspaces_and_land_as_pointers(mode, p
     assert project.show("new.bin").startswith("version https://git-lfs")
     project.git("merge", BRANCH)
     assert (project.root / "new.bin").read_text() == "larger\n"
+
+
+@pytest.mark.slow
+def test_a_new_dependency_works_although_the_set_up_insists_on_uvs_lock_file(open_workspace, project):
+    need("uv")
+    project.write({"pyproject.toml": '[project]\nname = "app"\nversion = "1"\n', ".gitignore": ".venv\n"})
+    subprocess.run(["uv", "lock", "-q"], cwd=project.root, check=True)
+    project.commit()
+    settings = {"setup": "uv sync --locked", "blobs": MemoryBlobs()}
+    agent = open_workspace(pool="agent", **settings)
+    agent.out("""echo 'dependencies = ["iniconfig"]' >> pyproject.toml""")
+    agent.out(".venv/bin/python -c 'import iniconfig'")
+    assert set(agent.changes()) == {"pyproject.toml", "uv.lock"}
+    assert open_workspace(**settings).checkout(agent.snapshot()) is None

@@ -42,7 +42,9 @@ async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple
     traced = await trace(tree, command)
     result, seconds, unheard = await _listen(workspace, tree, command, traced)
     if unheard and await _is_unheard_before_the_work(workspace, command, traced):
-        result = result.but(report=None, output=f"{UNHEARD}\n{result.output.removesuffix(_NO_REPORT)}")
+        output = result.output.removesuffix(_NO_REPORT)
+        code = result.exit_code or printed.tells_of_failure(output)
+        result = result.but(report=None, output=f"{UNHEARD}\n{output}", exit_code=int(code))
     return result, seconds
 
 

@@ -37,6 +37,10 @@ def summary(output: str) -> str | None:
     return " ".join(found[-1].split())[:200] if found else None
 
 
+def tells_of_failure(output: str) -> bool:
+    return any(re.search(r"[1-9]\d* fail|fail [1-9]|FAILED", match[0]) for match in _SUMMARY.finditer(output))
+
+
 def cargo(output: str) -> Report:
     broken = []
     for package, kind, name, as_test in _NOT_COMPILED.findall(output):
