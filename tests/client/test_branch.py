@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from greenline.agent.job import Job
 from greenline.bus.events.gate import Landed
-from greenline.client.branch import waiting_ref
+from greenline.client.branch import blocked_ref, waiting_ref
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import IncompleteHistory
 from greenline.git.store import cache_root
@@ -74,3 +75,17 @@ def test_a_list_that_grows_on_main_is_built_and_the_branch_still_merges(chain):
     chain.git("merge", BRANCH)
     assert sorted(chain.landed("main")) == ["A", "B", "C", "D"]
     assert [each["state"] for each in json.loads((chain.root / LIST_PATH).read_text())] == ["passing"] * 4
+
+
+def test_the_files_of_a_role_that_crashed_get_their_ref(project, monkeypatch):
+    step = Job.step
+
+    async def crash_once_there_is_work(job, *arguments):
+        result = await step(job, *arguments)
+        assert job.work == job.base, "a fault in the role"
+        return result
+
+    monkeypatch.setattr(Job, "step", crash_once_there_is_work)
+    view = project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
+    assert "a fault in the role" in view.features["A"].blocker
+    assert "A.txt" in project.files(blocked_ref("A"))
