@@ -9,7 +9,7 @@ from greenline.bus.events.batch import BatchEnded, BatchSubmitted
 from greenline.bus.events.fleet import Pooled
 from greenline.client.remote import Missing
 from greenline.client.wire import BatchInfo
-from greenline.web.board import Board
+from greenline.web.board import Board, Past
 
 _ENDED_BOARDS = 8  # older ones are read from the log again when someone asks
 
@@ -20,6 +20,8 @@ class Batches:
         self.pool: int | None = None
         self._boards: dict[str, Board] = {}
         self._infos: dict[str, BatchInfo] = {}  # oldest first; stale while the batch has a board
+        self._pasts: dict[str, dict[str, Past]] = {}  # by batch, as it began
+        self._latest_pasts: dict[tuple[str, str], dict[str, Past]] = {}  # by repository and branch
         self._changed = asyncio.Event()
 
     async def catch_up(self) -> None:
@@ -58,7 +60,7 @@ class Batches:
         board = self._boards.get(batch)
         if board is None and batch in self._infos:
             async for entry in self.bus.replay(batch=batch):
-                board = board or Board(entry)
+                board = board or Board(entry, self._pasts[batch])
                 board.apply(entry)
         if board is None:
             raise Missing(f"there is no batch {batch} here.")
@@ -83,11 +85,13 @@ class Batches:
         if isinstance(event, Pooled):
             self.pool = event.workers
         elif isinstance(event, BatchSubmitted):
-            self._boards[event.batch] = Board(entry)
+            self._pasts[event.batch] = self._latest_pasts.get((event.spec.source.key, event.spec.settings.branch), {})
+            self._boards[event.batch] = Board(entry, self._pasts[event.batch])
             self._infos[event.batch] = self._boards[event.batch].info()
         elif board := self._boards.get(event.batch):
             board.apply(entry)
-        if isinstance(event, BatchEnded):
+        if isinstance(event, BatchEnded) and (board := self._boards.get(event.batch)):
+            self._latest_pasts[board.view.spec.source.key, board.view.settings.branch] = board.pasts()
             self._put_away()
 
     def _put_away(self) -> None:

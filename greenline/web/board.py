@@ -1,19 +1,22 @@
 """One batch as the page shows it. Each part remembers when it last changed, so a viewer is sent only the news."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from greenline.bus.bus import Entry
-from greenline.bus.events.batch import BatchRevised, FeatureMoved
+from greenline.bus.events.batch import BatchEnded, BatchRevised, FeatureMoved, Paused, Steered
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
+from greenline.bus.events.task import Busy, EdgeTaken, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.view import BatchView
+from greenline.client import overview
 from greenline.client.history import features_of
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
+from greenline.models.usage import Usage
 
 SCORES = ("reasonableness", "executability", "satisfaction")
 
@@ -43,12 +46,24 @@ class Trail:
     seq: int = 0
 
 
+class Past(NamedTuple):
+    """What the branch's batches so far have done for one feature."""
+
+    batches: tuple[str, ...] = ()  # those that worked on it
+    usage: Usage | None = None
+    attempt: int = 0
+    seconds: float = 0
+    scores: dict[str, Any] | None = None
+
+
 class Board:
-    def __init__(self, entry: Entry) -> None:
-        self.view = BatchView(entry)
+    def __init__(self, entry: Entry, past: Mapping[str, Past]) -> None:
+        """`past` is as of the batch before."""
+        self.view, self._past = BatchView(entry), past
         self.trails: defaultdict[str, Trail] = defaultdict(Trail)
         self._spans: dict[str, Span] = {}
         self._submitted = entry.seq
+        self._all_changed = 0
         self._ended: float | None = None
 
     def apply(self, entry: Entry) -> None:
@@ -62,9 +77,10 @@ class Board:
             self.trails[name].entries.append(entry)
             self.trails[name].seq = entry.seq
         match event:
-            case BatchRevised():
-                for name in self.view.features:
-                    self.trails[name].seq = entry.seq
+            case BatchRevised() | Paused() | BatchEnded() | Landed(opens=True) | Steered(feature=None):
+                self._all_changed = entry.seq
+            case Busy(feature=str(name)):
+                self.trails[name].seq = entry.seq
             case FeatureMoved(feature=feature) if feature.state == "active":
                 self.trails[feature.id].edges.clear()
             case EdgeTaken(between_features=False):
@@ -119,16 +135,36 @@ class Board:
             head=view.summary()["head"],
             features=tuple(view.features.values()),
             usage=view.usage,
-            exit_code=view.exit_code if stop else None,
+            exit_code=view.exit_code if view.stopped else None,
             reason=stop.reason if stop else "",
             waiting=tuple(task.feature.id for task in view.approvals if task.feature),
         )
 
+    def past(self, name: str) -> Past:
+        """With this batch."""
+        before, progress = self._past.get(name, Past()), self.view.progress[name]
+        if progress.started is None:
+            return before
+        return Past(
+            batches=(*before.batches, self.view.id),
+            usage=before.usage + progress.usage if before.usage else progress.usage,
+            attempt=progress.attempt,
+            seconds=before.seconds + (progress.ended - progress.started if progress.ended else 0),
+            scores=self.trails[name].figures.get("scores", before.scores),
+        )
+
+    def pasts(self) -> dict[str, Past]:
+        return {name: self.past(name) for name in {*self._past, *self.view.features}}
+
     def news(self, since: int) -> dict[str, Any]:
-        """What someone needs who has seen the log up to `since`."""
+        """What someone needs who has seen the log up to `since`. It covers every feature that the branch holds."""
         view, settings = self.view, self.view.settings
         whole, stop = not self._submitted <= since <= view.seq, view.paused or view.ended
-        scored = [trail.figures["scores"] for trail in self.trails.values() if "scores" in trail.figures]
+        features = {**view.known, **view.features}
+        pasts = {name: self.past(name) for name in features}
+        scored = [past.scores for past in pasts.values() if past.scores]
+        begun = [view.known[name].state == "passing" for name, past in pasts.items() if past.batches]
+        changed = [f for f in features.values() if self._last_change(f) > since or whole]
         return {
             "whole": whole,
             "batch": self.info().model_dump()
@@ -136,32 +172,70 @@ class Board:
                 "head": view.head and view.head.commit,
                 "ended": self._ended,
                 "reason": stop.reason if stop else "",
+                "cause": view.paused and view.paused.cause,
+                "resumes_at": view.resumes_at,
+                "busy": view.busy,
+                "has_result": overview.has_result(view),
                 "notices": view.notices,
                 "workers": settings.workers,
                 "budget": settings.budget,
                 "max_tokens": settings.max_tokens,
                 "usage": view.usage.model_dump(),
                 "completion_rate": view.completion_rate,
+                "seconds": view.spent.seconds,
+                "overall": {
+                    "usage": sum((past.usage for past in pasts.values() if past.usage), Usage()).model_dump(),
+                    "completion_rate": fmean(begun) if begun else None,
+                },
                 "scores": {name: fmean(each[name] for each in scored) for name in SCORES} if scored else None,
-                "order": list(view.features),
+                "to_review": [feature.id for feature in overview.to_review(view)],
+                "order": [*(name for name in features if name not in view.features), *view.features],
             },
-            "features": [self._card(f) for f in view.features.values() if whole or self.trails[f.id].seq > since],
+            "features": [self._card(feature, pasts[feature.id]) for feature in changed],
             "spans": [asdict(span) for span in self._spans.values() if span.start and (whole or span.seq > since)],
         }
 
-    def _card(self, feature: Feature) -> dict[str, Any]:
-        progress, trail = self.view.progress[feature.id], self.trails[feature.id]
+    def _last_change(self, feature: Feature) -> int:
+        """Why a feature waits changes with those that it depends on."""
+        return max(self._all_changed, *(self.trails[name].seq for name in (feature.id, *feature.depends_on)))
+
+    def _card(self, feature: Feature, past: Past) -> dict[str, Any]:
+        view, progress = self.view, self.view.progress[feature.id]
         tasks = list(progress.tasks.values()) if feature.state == "active" else []
         return {
             "id": feature.id,
             "title": feature.title[:200],
             "state": "unverified" if feature.unverified else feature.state,
+            "shown": self._shown(feature),
+            "reason": (overview.reason if feature.state == "blocked" else overview.doing)(view, feature)[:400],
+            "needs": feature.needs,
+            "review": feature.review[:50],
+            "landed": view.known[feature.id].standing_proof is not None,
+            "follow_up": feature.follow_up and feature.follow_up.action,
             "depends_on": feature.depends_on,
             "nodes": [task.node for task in tasks],
             "waiting": any(task.role == PERSON for task in tasks),
-            "attempt": progress.attempt,
+            "attempt": past.attempt,
             "started": progress.started,
             "ended": progress.ended,
+            "seconds": past.seconds if past.batches else None,
             "usage": progress.usage.model_dump(),
-            "seq": trail.seq,
+            "overall_usage": (past.usage or Usage()).model_dump(),
+            "seq": self.trails[feature.id].seq,
         }
+
+    def _shown(self, feature: Feature) -> str:
+        """The state, told apart as far as it matters to someone who may have to act."""
+        view, progress = self.view, self.view.progress[feature.id]
+        match state := overview.state_of(feature):
+            case "active" if any(task.role == PERSON for task in progress.tasks.values()):
+                return "waiting"
+            case "active" if view.held:
+                return "paused"
+            case "not_started" if progress.cancelled:
+                return "cancelled"
+            case "not_started":
+                stuck = (view.features[need] for need in view.unmet(feature))
+                held = any(f.state == "blocked" or f.dropped or view.progress[f.id].cancelled for f in stuck)
+                return "held" if held or view.ended else "queued"
+        return state

@@ -133,13 +133,13 @@ async def steer(service: Service, batch: str, order: Order) -> Receipt:
 @api.get("/batches/{batch}/features/{feature:path}")
 async def feature(service: Service, batch: str, feature: str) -> details.Details:
     """A feature with its flow, conversations, verdicts and evidence."""
-    return await details.details(service.batches.bus, await service.batches.board(batch), feature)
+    return await details.details(service.batches, batch, feature)
 
 
 @api.get("/batches/{batch}/diffs/{feature:path}", response_class=PlainTextResponse)
 async def diff(service: Service, batch: str, feature: str) -> str:
     """A feature's commit, or its work so far."""
-    return await details.diff(service.batches.bus, await service.batches.board(batch), feature)
+    return await details.diff(service.batches, batch, feature)
 
 
 @api.get("/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from greenline.bus.log import location_of
 from greenline.client.notify import Notifier, require_addresses
 from greenline.client.remote import SharedKeeper
 from greenline.client.run import Fleet
+from greenline.client.session import note_service
 from greenline.errors import Refusal
 from greenline.git.command import GitError
 from greenline.git.repository import Repository
@@ -29,10 +31,14 @@ async def serve(
     own = policy.own
     require_addresses(own.notify)
     with _only_user_of(state):
-        async with fleet(location_of(own.bus, state / "log.db", "service"), own) as bus:
+        location = location_of(own.bus, state / "log.db", "service")
+        if home:
+            note_service(home, location, state)
+        async with fleet(location, own) as bus:
             await bus.publish(Pooled(batch=FLEET, workers=own.workers if "workers" in own.model_fields_set else None))
             batches = Batches(bus)
-            async with serving(listener, Intake(batches, own, home, policy)):
+            async with serving(listener, intake := Intake(batches, own, home, policy)):
+                await intake.pass_on_caps()
                 tell(f"ready at {listener.url}")
                 await _watch(batches, home, tell, Notifier(own.notify, tell))
 
@@ -76,6 +82,8 @@ def _only_user_of(state: Path) -> Iterator[None]:
     with open(state / "lock", "a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock.truncate(0)
+            print(os.getpid(), file=lock, flush=True)
         except BlockingIOError:
             raise Refusal(f"another service keeps its state in {state}. Stop it, or pass another --state.") from None
         yield

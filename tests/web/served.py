@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import re
 import threading
 from concurrent.futures import Future
 
@@ -91,3 +92,11 @@ class Held:
     def let_go(self, *names):
         for name in names or self._gates:
             self._gates[name].set()
+
+
+def visit(page, service):
+    page.goto(f"{service.url}/?token={TOKEN}")
+
+
+def node(page, name, state):
+    return page.get_by_role("link", name=re.compile(f"^{re.escape(name)}, {state}:"))

@@ -4,12 +4,9 @@ import asyncio
 import itertools
 import json
 import random
-import re
-import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from greenline.client.config import load_settings
 from greenline.client.run import run_batch
@@ -17,47 +14,10 @@ from greenline.features.reading import read_list
 from greenline.git.repository import Repository
 from greenline.testing import call, say
 from greenline.web.beside import with_page
-from tests.project import TOUCH, Recorder, fleet_in_process, makes, need, shell_agent
-from tests.web.served import TOKEN
+from tests.project import TOUCH, Recorder, fleet_in_process, makes, shell_agent
+from tests.web.served import TOKEN, node, visit
 
-# Chromium calls home by itself, so it gets no proxy and no name to resolve. It still probes for a route to
-# one public IPv6 address; only a network namespace (`unshare -n`) keeps that on this machine.
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARKUP = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
-
-expect.set_options(timeout=120_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    """A test fails if a script throws, or does anything that the content security policy forbids."""
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(120_000)
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        yield page
-    assert faults == []
-
-
-def visit(page, service):
-    page.goto(f"{service.url}/?token={TOKEN}")
-
-
-def node(page, name, state):
-    return page.get_by_role("link", name=re.compile(f"^{re.escape(name)}, {state}:"))
 
 
 def test_a_live_batch_is_followed_through_a_reload_and_a_restart_of_the_service(page, service, project, model):
@@ -67,7 +27,7 @@ def test_a_live_batch_is_followed_through_a_reload_and_a_restart_of_the_service(
     service.client.submit(project.commit(features=[makes("A"), makes("B", depends_on=["A"])]).root, **held.settings)
     node(page, "A", "active").click()
     expect(page.locator(".flow .running")).to_have_text("developer")
-    expect(node(page, "B", "not started")).to_be_visible()
+    expect(node(page, "B", "queued")).to_be_visible()
     held.let_go("A")
     expect(node(page, "A", "passing")).to_be_visible()
     expect(page.locator(".item.call")).to_contain_text("A.txt")
@@ -96,7 +56,7 @@ def test_a_step_is_rejected_and_then_approved_by_keyboard_beside_a_plain_run(pag
     repository, settings = Repository(project.root), load_settings(project.root, held.settings | {"approve": "merge"})
 
     class Waiting(Recorder):
-        async def paused(self, view, bus):
+        async def paused(self, session):
             return True
 
     async def run():
@@ -162,6 +122,7 @@ def test_a_list_is_submitted_retried_scaled_and_cancelled_from_the_page(page, se
     expect(page).not_to_have_url(first)
     expect(page.locator("#summary:visible")).to_contain_text("finished")  # the first batch's is hidden by now
     submit([makes("A"), makes("C")])
+    page.get_by_role("button", name="Yes, remove them").click()
     expect(node(page, "C", "active")).to_be_visible()
     page.get_by_label("Workers").fill("7")
     page.keyboard.press("Enter")
@@ -194,11 +155,9 @@ def test_two_hundred_features_fit_the_width_at_full_size_and_none_covers_another
 
 
 def test_the_page_asks_for_the_token_and_says_when_a_batch_is_unknown(page, service):
-    page.goto(service.start().url)
+    page.goto(f"{service.start().url}/#batch=absent")
     for token in ("wrong", TOKEN):
         expect(page.get_by_role("alert")).to_have_count(int(token == TOKEN))
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="No batch yet")).to_be_visible()
-    page.goto(f"{service.url}/#batch=absent")
     expect(page.locator("#message")).to_contain_text("there is no batch absent")

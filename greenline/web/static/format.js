@@ -2,13 +2,25 @@
 
 import { h } from "./dom.js";
 
-const SIGNS = { passing: "✓", active: "●", waiting: "◆", blocked: "✕", not_started: "○", unverified: "?" };
+const SIGNS = {
+  waiting: "◆",
+  blocked: "✕",
+  active: "●",
+  paused: "‖",
+  passing: "✓",
+  queued: "○",
+  held: "◌",
+  cancelled: "–",
+  dropped: "–",
+  unverified: "?",
+};
 
 export const STATES = Object.keys(SIGNS);
-export const stateOf = (card) => (card.waiting ? "waiting" : card.state);
-export const stateWord = (state) => (state === "waiting" ? "needs you" : state.replace("_", " "));
+export const stateOf = (card) => card.shown;
+export const stateWord = (state) => (state === "waiting" ? "needs you" : state);
 export const stateLabel = (card) => {
   const state = stateOf(card);
+  if (state === "passing") return `✓ passing${card.review.length ? ", to review" : card.reason ? ", nothing broke" : ""}`;
   return `${SIGNS[state]} ${state === "active" && card.nodes.length ? card.nodes.join(", ") : stateWord(state)}`;
 };
 export const pill = (state, text = stateWord(state)) => h("span", { class: `pill ${state}` }, text);

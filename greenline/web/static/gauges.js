@@ -1,7 +1,7 @@
 // The batch's figures. One that is unknown shows as a dash, never as zero.
 
 import { h } from "./dom.js";
-import { cacheShare, count, dollars, percent, tokens } from "./format.js";
+import { cacheShare, count, dollars, duration, percent, tokens } from "./format.js";
 
 export const SCORES = ["reasonableness", "executability", "satisfaction"];
 
@@ -17,14 +17,17 @@ function gauge(name, figure, share, remark, warns) {
   return h("div", { class: "gauge card" }, parts);
 }
 
-function spend({ usage, budget, max_tokens: most }) {
-  const [cost, used] = [usage.cost_usd, tokens(usage)];
+/** A cap is for this batch. Without one, the figure is for all the batches that built these features. */
+function spend({ usage, overall, budget, max_tokens: most }) {
+  let [cost, used] = [usage.cost_usd, tokens(usage)];
+  const before = tokens(overall.usage) > used ? ` · ${dollars(overall.usage.cost_usd)} with earlier batches` : "";
   const caps = [
     budget && cost != null && [cost / budget, dollars(cost), `of ${dollars(budget)} · ${count(used)} tokens`],
     most && used != null && [used / most, count(used), `of ${count(most)} tokens · ${dollars(cost)}`],
   ];
   const [nearest] = caps.filter(Boolean).sort((one, other) => other[0] - one[0]);
-  if (nearest) return gauge("Spend", nearest[1], nearest[0], nearest[2], nearest[0] > 0.85);
+  if (nearest) return gauge("Spend", nearest[1], nearest[0], nearest[2] + before, nearest[0] > 0.85);
+  [cost, used] = [overall.usage.cost_usd, tokens(overall.usage)];
   if (used == null) return gauge("Spend", "–", null, "usage is not reported");
   if (cost == null) return gauge("Spend", count(used), null, "tokens · price unknown");
   return gauge("Spend", dollars(cost), null, `${count(used)} tokens · no cap`);
@@ -35,8 +38,14 @@ export function scoreBars(scores) {
   return h("div", { class: "scores" }, SCORES.map(row));
 }
 
+function timeBars(seconds) {
+  const whole = Object.values(seconds).reduce((sum, part) => sum + part, 0);
+  const row = ([name, part]) => [h("span", {}, name), bar(name, whole ? part / whole : null), h("b", {}, duration(part))];
+  return h("div", { class: "scores times" }, Object.entries(seconds).map(row));
+}
+
 export function drawGauges(batch) {
-  const { usage, completion_rate: rate, scores } = batch;
+  const [{ usage, completion_rate: rate }, { scores }] = [batch.overall, batch];
   const share = cacheShare(usage);
   const cached =
     share == null ? "nothing reported" : `${count(usage.cached_tokens)} of ${count(usage.input_tokens)} input`;
@@ -44,11 +53,7 @@ export function drawGauges(batch) {
     gauge("Completion rate", percent(rate), rate, rate == null ? "nothing has started" : "of those started"),
     gauge("Cache hit rate", percent(share), share, cached),
     spend(batch),
-    h(
-      "div",
-      { class: "gauge card" },
-      h("h3", {}, scores ? "Mean scores" : "Scores · none evaluated"),
-      scoreBars(scores),
-    ),
+    h("div", { class: "gauge card" }, h("h3", {}, "Where this batch's time went"), timeBars(batch.seconds)),
+    scores && h("div", { class: "gauge card" }, h("h3", {}, "Mean scores"), scoreBars(scores)),
   ];
 }

@@ -20,13 +20,13 @@ export class Graph {
   #width = 0;
   #selected;
 
-  show({ cards, matches, selected, width }) {
+  show({ cards, selected, width }) {
     const ids = new Set(cards.map((card) => card.id));
     const needs = new Map(cards.map((card) => [card.id, card.depends_on.filter((need) => ids.has(need))]));
     redraw(this.element, [[...needs], width], () => this.#layOut(needs, width));
     const moved = selected !== this.#selected;
     this.#selected = selected;
-    for (const card of cards) this.#update(card, matches(card));
+    for (const card of cards) this.#update(card);
     for (const { from, path } of this.#edges) path.classList.toggle("met", this.#nodes.get(from).state === "passing");
     if (moved) {
       this.#trace(selected);
@@ -79,15 +79,12 @@ export class Graph {
     return s("path", { class: "edge", d: `M${x1} ${y1}C${x1} ${y1 + bend} ${x2} ${end.y - bend} ${x2} ${end.y}` });
   }
 
-  #update(card, matches) {
+  #update(card) {
     const node = this.#nodes.get(card.id);
     const { element } = node;
     const [state, letters, roomy] = [stateOf(card), Math.floor((this.#width - 18) / LETTER), this.#size === ROOMY];
     node.state = state;
-    element.setAttribute(
-      "class",
-      `node ${state}${matches ? "" : " faded"}${card.id === this.#selected ? " selected" : ""}`,
-    );
+    element.setAttribute("class", `node ${state}${card.id === this.#selected ? " selected" : ""}`);
     element.setAttribute("href", link({ feature: card.id }));
     element.setAttribute("aria-label", `${card.id}, ${stateWord(state)}: ${card.title}`);
     redraw(element, [card.title, stateLabel(card)], () => [

@@ -12,7 +12,7 @@ import { batchTable } from "./tables.js";
 const CONNECTIONS = {
   connecting: ["Connecting…"],
   live: ["Live"],
-  dropped: [
+  lost: [
     "Reconnecting…",
     "The connection is lost. This is the last known state, and the page catches up by itself.",
   ],
@@ -37,7 +37,7 @@ function onEvent(kind, data) {
 }
 
 function onDrop() {
-  if (connection !== "closed") connection = "dropped";
+  if (connection !== "closed") connection = "lost";
   draw();
 }
 
@@ -96,7 +96,7 @@ function drawPanel(card, tab) {
 function message() {
   if (refusal?.status === 401) {
     const token = h("input", { name: "token", type: "password", "aria-label": "Token", required: true });
-    const form = h("form", { action: "/", class: "buttons" }, token, h("button", { class: "primary" }, "Sign in"));
+    const form = h("form", { class: "buttons" }, token, h("button", { class: "primary" }, "Sign in"));
     return [h("h1", {}, "Sign in again"), h("p", {}, "The service has another token now."), form];
   }
   if (refusal)

@@ -1,5 +1,6 @@
 // One batch: its heading, banners, gauges, and the chosen view of its features.
 
+import { drawBanners } from "./banners.js";
 import { byId, h, nothing, redraw } from "./dom.js";
 import { STATES, baseName, date, duration, stateOf, stateWord } from "./format.js";
 import { drawGauges } from "./gauges.js";
@@ -9,15 +10,11 @@ import { featureTable, phasePill } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
 
 const VIEWS = { graph: "Graph", table: "Table", timeline: "Timeline" };
-const NAMED_APPROVALS = 8;
 const graph = new Graph();
 
 export function drawOverview(batch, cards, spans, now) {
   drawHeading(batch, cards, now);
-  const waiting = cards.filter((card) => card.waiting).map((card) => card.id);
-  redraw(byId("banners"), [batch.phase, batch.reason, batch.notices, waiting, waiting.length && link({})], () =>
-    banners(batch, waiting),
-  );
+  drawBanners(batch, cards);
   redraw(byId("gauges"), batch, () => drawGauges(batch));
 
   const { feature: selected, state, view: asked } = route();
@@ -43,14 +40,17 @@ export function drawOverview(batch, cards, spans, now) {
     const ids = new Set(found.map((card) => card.id));
     const data = { batch, spans, now, width, matches: (id) => !id || ids.has(id) };
     redraw(element, [link({}), [...ids], spans, Math.round(now), width], () => drawTimeline(data));
-  } else {
+  } else if (!found.length) redraw(element, "none", () => nothing("No feature matches."));
+  else {
     redraw(element, view, () => graph.element);
-    graph.show({ cards, matches, selected, width });
+    graph.show({ cards: found, selected, width });
   }
 }
 
 function drawHeading(batch, cards, now) {
-  const facts = [`${batch.passing} of ${batch.total} passing`, date(batch.started), duration(now - batch.started)];
+  const passing = cards.filter((card) => card.state === "passing").length;
+  const facts = [`${passing} of ${cards.length} passing`, date(batch.started), duration(now - batch.started)];
+  if (batch.busy && batch.phase === "running") facts.push(`running ${batch.busy}`);
   redraw(byId("summary"), [batch.id, batch.phase, batch.head, facts], () => [
     h("div", { class: "title" }, h("h1", { title: batch.repository }, baseName(batch.repository)), phasePill(batch)),
     h(
@@ -64,37 +64,7 @@ function drawHeading(batch, cards, now) {
   if (workers.dataset.of !== `${batch.id} ${batch.workers}`) workers.value = batch.workers;
   workers.dataset.of = `${batch.id} ${batch.workers}`;
   byId("scale").hidden = byId("cancel-all").hidden = batch.ended != null;
-  byId("retry-all").hidden = !cards.some((card) => card.state === "blocked");
-}
-
-function banners({ phase, reason, notices }, waiting) {
-  const links = waiting
-    .slice(0, NAMED_APPROVALS)
-    .map((id) => h("a", { href: link({ feature: id }), "data-key": id }, id));
-  const more = waiting.length > NAMED_APPROVALS && `and ${waiting.length - NAMED_APPROVALS} more`;
-  const summary = `${notices.length} note${notices.length > 1 ? "s" : ""} on this batch`;
-  return [
-    waiting.length > 0 && h("p", { class: "banner warn" }, h("b", {}, "Waiting for your approval"), links, more),
-    reason &&
-      !(waiting.length && reason.includes("approval")) &&
-      h(
-        "p",
-        { class: `banner ${phase === "paused" ? "warn" : "bad"}` },
-        h("b", {}, phase === "paused" ? "Paused" : "Stopped"),
-        reason,
-      ),
-    notices.length > 0 &&
-      h(
-        "details",
-        { class: "notes" },
-        h("summary", {}, summary),
-        h(
-          "ul",
-          {},
-          notices.map((text) => h("li", {}, text)),
-        ),
-      ),
-  ];
+  byId("retry-all").hidden = !cards.some((card) => card.shown === "blocked");
 }
 
 function chip(state, number, chosen) {

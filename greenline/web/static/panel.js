@@ -1,6 +1,7 @@
 // The open feature. Its parts are redrawn apart, so that news never disturbs what a person is typing or reading.
 
-import { order } from "./actions.js";
+import { confirmed, order } from "./actions.js";
+import { approvalForm, commentForm } from "./answers.js";
 import { get, getText, path } from "./api.js";
 import { fill, h, nothing, redraw } from "./dom.js";
 import { drawFlow } from "./flow.js";
@@ -16,8 +17,8 @@ export class Panel {
     head: h("div", { class: "heading" }),
     fault: h("div"),
     about: h("div"),
-    flow: h("div"),
     approval: h("div"),
+    flow: h("div"),
     tabs: h("nav", { class: "tabs", "aria-label": "Parts of the feature" }),
     body: h("div", { class: "body" }),
   };
@@ -27,6 +28,7 @@ export class Panel {
   #diff;
   #loadedFor;
   #loading = false;
+  #revising = false;
 
   constructor(element, batch, id) {
     Object.assign(this, { batch, id });
@@ -78,12 +80,27 @@ export class Panel {
     );
     if (!details) return redraw(parts.body, null, () => nothing("Loading…"));
     const { feature, flow, edges_taken: taken, approval } = details;
-    redraw(parts.about, [feature.behavior, feature.blocker], () => [
+    const why = ["held", "queued", "passing"].includes(card.shown) && card.reason !== card.shown && card.reason;
+    const review = feature.needs ? [] : feature.review;
+    redraw(parts.about, [feature.behavior, feature.follow_up?.comment, why, review], () => [
       h("p", { class: "behavior" }, feature.behavior),
-      feature.blocker && h("p", { class: "banner bad" }, feature.blocker),
+      feature.follow_up?.comment && h("p", { class: "muted" }, `To revise: ${feature.follow_up.comment}`),
+      why && h("p", { class: "muted" }, `${why[0].toUpperCase()}${why.slice(1)}.`),
+      review.length > 0 &&
+        h(
+          "div",
+          { class: "banner list review" },
+          h("b", {}, "To look at"),
+          review.map((line) => h("p", {}, line)),
+        ),
     ]);
     redraw(parts.flow, [flow, taken, card.nodes], () => flow && this.#flow(flow, taken, card.nodes));
-    redraw(parts.approval, approval?.task ?? null, () => approval && this.#approval(approval));
+    const asked = feature.state === "blocked" ? (feature.needs ?? "hint") : this.#revising && card.landed && "revise";
+    redraw(parts.approval, approval?.task ?? [asked, details.reason], () =>
+      approval
+        ? approvalForm(this.batch, this.id, approval)
+        : asked && commentForm(this.batch, this.id, asked, details.reason, () => (this.#revising = false)),
+    );
     if (tab === "diff")
       redraw(parts.body, [tab, this.#diff?.of], () => (this.#diff ? drawDiff(this.#diff.text) : nothing("Loading…")));
     else if (tab === "evidence") redraw(parts.body, [tab, { ...details, history: null }], () => drawEvidence(details));
@@ -97,16 +114,34 @@ export class Panel {
   #head(card, open) {
     const act = (action, text) =>
       h("button", { "data-key": action, onclick: () => order(this.batch, { action, features: [this.id] }) }, text);
-    const used = tokens(card.usage) > 0 && `${count(tokens(card.usage))} tokens`;
-    const figures = [used, card.usage.cost_usd > 0 && dollars(card.usage.cost_usd)].filter(Boolean).join(" · ");
-    const wasCancelled = card.state === "not_started" && card.ended != null;
+    const { overall_usage: usage, shown } = card;
+    const used = tokens(usage) > 0 && `${count(tokens(usage))} tokens`;
+    const figures = [used, usage.cost_usd > 0 && dollars(usage.cost_usd)].filter(Boolean).join(" · ");
+    const revise = () => {
+      this.#revising = !this.#revising;
+      this.#draw();
+      this.#parts.approval.querySelector("textarea")?.focus();
+    };
+    const drop = async () => {
+      const { dependents } = await get(path("batches", this.batch, "features", this.id));
+      const fate = card.landed ? "A verified revert takes it off the branch." : "It is taken out of the batch.";
+      const text = [`${fate} It stays out until you retry it.`, ...dependents].join("\n\n");
+      if (await confirmed(`Drop ${this.id}?`, text, "Yes, drop it"))
+        order(this.batch, { action: "drop", features: [this.id] });
+    };
+    const stoppable = open && ["active", "not_started"].includes(card.state) && !["cancelled", "dropped"].includes(shown);
     return [
       h("div", { class: "title" }, h("h2", {}, card.id), pill(stateOf(card)), h("span", { class: "muted" }, figures)),
       h(
         "div",
         { class: "controls" },
-        (card.state === "blocked" || wasCancelled) && act("retry", "Retry"),
-        open && !wasCancelled && ["active", "not_started"].includes(card.state) && act("cancel", "Cancel feature"),
+        card.state === "blocked" && act("retry", "Start again"),
+        ["cancelled", "dropped"].includes(shown) && act("retry", "Retry"),
+        shown === "passing" && h("button", { "data-key": "revise", onclick: revise }, "Revise"),
+        card.follow_up ? act("cancel", `Cancel the ${card.follow_up}`) : stoppable && act("cancel", "Cancel feature"),
+        shown !== "dropped" &&
+          card.follow_up !== "drop" &&
+          h("button", { class: "danger", "data-key": "drop", onclick: drop }, "Drop"),
         h(
           "a",
           { class: "button", href: link({ feature: null, tab: null }), "data-key": "close", "aria-label": "Close" },
@@ -133,52 +168,8 @@ export class Panel {
       return `${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)}${key}`;
     });
     redraw(this.#parts.body, [tab, keys], () => {
-      if (!items.length) return nothing("No work has been done on it in this batch.");
+      if (!items.length) return nothing("No work has been done on it.");
       return keys.map((key, at) => this.#items.get(key) ?? this.#items.set(key, drawItem(items[at])).get(key));
     });
-  }
-
-  #approval({ task, step, text, editable }) {
-    const editor =
-      editable != null && h("textarea", { rows: 12, "aria-label": "Your version", hidden: true }, editable);
-    const diffAt = text.search(/^diff --git /m);
-    const words = (diffAt < 0 ? text : text.slice(0, diffAt)).trim();
-    const shown = h(
-      "div",
-      { class: "subject", tabindex: 0 },
-      words && h("pre", {}, words),
-      diffAt >= 0 && drawDiff(text.slice(diffAt)),
-    );
-    const comment = h("input", {
-      "aria-label": "Comment",
-      placeholder: "What should change? Needed to reject.",
-      required: true,
-    });
-    const answer = (fields) => order(this.batch, { features: [this.id], task, ...fields });
-    const edit = (event) => {
-      [shown.hidden, editor.hidden, event.target.hidden] = [true, false, true];
-      editor.focus();
-    };
-    const approve = () =>
-      answer({ action: "approve", edit: editor && editor.value !== editor.defaultValue ? editor.value : null });
-    const reject = (event) => {
-      event.preventDefault();
-      answer({ action: "reject", comment: comment.value });
-    };
-    return h(
-      "section",
-      { class: "approval" },
-      h("h3", {}, `Waits for your approval · ${step}`),
-      shown,
-      editor,
-      h(
-        "form",
-        { class: "buttons", onsubmit: reject },
-        h("button", { type: "button", class: "primary", onclick: approve }, "Approve"),
-        editor && h("button", { type: "button", onclick: edit }, "Edit"),
-        comment,
-        h("button", { class: "danger" }, "Reject"),
-      ),
-    );
   }
 }

@@ -37,16 +37,14 @@ export function drawDiff(text) {
   });
 }
 
-export function drawEvidence({ feature, commit, scores, quality }) {
+export function drawEvidence({ feature, commit, scores, quality, proof: words }) {
   const { proof } = feature;
   const code = (text) => text && h("code", {}, text);
   const facts = {
     Command: code(feature.verification) || "None yet",
     Evidence: code(feature.evidence) || "None: only the verifier writes it, when the feature lands",
     Commit: code(commit),
-    Proof:
-      proof &&
-      `${proof.kind === "tests" ? "Tests, from the runner's report" : "The exit code alone"} (${proof.origin})`,
+    Proof: words,
     Tests: proof?.tests.length > 0 && proof.tests.map((name) => h("div", {}, code(name))),
     Needs: feature.depends_on.join(", "),
     Size: quality && `+${quality.added} −${quality.removed} in ${quality.files} file${quality.files === 1 ? "" : "s"}`,

@@ -18,22 +18,24 @@ import { link, linkToBatch } from "./route.js";
 
 export function featureTable(cards, now) {
   if (!cards.length) return nothing("No feature matches.");
-  const figures = ({ attempt, started, ended, usage }) =>
-    started == null
+  const figures = ({ attempt, started, ended, seconds, overall_usage: usage }) =>
+    seconds == null
       ? Array(5).fill("")
       : [
           attempt || "",
-          duration((ended ?? now) - started),
+          duration(seconds + (started != null && ended == null ? now - started : 0)),
           count(tokens(usage)),
           percent(cacheShare(usage)),
           dollars(usage.cost_usd),
         ];
+  const why = (card) => (card.reason === card.shown ? "" : card.reason) || card.review[0] || "";
   return table(
-    ["Feature", "Behaviour", "State", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
+    ["Feature", "Behaviour", "State", "Why", "#Attempts", "#Time", "#Tokens", "#Cache", "#Cost"],
     cards.map((card) => [
       h("a", { href: link({ feature: card.id }), "data-key": card.id }, card.id),
       h("span", { class: "clipped" }, card.title),
       pill(stateOf(card), stateLabel(card)),
+      h("span", { class: "clipped muted", title: why(card) }, why(card)),
       ...figures(card),
     ]),
   );
@@ -47,7 +49,7 @@ export function phasePill({ phase, passing, total }) {
     refused: "blocked",
     finished: passing === total && "passing",
   };
-  return pill(colours[phase] || "not_started", phase);
+  return pill(colours[phase] || "queued", phase);
 }
 
 export function batchTable(batches) {
