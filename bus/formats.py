@@ -14,7 +14,7 @@ _KINDS_OF_FORMAT_1 = frozenset(
     TaskReady TaskStarted Stepped TaskDone TaskCancelled EdgeTaken Noted""".split()  # noqa: SIM905
 )
 _ORIGINS_OF_FORMAT_1 = ("given", "tester", "self-tested", "inherited", "other-work", "refactor")
-_FIELDS_SINCE_FORMAT_1 = ("needs", "review", "follow_up", "dropped")  # of a feature, which may have any other too
+_FIELDS_SINCE_FORMAT_1 = ("needs", "review", "follow_up", "dropped", "ordered_by")  # of a feature
 
 
 def upgraded(version: int, fields: Fields) -> Fields:

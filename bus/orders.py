@@ -11,6 +11,7 @@ from greenline.flows.flow import PERSON, VERIFIER
 from greenline.flows.outcomes import ANY_STEP, WRITING
 
 USER = "user"  # the name under which a person's words stand in a dossier's notes
+_REMEMBERED_CAUSES = 20
 
 
 class Effect(NamedTuple):
@@ -37,7 +38,7 @@ def answered_step(order: Steered, tasks: Iterable[Task]) -> Task | None:
 
 def carry_out(order: Steered, feature: Feature, kept: Kept | None) -> Effect | None:
     """None if the order does not apply to the feature as it is by now."""
-    idle = feature.moved("not_started")
+    idle = feature.moved("not_started", ordered_by=(*feature.ordered_by[-_REMEMBERED_CAUSES:], *order.causes))
     judged = kept if feature.needs == "approval" and kept and order.task in (None, kept.task) else None
     match order.action:
         case "approve" if judged:
@@ -54,7 +55,9 @@ def carry_out(order: Steered, feature: Feature, kept: Kept | None) -> Effect | N
             return Effect(idle, cancelled=True)
         case "revise" | "drop" if proof := feature.standing_proof:
             landed = (feature.follow_up or feature).model_dump(include={"evidence", "review"})
-            follow_up = FollowUp(action=order.action, comment=order.comment, proof=proof, **landed)
+            unmet = feature.follow_up.comment if feature.follow_up and feature.state != "blocked" else ""
+            comment = "\n\n".join(filter(None, [unmet, order.comment])) if order.action == "revise" else order.comment
+            follow_up = FollowUp(action=order.action, comment=comment, proof=proof, **landed)
             return Effect(idle.but(follow_up=follow_up))
         case "drop":
             return Effect(idle.but(dropped=True))

@@ -1,8 +1,8 @@
 """A batch as it stands: a fold over its events. Status, reports and the verifier all read this."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -185,8 +185,9 @@ class BatchView:
         if not event.same_list:
             self.spec, self._waited, self._tries = event.spec, 0, 0
             self._take_over(event.spec)
-        elif self.paused:
-            self.spec = self.spec.but(settings=event.spec.settings)
+        else:
+            caps = event.spec.settings.model_dump(include={"budget", "max_tokens"})
+            self.spec = self.spec.but(settings=self.spec.settings.but(**caps), inherited=event.spec.inherited)
             self._waited += self.time - self._paused_at if self.resumes_at else 0
             self._tries += 1
         self.paused = self.resumes_at = None
@@ -254,7 +255,7 @@ class BatchView:
             self.cancelled = True
             for name in (name for name, feature in self.features.items() if not feature.settled):
                 self.progress[name].cancelled = True
-        if (feature := self.features.get(name := event.feature or "") or self.carried.get(name)) is None:
+        if (feature := self.known.get(name := event.feature or "")) is None:
             return
         progress = self.progress[name]
         if step := answered_step(event, progress.tasks.values()):
@@ -264,6 +265,14 @@ class BatchView:
             progress.start, progress.cancelled = effect.start, effect.cancelled
             if self.ended:
                 self.ordered.add(name)
+
+    @property
+    def known(self) -> Mapping[str, Feature]:
+        """Every feature that an order may name. Until the base has been checked, what had landed counts as landed."""
+        if self.head:
+            return ChainMap(self.features, self.carried)
+        landed = {f.id: f for f in (*self.spec.carried, *self.spec.features) if f.state == "passing" and f.proof}
+        return ChainMap({name: f for name, f in self.features.items() if f.follow_up}, landed, self.features)
 
     @property
     def held(self) -> bool:

@@ -49,6 +49,10 @@ class Settings(Record):
     rules: str | None = about(None, "A file of routing rules for the flow `auto`.")
     plugins: tuple[str, ...] = about((), "Python files that add roles, tools, providers or flows.")
 
+    remote: str | None = about(None, "The git remote for --pr: that of your branch, or else origin.")
+    forge_url: str | None = about(None, "The forge's web address, where the remote's does not tell it.")
+    max_repairs: Limit = about(3, "Times that a pull request's failed checks are repaired.")
+
     model: str | None = about(None, "PROVIDER:NAME. If unset, the API key that is present decides.")
     base_url: str | None = about(None, "The model server's address, if not the provider's own.")
     effort: Effort | None = about(None, "How hard models think, from none to max. It may rise in later fix rounds.")

@@ -30,7 +30,10 @@ def own_environment(request, tmp_path_factory, monkeypatch):
     """No test sees the user's keys, settings or caches, and `python` is the one that runs the tests."""
     for name in list(os.environ):
         setting = name.startswith("GREENLINE_") and name not in ("GREENLINE_SANDBOX", "GREENLINE_TEST_DATA")
-        secret = name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL")) and "live" not in request.keywords
+        secret = (
+            name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "GH_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN"))
+            and "live" not in request.keywords
+        )
         if setting or secret or name.startswith("PYTEST_XDIST"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GREENLINE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))

@@ -25,6 +25,7 @@ class BatchSpec(Record):
     kept: dict[str, Kept] = {}  # by feature: unfinished work from the batch before
     starts: dict[str, Kept] = {}  # by feature: where it starts, if not from nothing
     held: tuple[str, ...] = ()  # features that were cancelled, and wait for `retry`
+    inherited: tuple[str, ...] = ()  # caps that are the service's own, and change when that is started with others
 
 
 class BatchSubmitted(Event):
@@ -38,7 +39,7 @@ class BatchRevised(Event):
     """The batch goes on, perhaps with another list or other settings. It ends a pause."""
 
     spec: BatchSpec
-    same_list: bool = False  # it only ends the pause, with the spec's settings
+    same_list: bool = False  # it only ends the pause, and sets the spec's caps
 
 
 class FeatureMoved(Event):
@@ -70,6 +71,7 @@ class Steered(Event):
     edit: str | None = None  # with `approve`: the step's result, as the person changed it
     workers: int | None = None
     task: str | None = None  # with `approve` and `reject`: the step that the person saw, and no other is answered
+    causes: tuple[str, ...] = ()  # the comments on a pull request that it carries out
 
 
 class Paused(Event):

@@ -12,9 +12,10 @@ from typing import Any
 from greenline.bus.bus import Bus
 from greenline.bus.events.batch import Steered
 from greenline.bus.view import BatchView
-from greenline.cli.text import note, one_line, plain
+from greenline.cli.text import error, note, one_line, plain
 from greenline.client.session import Session
-from greenline.client.steering import Order, Subject, describe
+from greenline.client.steering import Order, Subject, describe, steered
+from greenline.errors import Refusal
 
 
 async def ask_for_approvals(session: Session) -> bool:
@@ -51,8 +52,14 @@ async def _first_answer(view: BatchView, bus: Bus) -> Order | None:
             f"\n── {one_line(task.feature.id)}: {one_line(subject.step)} ──\n{plain(subject.text)}\n", file=sys.stderr
         )
         try:
-            if answer := await _decide(subject):
-                return Order(features=(task.feature.id,), task=task.id, **answer)
+            while answer := await _decide(subject):
+                order = Order(features=(task.feature.id,), task=task.id, **answer)
+                try:
+                    await steered(bus, view, order)
+                    return order
+                except Refusal as refusal:
+                    error(str(refusal))
+                    subject = subject._replace(draft=order.edit)
         except EOFError:
             break
     return None
@@ -92,7 +99,7 @@ def _edited(subject: Subject) -> str | None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "edit" + subject.suffix.replace("/", ""))
-        file.write_text(subject.editable or "", "utf-8")
+        file.write_text(subject.draft or subject.editable or "", "utf-8")
         if code := subprocess.run(f"{editor} {shlex.quote(str(file))}", shell=True).returncode:
             note(f"`{editor}` ended with exit {code}, so nothing is approved. EDITOR names the editor.")
             return None

@@ -94,6 +94,8 @@ class Target:
                 print(f"The batch {receipt.batch} is cancelled. What has landed stays on the branch.")
             elif self.server and receipt.batch != session.view.id:
                 print(f"A new batch has started. Follow it with `{self.command(f'submit --batch {receipt.batch}')}`.")
+            elif session.served:
+                print("The service takes it up" + ("." if session.attended else " when it is started again."))
             elif not session.attended or session.view.ended:
                 print(f"Nothing is running. Go on with `{self.command('run')}`.")
 

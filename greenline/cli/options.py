@@ -17,6 +17,12 @@ Server = Annotated[
 ]
 Ui = Annotated[bool, typer.Option("--ui", help="Serve the live page while the batch runs.")]
 ListFile = Annotated[Path | None, typer.Argument(metavar="LIST", help="The feature list, if not in a usual place.")]
+Pr = Annotated[bool, typer.Option("--pr", help="Act on the pull request's feedback, then push, and open or update it.")]
+Watch = Annotated[bool, typer.Option("--watch", help="As --pr, again and again, until it is merged or closed.")]
+Label = Annotated[
+    str | None,
+    typer.Option("--label", metavar="NAME", help="Take the forge's open issues with this label as the list."),
+]
 
 Flags = dict[str, Any]
 """Settings as they were typed. `config.load_settings` checks them."""

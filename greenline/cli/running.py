@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
@@ -19,6 +19,9 @@ from greenline.features.feature import LIST_PATH
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository
 from greenline.settings import Settings
+
+if TYPE_CHECKING:
+    from greenline.client.run import Orders
 
 T = TypeVar("T")
 
@@ -35,6 +38,18 @@ def build(
 
     `take` is called for a finished batch, and returns whether it has checked the branch out for the user.
     """
+    view = run_at_terminal(repository, listed, settings, as_json, ui)
+    conclude(view, repository, as_json, taken=view.exit_code in (0, 1) and take())
+
+
+def run_at_terminal(
+    repository: Repository,
+    listed: FeatureList,
+    settings: Settings,
+    as_json: bool,
+    ui: bool,
+    orders: "Orders | None" = None,
+) -> BatchView:
     from greenline.actors.runtime.fleet import RayFleet
 
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
@@ -45,8 +60,7 @@ def build(
             from greenline.web.beside import with_page
 
             staffed = with_page(fleet, repository, note)
-        view = interruptible(run_batch(repository, listed, settings, staffed, terminal))
-    conclude(view, repository, as_json, taken=view.exit_code in (0, 1) and take())
+        return interruptible(run_batch(repository, listed, settings, staffed, terminal, orders=orders))
 
 
 def interruptible(work: Coroutine[Any, Any, T]) -> T:
@@ -67,7 +81,12 @@ def interruptible(work: Coroutine[Any, Any, T]) -> T:
 
 
 def conclude(
-    view: BatchView, repository: Repository, as_json: bool, taken: bool = False, server: str | None = None
+    view: BatchView,
+    repository: Repository,
+    as_json: bool,
+    taken: bool = False,
+    server: str | None = None,
+    request: str = "",
 ) -> NoReturn:
     refusal = view.paused or view.ended
     if view.exit_code == 2 and refusal:
@@ -76,8 +95,10 @@ def conclude(
         elsewhere = "" if Path.cwd().is_relative_to(repository.root) else str(repository.root)
         loose_list = LIST_PATH in asyncio.run(repository.uncommitted())
         result = asyncio.run(result_ref(repository, view.settings.branch))
-        lines = summary.closing(view, summary.Context(elsewhere, server, taken, loose_list, result=result))
+        lines = summary.closing(
+            view, summary.Context(elsewhere, server, taken, loose_list, result=result, request=request)
+        )
         print("", *lines, sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
-        print(json.dumps(view.summary(), indent=2))
+        print(json.dumps(view.summary() | ({"pull_request": request} if request else {}), indent=2))
     raise typer.Exit(view.exit_code)

@@ -94,6 +94,8 @@ class Context(NamedTuple):
     taken: bool = False  # the branch is checked out already
     loose_list: bool = False  # the checkout's list is not committed, and git would refuse to merge over it
     attended: bool = False  # a run or a service is working on the batch
+    served: bool = False  # by a service in this repository
+    request: str = ""  # the address of its pull request
     result: str = ""  # the ref to merge, which is not the branch while that is checked out
 
 
@@ -146,7 +148,9 @@ class Sections:
                 if progress.work != progress.base:
                     commands.insert(1, (f"{self._git} show {blocked_ref(feature.id)}", "see its work"))
             yield from self._commands(commands)
-        if context.server and view.ended:  # a service starts the next batch by itself
+        if context.served and not context.server and view.held and not view.resumes_at:
+            yield from self._text("Choose Continue on the service's page.")
+        if (context.server and view.ended) or (context.served and not context.server):  # it needs no `run`
             return
         idle = not context.attended or view.ended or (view.held and not view.resumes_at)
         if idle and (not view.ended or view.exit_code):
@@ -174,7 +178,9 @@ class Sections:
             yield from self._text(f"and {len(new) - _MOST_ROWS:,} more, which `greenline report` lists")
         if earlier := sum(f.state == "passing" and not view.progress[f.id].commit for f in self._features):
             yield from self._text(f"{earlier:,} from before {'is' if earlier == 1 else 'are'} still passing.")
-        if overview.has_result(view) and not self._context.taken:
+        if self._context.request:
+            yield from self._text(f"The pull request: {self._context.request}")
+        elif overview.has_result(view) and not self._context.taken:
             steps = [(f"{self._git} log --stat ..{branch}", "review what landed")]
             if self._context.loose_list:
                 listed = shlex.quote(posixpath.join(view.spec.source.folder, LIST_PATH))

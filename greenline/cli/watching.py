@@ -91,7 +91,9 @@ class Terminal:
     async def paused(self, session: Session) -> bool:
         """Asks for approvals, if someone is there to answer."""
         if not (session.view.paused and session.view.paused.cause == "approval"):
-            return False
+            if stays := bool(self._page and self._live and session.view.paused):
+                note("paused. Choose Continue on the page, or press Ctrl-C to stop here.")
+            return stays
         if not (self._live and sys.stdin.isatty()):
             return self._page
         from greenline.cli.approving import ask_for_approvals

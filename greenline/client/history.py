@@ -102,6 +102,8 @@ async def tell(bus: Bus, feature: str, entries: list[Entry]) -> list[Item]:
     endings = {entry.event.task: entry.event for entry in entries if isinstance(entry.event, TaskDone)}
     items: list[Item] = []
     for entry in entries:
+        if isinstance(entry.event, Landed) and entry.event.opens and items:
+            continue
         items += [item for item in _headlines(entry) if item.feature == feature]
         match event := entry.event:
             case TaskReady(task=task) if task.role not in (VERIFIER, PERSON):

@@ -103,11 +103,16 @@ def require_models(feature: Feature, settings: Settings, root: Path) -> None:
             require_key(choose(settings, node.role, node.options.get("model") or feature.model))
 
 
-async def request_list(repository: Repository, text: str, settings: Settings, last: BatchView | None) -> FeatureList:
-    """The project's features and the request. The same words give the same id, so a second call goes on."""
+async def request_list(
+    repository: Repository, text: str, settings: Settings, last: BatchView | None, follows: bool = False
+) -> FeatureList:
+    """The project's features and the request. The same words give the same id, so a second call goes on.
+
+    With `follows`, the features are those of `last` even if that has ended, as its list is in no file of the project.
+    """
     root, words = repository.root, _words(text)
     listed = FeatureList(root / LIST_PATH, "native", (), "")
-    if last and last.ended is None:
+    if last and (follows or last.ended is None):
         listed = replace(listed, features=last.spec.features, text=last.spec.list_text or "")
     elif listed.path.exists():
         listed = read_list(listed.path, root)

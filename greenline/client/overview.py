@@ -50,6 +50,8 @@ def doing(view: BatchView, feature: Feature) -> str:
         return "" if feature.proof is None or feature.proof.shows_change else NOTHING_BROKE
     if feature.needs:
         return f"needs your {feature.needs}"
+    if view.head is None and not view.stopped and view.known[feature.id].state == "passing":
+        return "checking that it still passes"
     if (why := view.why_not(feature)) != "in progress":
         return why
     steps = (

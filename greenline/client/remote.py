@@ -96,8 +96,19 @@ class Remote:
             return view
         raise Missing(f"{self.url} has no batch {batch}.")
 
-    async def session(self, batch: str) -> Session:
-        return Session(self.bus, await self.view(batch), True, partial(self.steer, batch))
+    async def session(self, batch: str, following: bool = False) -> Session:
+        """If it is `following`, orders go to the branch's latest batch, which an earlier order may have started."""
+        view = await self.view(batch)
+
+        async def steer(order: Order) -> Receipt:
+            latest = (
+                await self.batches(repository_key=view.spec.source.key, branch=view.settings.branch)
+                if following
+                else []
+            )
+            return await self.steer(latest[0].id if latest else batch, order)
+
+        return Session(self.bus, view, True, steer, served=True)
 
     async def steer(self, batch: str, order: Order) -> Receipt:
         return Receipt.model_validate(await self.json("POST", f"{_path(batch)}/orders", order))

@@ -22,6 +22,8 @@ from greenline.git.repository import Repository
 from greenline.settings import Settings
 
 Fleet = Callable[[LogLocation, Settings], contextlib.AbstractAsyncContextManager[Bus]]
+Orders = Callable[[Session], Awaitable[object]]
+"""Gives a batch its orders, before any work starts."""
 
 
 class Watcher(Protocol):
@@ -73,6 +75,7 @@ async def run_batch(
     fleet: Fleet,
     watcher: Watcher,
     amend: Callable[[BatchSpec], BatchSpec] = lambda spec: spec,
+    orders: Orders | None = None,
 ) -> BatchView:
     """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
     from greenline.actors.worker import disk_pause
@@ -97,10 +100,17 @@ async def run_batch(
         submission = await prepare(repository, listed, public, last, own, travels)
         submission = replace(submission, spec=amend(submission.spec))
         view = await _caught_up(own, await submit(own, submission, last), last)
+        if orders:
+            await orders(Session(own, view, True, partial(give, own, view)))
         watcher.begin(view)
+        checked_out = await repository.git.resolve("HEAD")
 
         async def take_new_list() -> None:
-            if listed.path.resolve() == repository.root / LIST_PATH and not view.stopped:
+            if (
+                listed.path.resolve() == repository.root / LIST_PATH
+                and not view.stopped
+                and await repository.git.resolve("HEAD") != checked_out
+            ):
                 now = public.but(workers=view.settings.workers)
                 again = await prepare(repository, read_list(listed.path, repository.root), now, view, own, travels)
                 said = Notice(batch=view.id, text="you committed a new list, so the batch goes on with it")

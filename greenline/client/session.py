@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
@@ -17,7 +18,11 @@ from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
 
+if TYPE_CHECKING:
+    from greenline.client.steering import Order, Receipt
+
 _FILE, _POINTER, _DELIVERED = "log.db", "bus", "delivered"
+_SERVICE = ".service"  # no branch's name starts with a dot
 
 
 def was_delivered(folder: Path, batch: str) -> bool:
@@ -77,17 +82,18 @@ def _remember(folder: Path, place: LogLocation) -> LogLocation:
     if isinstance(place, Path):
         (folder / _POINTER).unlink(missing_ok=True)
         return place
-    draft = folder / f"{_POINTER}.new"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:  # it may hold a password
-        file.write(place)
-    draft.replace(folder / _POINTER)
+    _write_privately(folder / _POINTER, place)
     for part in list(folder.glob(f"{_FILE}*")):  # left in place, it would later pass for the newest history
         part.replace(part.with_name(f"earlier-{part.name}"))
     return place
 
 
-if TYPE_CHECKING:
-    from greenline.client.steering import Order, Receipt
+def _write_privately(path: Path, text: str) -> None:
+    """A log's address may hold a password."""
+    draft = path.with_suffix(".new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+    draft.replace(path)
 
 
 class NoBatch(Refusal):
@@ -100,30 +106,66 @@ class Session:
     view: BatchView
     attended: bool  # a run or a service is there to work on it
     steer: Callable[["Order"], Awaitable["Receipt"]]
+    served: bool = False  # a service has it, and carries out orders with no `run`
 
 
 @contextlib.asynccontextmanager
 async def local_session(repository: Repository, branch: str, batch: str | None) -> AsyncIterator[Session]:
-    """The named batch of the branch, or its latest, whether it has stopped or runs in another terminal."""
+    """The named batch of the branch, or its latest: of `run`, or of a service that was started in this repository."""
     async with contextlib.AsyncExitStack() as stack:
-        place = find_log(repository.state_dir(branch))
-        bus = Bus(await stack.enter_async_context(open_log(place))) if place else None
-        if bus is None or (latest := await BatchView.load(bus)) is None:
+        sessions, newest = [], ""
+        own = repository.state_dir(branch)
+        for place, folder in ((find_log(own), own), _service_of(repository)):
+            bus = Bus(await stack.enter_async_context(open_log(place))) if place else None
+            if bus is None or not (names := await _batches(bus, repository, branch, shared=folder != own)):
+                continue
+            newest = max(newest, names[-1])
+            if (name := batch or names[-1]) in names and (view := await BatchView.load(bus, name)):
+                steer = partial(_steer, repository, bus, view, names[-1], folder != own)
+                sessions.append(Session(bus, view, _running(folder), steer, served=folder != own))
+        if not newest:
             raise NoBatch(f"no batch has run for {branch} in {repository.root}. Start one with `greenline run`.")
-        view = await BatchView.load(bus, batch) if batch else latest
-        if view is None:
-            raise Refusal(f"{branch} has no batch {batch}. Its latest is {latest.id}.")
-        yield Session(bus, view, _running(repository, branch), partial(_steer, repository, bus, view, latest.id))
+        if not sessions:
+            raise Refusal(f"{branch} has no batch {batch}. Its latest is {newest}.")
+        yield max(sessions, key=lambda session: session.view.started)
 
 
-async def _steer(repository: Repository, bus: Bus, view: BatchView, latest: str, order: "Order") -> "Receipt":
+async def _batches(bus: Bus, repository: Repository, branch: str, shared: bool) -> list[str]:
+    submitted = [entry.event async for entry in bus.replay([BatchSubmitted]) if isinstance(entry.event, BatchSubmitted)]
+    ours = (repository.key, branch)
+    return [each.batch for each in submitted if not shared or (each.spec.source.key, each.spec.settings.branch) == ours]
+
+
+def note_service(repository: Repository, place: LogLocation, state: Path) -> None:
+    """Lets commands in the repository find the service's log, with no address or token."""
+    (folder := repository.state_dir(_SERVICE)).mkdir(parents=True, exist_ok=True, mode=0o700)
+    _write_privately(
+        folder / "served", json.dumps({"bus": place if isinstance(place, str) else None, "state": str(state)})
+    )
+
+
+def _service_of(repository: Repository) -> tuple[LogLocation | None, Path]:
+    noted = {"bus": None, "state": str(repository.state_dir(_SERVICE))}
+    with contextlib.suppress(FileNotFoundError):
+        noted = json.loads((repository.state_dir(_SERVICE) / "served").read_text())
+    state = Path(str(noted["state"]))
+    return noted["bus"] or find_log(state), state
+
+
+async def _steer(
+    repository: Repository, bus: Bus, view: BatchView, latest: str, served: bool, order: "Order"
+) -> "Receipt":
     from greenline.client.run import exclusive
     from greenline.client.steering import give
 
     if view.id != latest:
         raise Refusal(f"the batch {latest} has followed {view.id}. Leave out --batch to steer that one.")
+    if served:
+        from greenline.client.submission import order_on_service
+
+        return await order_on_service(bus, view, order)
     branch = view.settings.branch
-    if order.action != "cancel" or order.features or _running(repository, branch):
+    if order.action != "cancel" or order.features or _running(repository.state_dir(branch)):
         return await give(bus, view, order)
     with exclusive(repository, branch):
         receipt = await give(bus, view, order)
@@ -138,9 +180,9 @@ def _abandoned(view: BatchView) -> list[Event]:
     return [*moves, BatchEnded(batch=view.id, outcome="cancelled")]
 
 
-def _running(repository: Repository, branch: str) -> bool:
+def _running(folder: Path) -> bool:
     try:
-        with open(repository.state_dir(branch) / "lock") as lock:
+        with open(folder / "lock") as lock:
             # The lock is tried only if its last holder lives, so that looking never turns a new run away.
             with contextlib.suppress(PermissionError):
                 os.kill(int(lock.read()), 0)

@@ -24,6 +24,7 @@ class Subject(NamedTuple):
     text: str  # all that the person should read
     editable: str | None = None  # the part that they may change, and send back with their approval
     suffix: str = ".md"  # for a file that holds `editable`
+    draft: str | None = None  # their version, which could not be used
 
 
 async def describe(view: BatchView, bus: Bus, task: Task | Kept) -> Subject:
@@ -48,7 +49,10 @@ async def describe(view: BatchView, bus: Bus, task: Task | Kept) -> Subject:
         if author == "tester" and len(dossier.locked) == 1:
             test = await store.git.read(dossier.work.commit, dossier.locked[0]) or b""
             subject = Subject(step, "", test.decode(errors="replace"), "." + dossier.locked[0].rpartition(".")[2])
-    return subject._replace(text="\n\n".join(filter(None, [*parts, shown or note])))
+    return subject._replace(
+        draft=dossier.edit if subject.editable is not None else None,
+        text="\n\n".join(filter(None, [*parts, shown or note])),
+    )
 
 
 class Asked(Record):
@@ -74,6 +78,7 @@ class Order(Asked):
     workers: int | None = Field(None, description="With `scale`: features in progress at once.")
     budget: Positive | None = Field(None, description="With `continue`: the batch's new cap in dollars.")
     max_tokens: Count | None = Field(None, description="With `continue`: the batch's new cap in tokens.")
+    causes: tuple[str, ...] = Field((), max_length=500, description="Comments on a pull request that it carries out.")
 
 
 class Receipt(Record):
@@ -87,7 +92,7 @@ class Receipt(Record):
 
 
 def find_feature(view: BatchView, name: str) -> Feature:
-    known = view.carried | view.features
+    known = view.known
     if name not in known:
         raise Refusal(f"the batch has no feature {name}{suggestion(name, known)}. See `greenline status`.")
     return known[name]
@@ -100,7 +105,7 @@ async def give(bus: Bus, view: BatchView, order: Order) -> Receipt:
         return Receipt(batch=view.id)
     events = await steered(bus, view, order)
     names = [event.feature for event in events if event.feature]
-    notes = _dependents(view, names) if order.action == "drop" else ()
+    notes = dependents(view, names) if order.action == "drop" else ()
     await bus.publish(*events)
     return Receipt(batch=view.id, features=tuple(names), notes=tuple(notes))
 
@@ -109,7 +114,7 @@ def _continued(view: BatchView, order: Order) -> BatchRevised:
     if view.paused is None:
         raise Refusal(f"the batch {view.id} is not paused.")
     caps = order.model_dump(include={"budget", "max_tokens"}, exclude_none=True)
-    spec = view.spec.but(settings=view.spec.settings.but(**caps))
+    spec = view.spec.but(settings=view.spec.settings.but(**caps), inherited=tuple(set(view.spec.inherited) - set(caps)))
     # A base that could not be opened is checked again, which takes a whole revision.
     if view.paused.cause == "setup":
         return BatchRevised(batch=view.id, spec=spec.but(features=tuple(view.features.values()), starts={}, kept={}))
@@ -140,7 +145,10 @@ async def steered(bus: Bus, view: BatchView, order: Order) -> list[Steered]:
         case "drop":
             features = _to_drop(view, features)
     assert order.action != "continue"
-    return [Steered(batch=view.id, action=order.action, feature=f.id, comment=order.comment) for f in features]
+    return [
+        Steered(batch=view.id, action=order.action, feature=f.id, comment=order.comment, causes=order.causes)
+        for f in features
+    ]
 
 
 def _require_state(features: list[Feature], states: tuple[str, ...], consequence: str) -> None:
@@ -177,16 +185,17 @@ def _to_drop(view: BatchView, features: list[Feature]) -> list[Feature]:
     """With the parts that a planner made of them."""
     if not features:
         raise Refusal("name the features to drop.")
+    known = view.known
     for feature in features:
-        features += [view.features[p] for p in feature.parts if p in view.features and view.features[p] not in features]
+        features += [known[part] for part in feature.parts if part in known and known[part] not in features]
     leaving = [f for f in features if not f.dropped]
     if not leaving:
         raise Refusal(f"{features[0].id} is dropped already. `greenline retry` brings it back.")
     return leaving
 
 
-def _dependents(view: BatchView, names: list[str]) -> list[str]:
-    staying = [f for f in (view.carried | view.features).values() if f.id not in names and not f.dropped]
+def dependents(view: BatchView, names: list[str]) -> list[str]:
+    staying = [f for f in view.known.values() if f.id not in names and not f.dropped]
     gone, notes = list(names), []
     for name in gone:
         for feature in (f for f in staying if name in f.depends_on and f.id not in gone):
@@ -233,6 +242,20 @@ def step_id(step: Task | Kept) -> str:
     return step.id if isinstance(step, Task) else step.task
 
 
+def _require_usable(edit: str, step: Task) -> None:
+    """What can be told without running anything. The verifier tries a test, and a draft that fails comes back."""
+    from greenline.actors.roles.planner import Plan, folded
+    from greenline.actors.roles.typed import Invalid, parse
+
+    try:
+        if not edit.strip():
+            raise Invalid("it is empty")
+        if step.options.get("author") == "planner":
+            folded(parse(Plan, edit).features)
+    except Invalid as fault:
+        raise Refusal(f"your edit cannot be used, so nothing is approved: {fault}") from None
+
+
 async def _answers(bus: Bus, view: BatchView, order: Order, names: list[str]) -> list[Steered]:
     steps = waiting_tasks(view, names)
     if order.task and [step_id(step) for step in steps.values()] != [order.task]:
@@ -245,5 +268,7 @@ async def _answers(bus: Bus, view: BatchView, order: Order, names: list[str]) ->
         raise Refusal(
             f"the step `{subject.step}` has no text to edit. Approve it as it is, or reject it with a comment."
         )
-    said = order.model_dump(include={"action", "comment", "edit"})
+    if order.edit is not None and isinstance(step := next(iter(steps.values())), Task):
+        _require_usable(order.edit, step)
+    said = order.model_dump(include={"action", "comment", "edit", "causes"})
     return [Steered(batch=view.id, feature=name, task=step_id(step), **said) for name, step in steps.items()]

@@ -13,6 +13,7 @@ from greenline.bus.events.task import Kept
 from greenline.bus.view import BatchView
 from greenline.client.notify import require_addresses
 from greenline.client.preflight import Draft, preflight
+from greenline.client.steering import Order, Receipt, give
 from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList
@@ -143,7 +144,17 @@ async def _earlier_attempt(before: Feature, now: Feature, last: BatchView, blobs
     return "\n".join(["The user has edited this feature since it was last worked on.", *changed, outcome])
 
 
-def sequel(ended: BatchView) -> Submission:
+async def order_on_service(bus: Bus, view: BatchView, order: Order) -> Receipt:
+    """No `run` will come to carry out an order for an ended batch, so the next batch starts at once."""
+    receipt = await give(bus, view, order)
+    if view.ended is None or order.action == "cancel":
+        return receipt
+    async for entry in bus.replay(batch=view.id, after=view.seq):
+        view.apply(entry)
+    return receipt.but(batch=await submit(bus, _sequel(view), view))
+
+
+def _sequel(ended: BatchView) -> Submission:
     """The batch that carries out the orders given since `ended`. What was cancelled there stays so."""
     spec, progress = ended.spec, ended.progress
     if ended.head:  # otherwise nothing was verified, so the claims still stand as they came
@@ -202,7 +213,7 @@ def _with_record(feature: Feature, known: Feature) -> Feature:
         added["verification"] = known.verification
     if known.parts and not feature.parts:
         added |= {"parts": known.parts, "depends_on": (*feature.depends_on, *known.parts), "flow": known.flow}
-    current = feature.but(**added, dropped=known.dropped, follow_up=known.follow_up)
+    current = feature.but(**added, dropped=known.dropped, follow_up=known.follow_up, ordered_by=known.ordered_by)
     if known.dropped:
         return current.moved("not_started")
     if known.standing_proof:

@@ -21,7 +21,7 @@ MOVES: dict[State, set[State]] = {
 }
 
 _RESULTS = {"state", "evidence", "blocker", "proof", "needs", "review"}
-_ORDERS = {"follow_up", "dropped"}
+_ORDERS = {"follow_up", "dropped", "ordered_by"}
 
 
 class FollowUp(Record):
@@ -60,6 +60,7 @@ class Feature(Record):
     review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
     follow_up: FollowUp | None = None
     dropped: bool = False  # a person took it out, and it stays out until `retry`
+    ordered_by: tuple[str, ...] = ()  # the latest comments on a pull request that have been carried out on it
 
     @property
     def done(self) -> bool:

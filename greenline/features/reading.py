@@ -62,13 +62,21 @@ def read_list(path: Path | None, root: Path) -> FeatureList:
     if others:
         findings.warn(None, f"taken before {some([named(other) for other in others])}. Name a file to choose another.")
     text = read_text(path, findings, MAX_BYTES * (8 if path.match(LIST_PATH) else 1))  # an old record names every test
+    return _listed(path, text, findings, is_record=path.resolve() == (root / LIST_PATH).resolve())
+
+
+def read_content(name: str, text: str) -> FeatureList:
+    """A list that is in no file: one that was pasted, or came from a forge."""
+    return _listed(Path(name), text, Findings(name), is_record=False)
+
+
+def _listed(path: Path, text: str, findings: Findings, is_record: bool) -> FeatureList:
     entries, dialect = _entries(text.removeprefix(BOM), path.suffix.lower(), findings)
     features = _features(entries, findings, in_words=_syntax(text, path.suffix.lower()) == "Markdown")
     if not features:
         findings.warn(None, "holds no features yet.")
-    recorded_here = path.resolve() == (root / LIST_PATH).resolve()
     warnings = (*findings.warnings, *filter(None, [findings.unfit]))
-    return FeatureList(path, dialect, features, text if recorded_here else "", warnings, findings.unfit)
+    return FeatureList(path, dialect, features, text if is_record else "", warnings, findings.unfit)
 
 
 def parse_native(text: str) -> tuple[Feature, ...]:

@@ -12,7 +12,7 @@ from greenline.features.feature import FollowUp
 from greenline.features.fields import folded, meaning_of, says_nothing, state_named
 from greenline.features.proof import Proof
 
-SHARED_NAMES = ("needs", "review", "dropped", "follow_up")
+SHARED_NAMES = ("needs", "review", "dropped", "follow_up", "ordered_by")
 MAX_ID = 200
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
 
@@ -160,11 +160,12 @@ def proof(value: Any) -> Proof:
 
 def results(entry: dict[str, Any]) -> dict[str, Any]:
     """Those of our fields whose names other tools use too, where they are as the verifier writes them."""
-    state, review, found = entry.get("state"), entry.get("review"), dict[str, Any]()
+    state, found = entry.get("state"), dict[str, Any]()
     if state == "blocked" and entry.get("needs") in ("approval", "answer"):
         found["needs"] = entry["needs"]
-    if state in ("passing", "blocked") and isinstance(review, list) and all(isinstance(line, str) for line in review):
-        found["review"] = storable(review)
+    for key in ("review", "ordered_by") if state else ():
+        if isinstance(entry.get(key), list) and all(isinstance(line, str) for line in entry[key]):
+            found[key] = storable(entry[key])
     if isinstance(entry.get("dropped"), bool):
         found["dropped"] = entry["dropped"]
     with contextlib.suppress(KeyError, ValueError):

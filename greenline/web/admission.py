@@ -22,7 +22,7 @@ from greenline.settings import Settings
 _PROJECT = {
     *("workers", "flow", "branch", "check", "setup", "max_fixes", "max_conflicts", "approve", "rules"),
     *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint"),
-    *("review_later", "max_file_mb", "check_every_commit", "commit_pattern"),
+    *("review_later", "max_file_mb", "check_every_commit", "commit_pattern", "remote", "forge_url", "max_repairs"),
 }
 _DEFAULTED = {  # the service's value holds where the submission has none
     *("base_url", "agent_timeout", "web_search", "max_steps", "max_output", "context_tokens", "temperature"),
@@ -34,6 +34,7 @@ _SERVICE = {"slots", "address", "bus", "metrics_port", "metrics_host", "share_ke
 GUARDED = sorted(set(Settings.model_fields) - _PROJECT - _DEFAULTED - _DEVELOPER - _SERVICE | {"agent"})
 _KEYED = ("base_url", "agent_cmd")  # work without the service's keys unless they are allowed
 
+CAPS = ("budget", "max_tokens")
 _WAIT_SECONDS = 24 * 3600.0  # nobody sits beside a service to start a batch again
 _STRICTNESS = ("off", "auto", "require")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -85,7 +86,12 @@ class Policy:
             )
         settings = settings.but(share_keys=self.own.share_keys and asked.share_keys and not foreign)
         source = spec.source.but(git_dir=os.devnull)  # all code comes in parcels, and none from this disk
-        return Submission(self.staffed(spec.but(settings=settings, source=source)), notices)
+        return Submission(
+            self.staffed(
+                spec.but(settings=settings, source=source, inherited=tuple(name for name in CAPS if name in inherited))
+            ),
+            notices,
+        )
 
     def staffed(self, spec: BatchSpec) -> BatchSpec:
         """With the model that the service's keys imply. Refuses a model for which it is known to have no key."""

@@ -1,27 +1,29 @@
 """Everything that a request may add to the log: batches and orders."""
 
 import asyncio
-import tempfile
+import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pydantic import Field
 
 from greenline import __version__
-from greenline.bus.events.batch import BatchSpec
+from greenline.bus.events.batch import BatchRevised, BatchSpec
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import FORMAT
 from greenline.bus.view import BatchView
 from greenline.client.new_project import request_list
-from greenline.client.steering import Asked, Order, Receipt, give
-from greenline.client.submission import Submission, prepare, sequel, submit
+from greenline.client.steering import Asked, Order, Receipt
+from greenline.client.submission import Submission, order_on_service, prepare, submit
 from greenline.client.wire import Accepted, Handover, Pool
-from greenline.errors import Refusal
-from greenline.features.reading import FeatureList, read_list
+from greenline.errors import Refusal, named
+from greenline.features.reading import FeatureList, read_content
 from greenline.git.repository import Repository
 from greenline.settings import Settings
-from greenline.web.admission import Forbidden, Policy, require_sound
+from greenline.web.admission import CAPS, Forbidden, Policy, require_sound
 from greenline.web.batches import Batches
+
+# JSON, a checklist under its headings, or CSV with a header of our own fields.
+_LIST = re.compile(r"""\s*(\[\s*[{\]]|\{\s*"|(#.*\s+)*[-*+] \[[ xX]\] |id[,;\t](behaviou?r|title)\b)""")
 
 
 class Stale(Refusal):
@@ -36,6 +38,10 @@ class Work(Asked):
         None,
         pattern=r"^[^/\x00]{0,100}[^/.\x00]$",
         description="The list's name, such as tasks.md; null for a request.",
+    )
+    may_remove: bool | None = Field(
+        None,
+        description="If false, a list that lacks unfinished features is refused with 409. Null is true for a list.",
     )
 
 
@@ -77,8 +83,10 @@ class Intake:
             listed = await self._listed(self.home, work, last)
             travels, settings = bool(self.policy or self.settings.address), self.settings.but(bus=None)
             submission = await prepare(self.home, listed, settings, last, self._bus, travels)
+            if last and not (work.may_remove or (work.may_remove is None and work.file_name)):
+                _require_nothing_removed(submission.spec, last)
             if self.policy:
-                submission = replace(submission, spec=self.policy.staffed(submission.spec))
+                submission = replace(submission, spec=self.policy.staffed(submission.spec).but(inherited=CAPS))
             if last and _request(last.spec) == _request(submission.spec) and _adds_nothing(submission.spec, last):
                 return Accepted(batch=last.id, repeated=True)
             return await self._start(submission, last)
@@ -90,13 +98,26 @@ class Intake:
             assert view
             if view.id != batch:
                 raise Stale(f"the batch {view.id} has followed {batch} on its branch. Steer that one.")
-            receipt = await give(self._bus, view, order)
+            if view.ended and self.policy is None:
+                raise Stale("this run is over. Give the order in a terminal, and start another with `greenline run`.")
+            # A view of its own, since the board must see each event itself.
+            own = await BatchView.load(self._bus, batch) if view.ended else None
+            receipt = await order_on_service(self._bus, own or view, order)
             if order.action == "scale" and self.batches.pool and self.batches.pool < (order.workers or 0):
                 await self._bus.publish(Pooled(batch=FLEET, workers=order.workers))  # or the order would do nothing
             await self.batches.catch_up()
-            if view.ended and self.policy and order.action != "cancel":
-                return receipt.but(batch=(await self._start(sequel(view), view)).batch)
             return receipt
+
+    async def pass_on_caps(self) -> None:
+        """An open batch that has the service's caps gets those that the service has now."""
+        for info in self.batches.infos():
+            if info.phase in ("running", "paused"):
+                spec = (await self.batches.board(info.id)).view.spec
+                settings = spec.settings.but(**{name: getattr(self.settings, name) for name in spec.inherited})
+                if dict(settings) != dict(spec.settings):
+                    await self._bus.publish(
+                        BatchRevised(batch=info.id, spec=spec.but(settings=settings), same_list=True)
+                    )
 
     async def limit(self, pool: Pool) -> None:
         if self.policy is None:
@@ -114,15 +135,17 @@ class Intake:
         return Accepted(batch=batch)
 
     async def _listed(self, home: Repository, work: Work, last: BatchView | None) -> FeatureList:
-        if work.file_name is None:
-            return await request_list(home, work.text, self.settings, last)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, work.file_name)
-            path.write_text(work.text, "utf-8", errors="replace")
-            try:
-                return await asyncio.to_thread(read_list, path, Path(folder))
-            except Refusal as refusal:
-                raise Refusal(*(fault.replace(f"{folder}/", "") for fault in refusal.faults)) from None
+        if work.file_name is None and not _LIST.match(work.text):
+            return await request_list(home, work.text, self.settings, last, follows=not (last and last.spec.list_text))
+        return await asyncio.to_thread(read_content, work.file_name or "list", work.text)
+
+
+def _require_nothing_removed(spec: BatchSpec, last: BatchView) -> None:
+    staying = {feature.id for feature in spec.features}
+    if gone := [feature.id for feature in last.features.values() if not feature.settled and feature.id not in staying]:
+        raise Stale(
+            f"this list lacks {named(gone)}, so the unfinished work on {'them' if gone[1:] else 'it'} would go."
+        )
 
 
 def _request(spec: BatchSpec) -> object:

@@ -65,7 +65,7 @@ async def _waiting(session: "Session", feature: str | None, draft: bool) -> list
 
     ((name, task),) = waiting_tasks(session.view, [find_feature(session.view, feature).id] if feature else []).items()
     subject = await describe(session.view, session.bus, task)
-    if (text := subject.editable if draft else subject.text) is None:
+    if (text := (subject.draft or subject.editable) if draft else subject.text) is None:
         raise Refusal(f"the step `{subject.step}` has no text to edit. See it with --waiting.")
     title = f"{name} waits for your approval: {subject.step}"
     return [Item(time=session.view.time, feature=name, kind="step", title=title, text=text)]

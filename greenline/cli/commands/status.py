@@ -54,7 +54,10 @@ def _lines(session: "Session", target: Target) -> list[str]:
     view = session.view
     head = f" at {view.head.commit[:7]}" if view.head else ""
     context = summary.Context(
-        "" if target.repo == Path() else str(target.repo), target.server, attended=session.attended
+        "" if target.repo == Path() else str(target.repo),
+        target.server,
+        attended=session.attended,
+        served=session.served,
     )
     lines = [
         f"Batch {view.id}: {phase_of(view, session.attended)}, on {plain(view.settings.branch)}{head}",

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from greenline.cli.locating import Target
-from greenline.cli.options import FLAGS, AsJson, Flags, ListFile, Repo, Server, with_flags
+from greenline.cli.options import FLAGS, AsJson, Flags, Label, ListFile, Pr, Repo, Server, Watch, with_flags
 from greenline.cli.text import note
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
     from greenline.bus.view import BatchView
+    from greenline.client.run import Orders
+    from greenline.features.reading import FeatureList
 
 
 @with_flags(*(name for name in FLAGS if name not in ("address", "bus", "metrics_port")))
@@ -27,6 +29,9 @@ def command(
     ] = None,
     repo: Repo = Path(),
     as_json: AsJson = False,
+    pr: Pr = False,
+    watch: Watch = False,
+    label: Label = None,
 ) -> None:
     """Send a batch to a service, follow it, and bring the branch back. It needs GREENLINE_TOKEN.
 
@@ -47,34 +52,46 @@ def command(
 
     if server is None:
         raise Refusal("no service is named. Pass --server URL, or set GREENLINE_SERVER.")
-    if batch and (list_file or flags.keys() - {"notify"} or detach):
+    if batch and (list_file or flags.keys() - {"notify"} or detach or pr or watch or label):
         raise Refusal("--batch only follows a batch, so it takes no list, no settings and no --detach.")
+    if detach and (pr or watch):
+        raise Refusal("a pull request needs the finished branch, so --pr and --watch cannot go with --detach.")
     if detach and "notify" in flags:
         raise Refusal("--notify needs a command that follows the batch. Leave out --detach, or give it to `serve`.")
     repository, stream = Repository(repo), sys.stderr if as_json else sys.stdout
 
-    async def sent(remote: Remote) -> str:
-        settings, listed = load_settings(repository.root, flags), read_list(list_file, repository.root)
-        accepted = await send(remote, repository, listed, settings)
-        what = "already" if accepted.repeated else "now"
-        note(f"{listed.origin}: {what} the batch {accepted.batch} at {remote.url}")
-        return accepted.batch
+    settings = load_settings(repository.root, flags)
 
-    async def work(terminal: Terminal) -> "BatchView":
+    async def followed(at: Repository, listed: "FeatureList | None", orders: "Orders | None") -> "BatchView":
         async with Remote(server) as remote:
-            name = batch or await sent(remote)
+            name = batch or ""
+            if listed:
+                accepted = await send(remote, at, listed, settings)
+                name, what = accepted.batch, "already" if accepted.repeated else "now"
+                note(f"{listed.origin}: {what} the batch {name} at {remote.url}")
+            if orders:
+                await orders(await remote.session(name, following=True))
+                name = await remote.latest(repository, settings.branch) or name
             view = await remote.view(name)
             if detach:
                 for text in view.notices:
                     note(text)
                 return view
             remote.be_patient(note)
-            return await bring_back(remote, repository, view, terminal, load_settings(repository.root, flags).notify)
+            with Terminal(stream) as terminal:
+                return await bring_back(remote, repository, view, terminal, settings.notify)
 
-    with Terminal(stream) as terminal:
-        view = interruptible(work(terminal))
+    request = ""
+    if pr or watch or label:
+        from greenline.cli.pull_request import ForgeWork
+
+        work = ForgeWork(repository, settings, list_file, label, server)
+        view = work.run(lambda *given: interruptible(followed(*given)), pr, watch)
+        request = work.url
+    else:
+        view = interruptible(followed(repository, None if batch else read_list(list_file, repository.root), None))
     if not detach:
-        conclude(view, repository, as_json, server=server)
+        conclude(view, repository, as_json, server=server, request=request)
     again = Target(repo, None, server, None).command(f"submit --batch {view.id}")
     print(f"Follow it and bring the branch back with `{again}`.", file=stream)
     if as_json:

@@ -13,17 +13,17 @@ _MAX_CHARACTERS = 65_000  # GitHub takes 65,536 in a pull request's body
 _SCORES = ("reasonableness", "executability", "satisfaction", "total", "threshold")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # A mention would notify someone, "fixes #1" would close an issue, and an address would become a link.
-_LIVE = r"((?:https?://|www\.|(?<![\w`])[\w.+-]*@|#(?=\d))[\w./:?=%#@~+-]*\w)"
+_LIVE = r"((?:https?://|www\.|(?<![\w`])[\w.+-]*@|(?:[#!]|(?i:\bGH-))(?=\d))[\w./:?=%#@~+-]*\w)"
 _MARKUP = re.compile(rf"{_LIVE}|[\\`*\[\]|~$<>&]|(?<![^\W_])_|_(?![^\W_])")
 _OTHERS = {"Not finished": ("active", "not_started"), "Dropped": ("dropped",), "Unverified": ("unverified",)}
 
 Rows = Sequence[Sequence[str]]
 
 
-def markdown(report: Report) -> str:
+def markdown(report: Report, characters: int = _MAX_CHARACTERS) -> str:
     """Long tables are cut until the whole fits."""
     most = 1024
-    while len(whole := "\n\n".join(_Writer(report, most).blocks()) + "\n") > _MAX_CHARACTERS and most > 1:
+    while len(whole := "\n\n".join(_Writer(report, most).blocks()) + "\n") > characters and most > 1:
         most = most * 3 // 4
     return whole
 
