@@ -9,9 +9,8 @@ from greenline.actors.model_calls import ModelCalls
 from greenline.actors.worker import Worker
 from greenline.agent.job import Job
 from greenline.bus.bus import Bus, Entry
-from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchSubmitted, FeatureMoved
-from greenline.bus.events.gate import Ran
+from greenline.bus.events.gate import Landed, Ran
 from greenline.bus.events.task import Outcome, Stepped, Task, TaskCancelled, TaskReady
 from greenline.bus.log import Lease
 from greenline.bus.view import BatchView
@@ -31,7 +30,7 @@ class Agent(Worker):
     def seen(self, entry: Entry) -> None:
         super().seen(entry)
         self._calling.seen(entry)
-        self._gate.seen(entry.event)
+        self._gate.seen(entry)
         if isinstance(entry.event, TaskCancelled) and (job := self._jobs.get(entry.event.task)):
             job.cancelled = True
         if isinstance(entry.event, BatchSubmitted) and not (settings := entry.event.spec.settings).outside_agent:
@@ -55,13 +54,26 @@ class _Gate:
 
     def __init__(self) -> None:
         self._red: dict[str, dict[str, str]] = {}  # by batch and feature: a blob of output
+        self._lessons: dict[str, dict[str, float]] = {}  # by batch and text: when it landed
 
-    def seen(self, event: Event) -> None:
-        match event:
+    def seen(self, entry: Entry) -> None:
+        match event := entry.event:
+            case Landed():
+                for lesson in event.lessons:
+                    self._lessons.setdefault(event.batch, {}).setdefault(lesson, entry.time)
             case Ran(purpose="probe" | "before", feature=str(feature), output=str(output)) if event.exit_code:
                 self._red.setdefault(event.batch, {})[feature] = output
             case BatchEnded():
                 self._red.pop(event.batch, None)
+                self._lessons.pop(event.batch, None)
+
+    async def complaint(self, job: Job) -> str | None:
+        from greenline.gate.proof.quick import quick_rules
+
+        return await quick_rules(job.store, job.view, job.feature, job.dossier)
+
+    def lessons(self, job: Job) -> list[str]:
+        return [lesson for lesson, landed in self._lessons.get(job.view.id, {}).items() if landed <= job.ready_at]
 
     async def failing_output(self, job: Job) -> str:
         digest = self._red.get(job.view.id, {}).get(job.feature.id)

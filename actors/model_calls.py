@@ -1,4 +1,4 @@
-"""Makes a role's model calls: chooses the model, gets the pacer's leave, tries again, and counts every token."""
+"""Makes a role's model calls: chooses the model, waits for the pacer, tries again, and counts every token."""
 
 import asyncio
 import hashlib
@@ -17,14 +17,17 @@ from greenline.bus.events.batch import Paused
 from greenline.bus.events.calls import CallBegan, CallDenied, CallGranted, CallSettled, CallWanted, Miss, Outline, Terms
 from greenline.errors import Refusal
 from greenline.models.caching import cache_rules
-from greenline.models.model import Completion, Model, ModelError, Request
+from greenline.models.effort import raised
+from greenline.models.model import Completion, Message, Model, ModelError, Request
 from greenline.models.prices import cost, saving, worst_cost
 from greenline.models.providers import Choice, choose, connect
 from greenline.models.usage import Usage
 from greenline.sandbox.process import clip
-from greenline.settings import RoleSettings, Settings
+from greenline.settings import Effort, RoleSettings, Settings
 
 _LEAST_OUTPUT = 256  # tokens; a cap never shortens a reply to fewer
+_PLAINEST = (Message(role="user", text="This only tests the connection. Reply as briefly as you can."),)
+_REJECTED_IN_A_ROW = 3  # features
 
 
 def model_for(job: Job) -> Choice:
@@ -37,6 +40,13 @@ def model_for(job: Job) -> Choice:
         job.task.role,
         job.task.options.get("model") or stronger or job.feature.model or job.route.model,
     )
+
+
+def effort_for(job: Job) -> Effort | None:
+    """A level more in late fix rounds."""
+    own = job.view.settings.roles.get(job.task.role, RoleSettings())
+    effort = own.effort or job.view.settings.effort
+    return raised(effort) if job.dossier.attempt >= max(own.stronger_after, 1) else effort
 
 
 def _fallback_for(job: Job) -> Choice | None:
@@ -58,6 +68,7 @@ class ModelCalls:
         self._answers: dict[str, asyncio.Future[CallGranted | CallDenied]] = {}
         self._loaded: set[Choice] = set()
         self._loading = asyncio.Lock()
+        self._rejected: set[tuple[str, str]] = set()  # batches and features, since a turn last came to its end
 
     def seen(self, entry: Entry) -> None:
         """Told of each event of `kinds`, in order."""
@@ -72,6 +83,31 @@ class ModelCalls:
             pass
 
     async def __call__(self, job: Job, request: Request, commit: Commit) -> None:
+        while True:
+            request = request.but(effort=effort_for(job))
+            completion, settled = await self._call(job, request)
+            if settled.fault != "rejected":
+                if completion and not completion.reply.calls:
+                    self._rejected.clear()
+                return await commit(Answer(completion=completion), [settled])
+            await job.publish(settled)
+            why = f"{settled.provider}:{settled.model} rejected"
+            if not await self._rejects_all(job, request):
+                raise Stopped(f"{why} the request: {settled.error}")
+            self._rejected.clear()
+            reason = f"{why} one request after another, so no feature is to blame: {settled.error}"
+            await job.pause(Paused(batch=job.view.id, cause="setup", reason=reason))
+
+    async def _rejects_all(self, job: Job, request: Request) -> bool:
+        """Whether the refusal comes again without the feature's words, or has come for other features too."""
+        self._rejected.add((job.view.id, job.feature.id))
+        _, settled = await self._call(job, request.but(messages=_PLAINEST))
+        await job.publish(settled)
+        others = sum(batch == job.view.id for batch, _ in self._rejected)
+        return settled.fault == "rejected" or others >= _REJECTED_IN_A_ROW
+
+    async def _call(self, job: Job, request: Request) -> tuple[Completion | None, CallSettled]:
+        """Calls until there is a reply, or the request itself is refused. The last call is not yet published."""
         prompt, least, waited, falling_back = outline(request), _LEAST_OUTPUT, 0.0, False
         failures: Counter[Choice] = Counter()
         while True:
@@ -99,11 +135,9 @@ class ModelCalls:
                 continue
             completion, settled = await _Call(job, choice, terms, grant, waited).make(model, request)
             cut_short = completion and completion.reply.stop == "length" and grant.max_output < request.max_output
-            if (completion and not cut_short) or settled.fault == "context":
-                return await commit(Answer(completion=completion), [settled])
+            if (completion and not cut_short) or settled.fault in ("context", "rejected"):
+                return completion, settled
             await job.publish(settled)
-            if settled.fault == "rejected":
-                raise Stopped(f"{choice} rejected the request: {settled.error}")
             if cut_short:  # by the cap, so it must not count against the work
                 least = 2 * grant.max_output
             elif settled.fault != "throttled":

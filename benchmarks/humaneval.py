@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--flow", choices=["fast", "direct"], default="fast")
     parser.add_argument("--problems", type=int, default=12)
     arguments = parser.parse_args()
-    with scratch() as project, served(tools=arguments.flow == "direct") as url:
+    with scratch() as project, served() as url:
         project.commit(*batch(shortest(arguments.problems)))
         flags = ("--model", "openai:smollm2", "--base-url", url, "--flow", arguments.flow, "--max-fixes", 1)
         start = time.monotonic()

@@ -62,7 +62,7 @@ def main() -> None:
     if unknown := set(arguments.roles) - set(ROLES):
         parser.error(f"there is no role {unknown.pop()}")
     for role in arguments.roles or ROLES:
-        with served(tools=role == "tester") as url:
+        with served() as url:
             attempt(role, url, arguments.max_output)
 
 

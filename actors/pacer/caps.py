@@ -9,6 +9,7 @@ from greenline.native.budget import Amount, Decision, Estimate, Ledger, Verdict
 from greenline.settings import Settings
 
 _WARNING = 0.8
+_AMPLE_OUTPUT = 4096  # tokens; sharing a cap never shortens a reply to fewer
 
 
 class _Cap(NamedTuple):
@@ -47,6 +48,7 @@ class Caps:
 
     def revise(self, settings: Settings) -> None:
         self._limits = {cap: float(limit) for cap in _CAPS.values() if (limit := getattr(settings, cap.setting))}
+        self._workers = settings.workers
         figures = [self._limits.get(cap, math.inf) for cap in _CAPS.values()]
         self._ledger.set_caps(Amount(*figures[:2]), Amount(*figures[2:]))
 
@@ -60,13 +62,24 @@ class Caps:
         price = terms.long_input_price if long_cache else terms.input_price
         # A reply with less room than replies have needed would be cut off, and paid for in vain.
         least = min(max(wanted.least_output, -(-self._reply_tokens // (self._replies or 1))), wanted.most_output)
+        most = int(min(wanted.most_output, max(_AMPLE_OUTPUT, 4 * least, self._share(wanted, tokens, price))))
         # Before any measure, the bound is about four times too high. Half of it lets a small cap start.
         for bound in (tokens,) if measured else (tokens, tokens // 2):
-            estimate = Estimate(Amount(bound, bound * price), Amount(1, terms.output_price), least, wanted.most_output)
+            estimate = Estimate(Amount(bound, bound * price), Amount(1, terms.output_price), least, most)
             decision = self._ledger.reserve(wanted.call, wanted.feature, estimate)
             if decision.verdict not in _CAPS:
                 return decision if decision.verdict == Verdict.GRANTED else None
         return self._reached(_CAPS[decision.verdict], wanted.feature, decision.amount)
+
+    def _share(self, wanted: CallWanted, tokens: int, price: float) -> float:
+        """The output that one worker's part of the batch's room pays for. A call that held more would idle others."""
+        prices = {"tokens": (1.0, 1.0), "dollars": (price, wanted.terms.output_price)}
+        shares = [
+            ((limit - self._spent(cap, "")[0]) / self._workers - tokens * prices[cap.unit][0]) / prices[cap.unit][1]
+            for cap, limit in self._limits.items()
+            if not cap.of_feature and prices[cap.unit][1]
+        ]
+        return min(shares, default=math.inf)
 
     def exhausted(self, feature: str) -> Reached | None:
         """The check between runs of an outside program, whose cost nobody can bound beforehand."""

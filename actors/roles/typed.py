@@ -59,7 +59,7 @@ async def consult(
     `check` may raise Invalid. A `default` stands for a reply that does not even try to be JSON.
     If the role `resumes`, feedback goes into the conversation of its last visit.
     """
-    schema = kind.model_json_schema(schema_generator=_Bare)
+    schema = schema_of(kind)
     back = f"The work came back: {job.dossier.feedback}" if job.dossier.feedback else ""
     if conversation := await Conversation.resume(job) if back and resumes else None:
         conversation.say(f"{back}\n\nDo your part of what that calls for, and give your whole answer again.")
@@ -81,6 +81,10 @@ async def consult(
             else:
                 return result, conversation.saved(job).but(feedback="")
         raise Stopped(f"the {job.task.role} gave no usable result in {TRIES} tries: {why}")
+
+
+def schema_of(kind: type[Result]) -> dict[str, Any]:
+    return kind.model_json_schema(schema_generator=_Bare)
 
 
 def parse(kind: type[R], text: str) -> R:

@@ -19,14 +19,18 @@ _TALK = re.compile(
     re.I,
 )
 
+_styles: dict[str, str] = {}  # by commit
+
 
 async def commit_style(job: Job) -> str:
     """Recent subjects from before the batch, so that every developer's prompt has the same bytes."""
     commit = (job.view.first_base or job.base).commit
-    own = ("--invert-grep", "--grep=^Greenline-")
-    subjects = await job.store.git("log", f"-{_SUBJECTS}", "--no-merges", "--format=- %<(100,trunc)%s", *own, commit)
-    lines = [line.rstrip() for line in subjects.encode(errors="replace").decode().splitlines()]
-    return "\n".join(["# Recent commit subjects, whose convention yours follows", *lines]) if lines else ""
+    if commit not in _styles:
+        options = ("--no-merges", "--format=- %<(100,trunc)%s", "--invert-grep", "--grep=^Greenline-")
+        subjects = (await job.store.git.run("log", f"-{_SUBJECTS}", *options, commit)).stdout.decode(errors="replace")
+        lines = "\n".join(line.rstrip() for line in subjects.splitlines())
+        _styles[commit] = lines and f"# Recent commit subjects, whose convention yours follows\n{lines}"
+    return _styles[commit]
 
 
 def with_closing_words(dossier: Dossier, words: str) -> Dossier:

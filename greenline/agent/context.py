@@ -8,6 +8,7 @@ from pathspec import GitIgnoreSpec
 from greenline.agent.job import Job
 from greenline.agent.project import LINK, folders_with_rules, repository_map, rules
 from greenline.agent.text import fenced, paragraphs, uncoloured
+from greenline.features import kinds
 from greenline.features.feature import LIST_PATH
 from greenline.features.mapping import further_text
 from greenline.sandbox.process import clip
@@ -16,13 +17,10 @@ from greenline.settings import Settings
 INTERRUPTED = "You were interrupted. Your changes so far are in the files, and `git diff` shows them. Go on."
 
 _NEIGHBOURS = 8
+_NEW_LESSONS = 5
 _NEW_FILES_LINES = 80
 _FIRST_COMMIT_CHARACTERS = 16_000
 _PATH = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
-_FOLLOW_UPS = {
-    "revise": "This feature has landed, and the user wants it changed. Its own tests may change with it. They say:",
-    "drop": "This feature has landed, and the user wants it taken out again, with its own tests. Keep all other work.",
-}
 
 
 async def surroundings(job: Job) -> str:
@@ -30,6 +28,7 @@ async def surroundings(job: Job) -> str:
     text = paragraphs(
         await _landed_since(job),
         await _nested_rules(job),
+        _new_lessons(job),
         _neighbours(job),
         await _first_commit(job),
         job.interrupted and INTERRUPTED,
@@ -60,6 +59,11 @@ async def _nested_rules(job: Job) -> str:
     return paragraphs(*[await rules(job, job.base.commit, folder) for folder in entered[:_NEIGHBOURS]])
 
 
+def _new_lessons(job: Job) -> str:
+    lines = [f"- {lesson}" for lesson in job.gate.lessons(job)[:_NEW_LESSONS]]
+    return "\n".join(["# What agents learned in this batch", *lines]) if lines else ""
+
+
 def _neighbours(job: Job) -> str:
     """As they were when the task became ready, so that a role that runs again sends the same prompt."""
     lines = [
@@ -86,14 +90,12 @@ def brief(job: Job) -> str:
     """The feature, its proof, its limits, and what earlier roles said of it."""
     feature, dossier = job.feature, job.dossier
     parts = [f"# Feature {feature.id}\n{feature.behavior.strip()}", *filter(None, [further_text(feature)])]
-    if order := feature.follow_up:
-        parts.append(f"{_FOLLOW_UPS[order.action]}\n{order.comment}".strip())
-    if command := None if order and order.action == "drop" else dossier.verification or feature.verification:
+    parts += filter(None, [kinds.brief(feature, dossier.kind)])
+    dropping = feature.follow_up is not None and feature.follow_up.action == "drop"
+    if not dropping and (command := dossier.verification or feature.verification):
         parts.append(f"This command must pass:\n    {command}")
     if dossier.needs_test:
         parts.append("No test proves this feature yet. It needs a new test that fails without the change.")
-    if feature.kind == "refactor":
-        parts.append("This is a refactoring: behaviour and tests stay as they are.")
     if check := job.view.settings.check:
         parts.append(f"Nothing that passes in the project's check may break:\n    {check}")
     if feature.scope:

@@ -11,11 +11,13 @@ from greenline.bus.dossier import Dossier
 from greenline.models.model import Message, ModelError, Request, ToolSpec
 from greenline.record import Record
 from greenline.sandbox.process import clip
+from greenline.settings import Settings
 
 _SUMMARISE = (
     "The context is nearly full. Call no tool. Write a summary from which you can go on: what you changed "
     "and where, what you learned, what fails now, and what remains."
 )
+_DOUBLINGS = 2
 _SO_FAR = "\n\n## Work so far\nYour changes are in the files.\n"
 
 
@@ -24,6 +26,7 @@ class _Saved(Record):
     brief: str
     messages: tuple[Message, ...]
     size: int
+    cuts: int = 0
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Conversation:
     brief: str  # the first message, which outlives every summary
     messages: list[Message]
     size: int = 0  # tokens in the last call
+    cuts: int = 0  # replies that were cut off at the limit on output
 
     @classmethod
     def begin(cls, system: tuple[str, ...], brief: str, material: str = "") -> "Conversation":
@@ -44,12 +48,14 @@ class Conversation:
         if digest := job.dossier.threads.get(thread_name(job)):
             with contextlib.suppress(KeyError):  # an earlier batch's may have been cleaned up
                 saved = _Saved.model_validate_json(await job.bus.get(digest))
-                return cls(saved.system, saved.brief, list(saved.messages), saved.size)
+                return cls(saved.system, saved.brief, list(saved.messages), saved.size, saved.cuts)
         return None
 
     def saved(self, job: Job) -> Dossier:
         """The job's dossier, from which a later visit resumes this conversation."""
-        body = _Saved(system=self.system, brief=self.brief, messages=tuple(self.messages), size=self.size)
+        body = _Saved(
+            system=self.system, brief=self.brief, messages=tuple(self.messages), size=self.size, cuts=self.cuts
+        )
         digest = job.bus.put(body.model_dump_json().encode())
         return job.dossier.but(threads=job.dossier.threads | {thread_name(job): digest})
 
@@ -89,18 +95,21 @@ class Conversation:
         self, job: Job, messages: list[Message], tools: tuple[ToolSpec, ...], schema: dict[str, Any] | None
     ) -> Message:
         settings = job.view.settings
+        ours = settings.max_output == Settings.model_fields["max_output"].default  # the user's own figure is kept
         completion = await job.ask(
             Request(
                 tools=tools,
                 system=self.system,
                 messages=tuple(messages),
                 result_schema=schema,
-                max_output=settings.max_output,
+                max_output=settings.max_output * 2 ** min(self.cuts, _DOUBLINGS) if ours else settings.max_output,
+                fit_output=ours,
                 temperature=settings.temperature,
                 after_summary=len(messages) == 1 and messages[0].text.startswith(self.brief + _SO_FAR),
             )
         )
         self.size = completion.usage.tokens or 0
+        self.cuts += completion.reply.stop == "length"
         return completion.reply
 
     def _restart(self, summary: str) -> None:

@@ -1,7 +1,8 @@
-"""Reads and writes text inside a workspace, keeping each file's line endings, BOM and mode."""
+"""Reads and writes text inside a workspace, keeping each file's line endings, BOM, mode and encoding."""
 
 import difflib
 import os
+import re
 from pathlib import Path
 
 from greenline.agent.tool import ToolFailed
@@ -9,6 +10,11 @@ from greenline.workspace.workspace import Workspace
 
 LARGEST = 8_000_000
 _BOM = "\ufeff"
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_OTHER_ENCODING = (
+    "{} is not UTF-8, and keeps its encoding: edit_file can change its ASCII text. "
+    "For anything else use execute_code, with iconv or a script that names the encoding."
+)
 
 
 def locate(workspace: Workspace, path: str) -> Path:
@@ -36,6 +42,19 @@ def read(file: Path) -> str:
     return data.decode(errors="surrogateescape").removeprefix(_BOM)
 
 
+def show(file: Path) -> tuple[str, str]:
+    """The text for a model, and a note if it has bytes that are not UTF-8, which appear as escapes."""
+    text = read(file).replace("\r\n", "\n")
+    note = f"[{_OTHER_ENCODING.format(file.name)}]\n" if _RAW_BYTE.search(text) else ""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace"), note
+
+
+def edit(file: Path, old: str, new: str) -> None:
+    if _RAW_BYTE.search(text := read(file)) and not (old + new).isascii():
+        raise ToolFailed(_OTHER_ENCODING.format(file.name))
+    write(file, replace(text, old, new), exact=True)
+
+
 def write(file: Path, text: str, exact: bool = False) -> None:
     """Unless `exact`, the text takes the line endings of the file that it replaces."""
     if file.exists() and not file.is_file():
@@ -43,7 +62,9 @@ def write(file: Path, text: str, exact: bool = False) -> None:
     start = b""
     if file.exists():
         with file.open("rb") as old:
-            start = old.read(65536)
+            start = old.read(LARGEST)
+    if not exact and len(start) < LARGEST and _RAW_BYTE.search(start.decode(errors="surrogateescape")):
+        raise ToolFailed(_OTHER_ENCODING.format(file.name))
     if not exact and start.count(b"\r\n") * 2 > start.count(b"\n"):
         text = _crlf(text)
     if start.startswith(_BOM.encode()):

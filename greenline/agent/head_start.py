@@ -26,14 +26,14 @@ async def head_start(job: Job) -> str:
         return ""
     feature, dossier = job.feature, job.dossier
     room = min(_CHARACTERS, job.view.settings.context_tokens)
-    known = [path for path in await job.store.files(job.work.commit) if not is_reserved(path)]
+    known = await job.store.files(job.work.commit)
     named = _named(f"{dossier.verification or ''} {feature.verification or ''}", known)
     tests = [path for path in dict.fromkeys([*dossier.locked, *named]) if path in dossier.locked or is_test_file(path)]
     test_text = await files_shown(job, tests[:_MOST_FILES], room // 2)
     untried = not (dossier.attempt or dossier.feedback or dossier.needs_test)
     output = uncoloured(await job.gate.failing_output(job)).strip() if untried else ""
 
-    scoped = list(GitIgnoreSpec.from_lines(feature.scope).match_files(known))
+    scoped = list(GitIgnoreSpec.from_lines(feature.scope).match_files(known)) if feature.scope else []
     likely = [
         *_named(feature.behavior, known),
         *(scoped if len(scoped) <= _MOST_FILES else ()),
@@ -41,7 +41,7 @@ async def head_start(job: Job) -> str:
         *await _read_by_tester(job),
         *_imported(test_text, known),
     ]
-    code = [path for path in dict.fromkeys(likely) if path in known and not is_test_file(path)]
+    code = [path for path in dict.fromkeys(likely) if path in known and not (is_test_file(path) or is_reserved(path))]
     files = paragraphs(test_text, await files_shown(job, code[:_MOST_FILES], room - len(test_text)))
     return paragraphs(
         output and f"# How the command fails now\n{fenced(clip(output, min(_OUTPUT_CHARACTERS, room // 8)))}",
@@ -51,22 +51,23 @@ async def head_start(job: Job) -> str:
 
 def _named(text: str, known: Collection[str]) -> list[str]:
     """Files that the text names by their path, as a module, or by a name that only one has."""
-    paths: defaultdict[str, set[str]] = defaultdict(set)
-    for path in known:
-        module = posixpath.splitext(path)[0].replace("/", ".")
-        for name in (posixpath.basename(path), module):
-            paths[name] |= {path} if "." in name else set()
-    paths |= {path: {path} for path in known}
-    return [path for word in paths_in(text) if len(paths[word]) == 1 for path in paths[word]]
+    found = []
+    for word in dict.fromkeys(paths_in(text)):
+        if word in known:
+            found.append(word)
+        elif "." in word:
+            ends = (f"/{word}", f"{word.replace('.', '/')}.py")
+            found += paths if len(paths := [path for path in known if path.endswith(ends)]) == 1 else ()
+    return found
 
 
 def _imported(tests: str, known: Collection[str]) -> list[str]:
     """Files whose name, or whose package's name, stands in one of the tests' imports."""
     words = dict.fromkeys(re.findall(r"[\w-]+", " ".join(_IMPORTING.findall(tests))))
     paths = defaultdict(list)
-    for path in known:
-        folder, name = posixpath.split(posixpath.splitext(path)[0])
-        paths[posixpath.basename(folder) if name in ("__init__", "index", "mod") else name].append(path)
+    for path in known if words else ():
+        folder, _, name = path.rpartition(".")[0].rpartition("/")
+        paths[folder.rpartition("/")[2] if name in ("__init__", "index", "mod") else name].append(path)
     return [path for word in words if len(paths[word]) <= 2 for path in paths[word]]
 
 

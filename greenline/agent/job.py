@@ -77,6 +77,14 @@ class Caller(Protocol):
 class Gate(Protocol):
     """What a role may learn from the verifier's side."""
 
+    async def complaint(self, job: "Job") -> str | None:
+        """What the rules that need no test run say against the work so far."""
+        ...
+
+    def lessons(self, job: "Job") -> list[str]:
+        """Those of the work that had landed in this batch when the task became ready."""
+        ...
+
     async def failing_output(self, job: "Job") -> str:
         """What the feature's command printed when it was seen to fail before the work."""
         ...

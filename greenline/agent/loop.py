@@ -75,6 +75,9 @@ async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]
                 raise ToolFailed(f"the arguments could not be read: {call.fault}")
             if call.name not in tools:
                 raise ToolFailed(f"there is no tool {call.name}{suggestion(call.name, tools)}")
+            # Models ask whether an edit was right before they have seen its result, which would stop work for hours.
+            if tools[call.name] is ask_user and any(other.name != call.name for other in calls):
+                raise ToolFailed("not asked. If your work is done, end your turn. If you are stuck, ask again, alone")
             text, failed = await tools[call.name](job, call.arguments), False
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):

@@ -1,5 +1,6 @@
 """The coding programs that `--agent` knows: how each is started, and what it needs."""
 
+import json
 import os
 import shlex
 import shutil
@@ -108,8 +109,13 @@ def _aider(launch: Launch) -> str:
         *("--chat-history-file", os.devnull, "--input-history-file", str(launch.scratch / "aider-input")),
         *_option("--model", f"{launch.model.provider}/{launch.model.name}" if launch.model else None),
     ]
-    log = shlex.quote(log)
-    return f": > {log}; {shlex.join(words)}; code=$?; echo; cat {log}; rm -rf .aider.tags.cache.v*; exit $code"
+    log, prepare = shlex.quote(log), ""
+    if launch.model and launch.model.provider == "anthropic":  # Aider sends a temperature, which Claude 5 refuses
+        file = str(launch.scratch / "aider-models.yml")
+        model = {"name": f"anthropic/{launch.model.name}", "use_temperature": False, "edit_format": "diff"}
+        prepare = f"echo {shlex.quote(json.dumps([model | {'use_repo_map': True}]))} > {shlex.quote(file)}; "
+        words += ["--model-settings-file", file]
+    return f"{prepare}: > {log}; {shlex.join(words)}; code=$?; echo; cat {log}; rm -rf .aider.tags.cache.v*; exit $code"
 
 
 PROGRAMS = {

@@ -17,6 +17,7 @@ RULES_FILES = ("AGENTS.md", "CLAUDE.md")
 LESSONS_PATH = ".agent/lessons.md"
 LINK = "120000"  # git's mode
 
+_NESTED = tuple(f"/{name}" for name in RULES_FILES)
 _RULES_CHARACTERS = 64_000
 _RULES_FILES_AT_MOST = 50
 _LESSONS_CHARACTERS = 6000
@@ -56,7 +57,7 @@ def rules_file(files: Mapping[str, Blob], folder: str) -> str | None:
 
 def folders_with_rules(files: Iterable[str]) -> list[str]:
     """Those below the root."""
-    return sorted({posixpath.dirname(path) for path in files if posixpath.basename(path) in RULES_FILES} - {""})
+    return sorted({posixpath.dirname(path) for path in files if path.endswith(_NESTED)})
 
 
 async def rules(job: Job, commit: str, folder: str) -> str:

@@ -22,12 +22,13 @@ async def read_file(job: Job, path: str, first_line: int = 1) -> str:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in file.iterdir() if entry.name != ".git")
         return clip("\n".join(names), _OUTPUT_CHARACTERS)
     start = max(first_line, 1)
-    text = "\n".join(files.read(file).replace("\r\n", "\n").split("\n")[start - 1 :])
+    whole, note = files.show(file)
+    text = "\n".join(whole.split("\n")[start - 1 :])
     if len(text) <= _READ_CHARACTERS:
-        return text
+        return note + text
     shown = text[:_READ_CHARACTERS].rpartition("\n")[0] or text[:_READ_CHARACTERS]
     following = start + shown.count("\n") + 1
-    return f"{shown}\n[the file goes on; read it with first_line={following}]"
+    return f"{note}{shown}\n[the file goes on; read it with first_line={following}]"
 
 
 @Tool
@@ -40,8 +41,7 @@ async def write_file(job: Job, path: str, content: str) -> str:
 @Tool
 async def edit_file(job: Job, path: str, old: str, new: str) -> str:
     """Replace `old` with `new`. `old` must match exactly one place in the file."""
-    file = files.locate(await job.workspace(), path)
-    files.write(file, files.replace(files.read(file), old, new), exact=True)
+    files.edit(files.locate(await job.workspace(), path), old, new)
     return f"edited {path}"
 
 
@@ -52,6 +52,13 @@ async def execute_code(job: Job, command: str) -> str:
     async with job.busy(command.strip().partition("\n")[0][:200]):
         done = await workspace.run(command)
     return f"{clip(uncoloured(done.output).rstrip(), _OUTPUT_CHARACTERS)}\n[exit {done.code}]".lstrip("\n")
+
+
+@Tool
+async def check_rules(job: Job) -> str:
+    """See whether the verifier's rules allow the files that you changed. It runs no test."""
+    await job.snapshot()
+    return await job.gate.complaint(job) or "The rules allow your changes."
 
 
 @Tool
@@ -82,7 +89,7 @@ async def give_up(job: Job, reason: str) -> str:
 
 @Tool
 async def ask_user(job: Job, question: str) -> str:
-    """Ask the user, and wait, perhaps for hours. Only where a wrong guess would waste the work."""
+    """Stop all work for hours, until the user says what an unclear feature means. Never to have work checked."""
     if not question.strip():
         raise ToolFailed("the question is empty")
     return "The user has been asked."
@@ -90,4 +97,4 @@ async def ask_user(job: Job, question: str) -> str:
 
 def standard_tools(settings: Settings) -> list[Tool]:
     search = [web_search] if settings.web_search else []
-    return [read_file, write_file, edit_file, execute_code, *search, note_backlog, ask_user, give_up]
+    return [read_file, write_file, edit_file, execute_code, check_rules, *search, note_backlog, ask_user, give_up]

@@ -1,8 +1,10 @@
-"""What the three adapters share: one streamed call under a time limit, with every failure a ModelError."""
+"""What the adapters share: one streamed call under a time limit, with every failure a ModelError."""
 
 import asyncio
 import contextlib
 import json
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any
@@ -21,6 +23,9 @@ Json = dict[str, Any]
 CUT_OFF = "the reply was cut off at the length limit"
 _CONNECT_SECONDS = 20
 _SHORTEST_SECRET = 8
+_LEAST_FITTED_OUTPUT = 512
+_REFUSED_EFFORT = re.compile(r"effort|thinking[_ ]?(level|budget|config)|adaptive|support thinking", re.I)
+_CLOUD_LOGINS = ("botocore", "google.auth")
 
 
 class Assembly(ABC):
@@ -42,6 +47,7 @@ class Adapter(ABC):
     def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
         self.provider, self.name, self.choice = choice.provider, choice.name, choice
         self._key, self._timeout = key, timeout
+        self.takes_effort, self._most_output = True, math.inf  # until the server says otherwise
         # A redirect would lead to a server that nobody configured, and a proxy cannot reach our loopback.
         self.http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -55,6 +61,21 @@ class Adapter(ABC):
         """The call's events, and what gathers them. The SDK's own errors come out as ModelError."""
 
     async def complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
+        """A refusal of the effort or of the room for output costs nothing, and is learned from."""
+        while True:
+            limit = int(min(request.max_output, self._most_output)) if request.fit_output else request.max_output
+            effort = request.effort if self.takes_effort else None
+            try:
+                return await self._complete(request.but(max_output=limit, effort=effort), began)
+            except ModelError as error:
+                if request.fit_output and _LEAST_FITTED_OUTPUT <= (error.most_output or 0) < limit:
+                    self._most_output = error.most_output or limit
+                elif effort and error.fault == "rejected" and _REFUSED_EFFORT.search(str(error)):
+                    self.takes_effort = False
+                else:
+                    raise
+
+    async def _complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
         history = tuple(readable_by(str(self.choice), request.messages))
         system = tuple(text for text in request.system if text.strip())
         events, assembly = self.start(request.but(system=system, messages=history))
@@ -68,7 +89,8 @@ class Adapter(ABC):
             message = whole_characters(str(error))
             if self._key and len(self._key) >= _SHORTEST_SECRET:
                 message = message.replace(self._key, "[key]")
-            raise ModelError(error.fault, message, error.retry_after, _reported(assembly)) from None
+            error.args, error.usage = (message,), _reported(assembly)
+            raise error from None
         calls = completion.reply.calls
         if len({call.id for call in calls} - {""}) < len(calls):  # some servers give no ids, or one for all
             calls = tuple(call.but(id=call_id(len(request.messages), at)) for at, call in enumerate(calls))
@@ -92,6 +114,10 @@ class Adapter(ABC):
             raise ModelError("transient", f"no reply in {self._timeout:g} s (the setting call_timeout)") from None
         except httpx2.HTTPError as error:
             raise self.connection_failed(error) from None
+        except Exception as error:
+            if not type(error).__module__.startswith(_CLOUD_LOGINS):
+                raise
+            raise ModelError("setup", f"the login to {self.provider} failed: {error}") from None
 
     def connection_failed(self, error: BaseException) -> ModelError:
         server = urlsplit(self.choice.base_url or "").netloc.rpartition("@")[2] or self.provider

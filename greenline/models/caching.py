@@ -32,4 +32,4 @@ _RULES = (
 
 
 def cache_rules(choice: Choice) -> CacheRules:
-    return next(rules for pattern, rules in _RULES if re.match(pattern, str(choice)))
+    return next(rules for pattern, rules in _RULES if re.match(pattern, f"{choice.maker}:{choice.name}"))

@@ -2,17 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import AsyncGenerator, Iterator
-from typing import Any, cast
+import os
+import re
+from collections.abc import AsyncGenerator, Callable, Iterator
+from functools import partial
+from typing import Any
 
 import anthropic
 
 from greenline.models.adapter import CUT_OFF, Adapter, Assembly, Json, read_call, unstreamed, whole_characters
+from greenline.models.effort import nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, Request, Stop
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
+from greenline.settings import Effort
 
 _THINKING = ("thinking", "redacted_thinking")
 _STOPS: dict[str, Stop] = {
@@ -22,13 +27,25 @@ _STOPS: dict[str, Stop] = {
     "refusal": "refused",
     "schema_enforcement_failed": "malformed",
 }
+# The first pattern that is found in the name decides.
+_EFFORTS: tuple[tuple[str, tuple[Effort, ...]], ...] = (
+    (r"-4-[0-5]|claude-3", ()),
+    (r"-4-6", ("low", "medium", "high", "max")),
+    (r"", ("low", "medium", "high", "xhigh", "max")),
+)
 
 
 class Claude(Adapter):
-    def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
+    def __init__(
+        self, choice: Choice, key: str | None, timeout: float, cloud: Callable[..., Any] | None = None
+    ) -> None:
+        """`cloud` makes a cloud's client from the usual options."""
         super().__init__(choice, key, timeout)
-        self._client = anthropic.AsyncAnthropic(
-            api_key=key or "none",  # with no key at all, the SDK would look for profiles on disk
+        # With no key at all, the SDK would look for profiles on disk.
+        make: Callable[..., Any] = cloud or partial(anthropic.AsyncAnthropic, api_key=key or "none")
+        workspace = None if cloud or choice.keyless else os.environ.get("ANTHROPIC_WORKSPACE_ID")
+        self._options: Json = {"workspace_id": workspace} if workspace else {}
+        self._client = make(
             base_url=choice.base_url and choice.base_url.removesuffix("/v1"),
             timeout=self.http.timeout,
             max_retries=0,
@@ -44,6 +61,10 @@ class Claude(Adapter):
                 body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
             except ValueError:
                 request = schema_in_words(request)
+        if effort := nearest(request.effort, next(levels for name, levels in _EFFORTS if re.search(name, self.name))):
+            body.setdefault("output_config", {})["effort"] = effort
+            if request.effort != "none":  # before Claude 5, thinking is off unless it is asked for
+                body["thinking"] = {"type": "adaptive"}
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -70,7 +91,7 @@ class Claude(Adapter):
 
     async def _events(self, body: Json) -> AsyncGenerator[Json, None]:
         try:
-            stream = cast(anthropic.AsyncStream[Any], await self._client.messages.create(stream=True, **body))
+            stream: anthropic.AsyncStream[Any] = await self._client.messages.create(stream=True, **body | self._options)
             async with stream:
                 if (whole := await unstreamed(stream.response)) is not None:
                     yield {"type": "message_start", "message": whole}

@@ -13,6 +13,7 @@ from greenline.models.providers import PROVIDERS, Choice, key_variable
 from greenline.models.resets import reset_time
 
 _SHOWN = 500
+_LOWER_OUTPUT = "Set max_output below"
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -51,11 +52,22 @@ def from_response(choice: Choice, status: int, body: Any, headers: Mapping[str, 
     wait = _retry_after(headers, "" if fault == "quota" else whole)  # Google gives a daily quota a delay of seconds
     if wait is None and fault in ("quota", "throttled") and (reset := reset_time(said, time.time())):
         wait = reset - time.time()
-    return ModelError(fault, f"{said.rstrip('.')}. {cure}" if cure else said, wait)
+    error = ModelError(fault, f"{said.rstrip('.')}. {cure}" if cure else said, wait)
+    if fault == "context" or cure.startswith(_LOWER_OUTPUT):
+        error.most_output = _fitting_output(said, max_output, fault)
+    return error
+
+
+def _fitting_output(said: str, refused: int, fault: Fault) -> int | None:
+    """Some servers count the limit on output against their context, or against their tokens for a minute."""
+    if whole := re.search(r"(?:maximum context length is|max_model_len\D*?|\bLimit:?) ?(\d+)", said):
+        return int(whole[1]) // 4 if int(whole[1]) // 4 < refused else None
+    named = [int(number) for number in re.findall(r"(?<![\w-])\d{4,6}\b", said) if int(number) < refused]
+    return None if fault == "context" else max(named, default=refused // 2)
 
 
 def _diagnose(choice: Choice, status: int, body: str, max_output: int) -> tuple[Fault, str]:
-    lower_output = f"Set max_output below {max_output}."
+    lower_output = f"{_LOWER_OUTPUT} {max_output}."
     if status == 402 or _SPENT.search(body):
         return "quota", ""
     if status in (401, 403) or _BAD_KEY.search(body):

@@ -8,6 +8,7 @@ from google import genai
 from google.genai import errors, types
 
 from greenline.models.adapter import Adapter, Assembly, Json, read_call, whole_characters
+from greenline.models.effort import nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, ModelError, Request, Stop
@@ -21,16 +22,24 @@ _STOPS: dict[str, Stop] = {
     "CONTINUATION": "length",
     **dict.fromkeys(("SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR"), "refused"),
 }  # any other, such as MALFORMED_FUNCTION_CALL or RECITATION, may go better on a second try
+_BUDGETS = {"minimal": 512, "low": 2048, "medium": 8192, "high": 24576}  # tokens of thinking, for Gemini 2.5
+# Its decoder lacks the others, or refuses a schema in which they allow too many states. We check results ourselves.
+_KEYWORDS = (
+    *("$ref", "type", "format", "description", "enum", "items", "anyOf", "oneOf"),
+    *("required", "additionalProperties", "minimum", "maximum"),
+)
 
 
 class Gemini(Adapter):
-    def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
+    def __init__(self, choice: Choice, key: str | None, timeout: float, vertex: Json | None = None) -> None:
+        """`vertex` holds the client's options for Vertex AI."""
         super().__init__(choice, key, timeout)
         # Previews and the `-latest` names exist only in v1beta.
         versioned = re.fullmatch(r"(.+)/(v1\w*)", choice.base_url or "")
-        address, version = versioned.groups() if versioned else (choice.base_url, "v1beta")
+        address, version = versioned.groups() if versioned else (choice.base_url, "v1beta1" if vertex else "v1beta")
         options = types.HttpOptions(base_url=address, api_version=version, httpx_async_client=self.http)
-        self._client = genai.Client(api_key=key or "none", vertexai=False, http_options=options)
+        login: Json = vertex or {"api_key": key or "none"}
+        self._client = genai.Client(vertexai=bool(vertex), http_options=options, **login)
 
     def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
         if request.tools and "gemini-2" in self.name:
@@ -41,16 +50,20 @@ class Gemini(Adapter):
             "automatic_function_calling": {"disable": True},
             "automatic_continuation": False,  # it would make billed calls that no cap has allowed
         }
+        if "gemini-2" in self.name and (effort := nearest(request.effort, ("minimal", "low", "medium", "high"))):
+            config["thinking_config"] = {"thinking_budget": _BUDGETS[effort]}
+        elif effort := nearest(request.effort, ("low", "medium", "high")):
+            config["thinking_config"] = {"thinking_level": effort}
         if request.system:
             config["system_instruction"] = {"parts": [{"text": text} for text in request.system]}
         if request.tools:
             declarations = [
-                {"name": tool.name, "description": tool.description, "parameters_json_schema": tool.parameters}
+                {"name": tool.name, "description": tool.description, "parameters_json_schema": _taken(tool.parameters)}
                 for tool in request.tools
             ]
             config["tools"] = [{"function_declarations": declarations}]
         if request.result_schema:
-            config |= {"response_mime_type": "application/json", "response_json_schema": request.result_schema}
+            config |= {"response_mime_type": "application/json", "response_json_schema": _taken(request.result_schema)}
         contents = [types.Content.model_validate(content) for content in _contents(request.messages)]
         return self._events(contents, types.GenerateContentConfig.model_validate(config)), _Reply()
 
@@ -63,6 +76,20 @@ class Gemini(Adapter):
             headers = getattr(error.response, "headers", {})
             limit = cast(int, config.max_output_tokens)
             raise from_response(self.choice, error.code or 200, error.details, headers, limit) from None
+
+
+def _taken(schema: Any) -> Any:
+    """The part of a JSON schema that Gemini takes."""
+    if isinstance(schema, list):
+        return list(map(_taken, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = {"enum": [schema["const"]]} if "const" in schema else {}
+    return kept | {
+        keyword: _taken(value) if keyword in _KEYWORDS else {name: _taken(each) for name, each in value.items()}
+        for keyword, value in schema.items()
+        if keyword in (*_KEYWORDS, "properties", "$defs")
+    }
 
 
 def _contents(messages: Sequence[Message]) -> Iterator[Json]:

@@ -20,6 +20,7 @@ _QUESTION = "Call look_up for the drawer `top`. Then reply with the code that it
 _TOKENS_IN_A_LINE = 12  # at least, under any tokenizer
 _MARGIN = 300  # tokens
 _MAX_OUTPUT = 2000  # thinking counts too
+_FORM_OUTPUT = 64
 _TIMEOUT = 180.0
 
 
@@ -49,6 +50,12 @@ async def try_live(choice: Choice, prices: Mapping[str, Price]) -> Trial:
     second = await model.complete(request.but(messages=history), _nothing)
     usage = _priced(choice, prices, first) + _priced(choice, prices, second)
     return Trial(True, code in second.reply.text, second.usage.cached_tokens, usage)
+
+
+async def try_form(choice: Choice, prices: Mapping[str, Price], form: Request) -> Usage:
+    """Whether the server takes a role's tools, schema and effort. Raises ModelError. The reply does not matter."""
+    request = form.but(messages=(Message(role="user", text="Reply as briefly as you can."),), max_output=_FORM_OUTPUT)
+    return _priced(choice, prices, await connect(choice, _TIMEOUT).complete(request, _nothing))
 
 
 def _filler(tokens: int) -> str:

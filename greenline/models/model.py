@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from greenline.models.usage import Usage
 from greenline.record import Record
+from greenline.settings import Effort
 
 Stop = Literal["end", "length", "refused", "malformed"]
 
@@ -50,6 +51,8 @@ class Request(Record):
     messages: tuple[Message, ...]
     result_schema: dict[str, Any] | None = None
     max_output: int = 16000
+    fit_output: bool = False  # `max_output` is not the user's own figure, so a model that allows less gets less
+    effort: Effort | None = None
     temperature: float | None = None
     long_cache: bool = False  # commands between calls may outlast the short cache lifetime
     after_summary: bool = False  # explains a cache miss; no provider sees it
@@ -80,6 +83,7 @@ class ModelError(Exception):
         self.fault = fault
         self.retry_after = retry_after
         self.usage = usage  # what a reply that broke off had reported
+        self.most_output: int | None = None  # if it refused `max_output`: a limit that it may take
 
 
 class Model(Protocol):

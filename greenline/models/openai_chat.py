@@ -6,15 +6,18 @@ import re
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any, NamedTuple, cast
 
+import httpx2
 import openai
 
 from greenline.models.adapter import Adapter, Assembly, Json, read_call, unstreamed, whole_characters
 from greenline.models.caching import NEWER_GPT
+from greenline.models.effort import LEVELS, nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, ModelError, Request, Stop, ToolCall
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
+from greenline.settings import Effort
 
 
 class _Quirks(NamedTuple):
@@ -28,6 +31,7 @@ class _Quirks(NamedTuple):
     reasons_with_tools: bool = True
     needs_reasoning: bool = False  # refuses an earlier reply that comes without its reasoning
     strict_turns: bool = False  # refuses a user's message straight after a tool's
+    efforts: tuple[Effort, ...] = ("none", "low", "medium", "high")
 
 
 # Every row whose pattern is found in "PROVIDER:NAME BASE_URL" applies.
@@ -35,9 +39,11 @@ _QUIRKS: tuple[tuple[str, Json], ...] = (
     (r"^openai:(gpt-\d|o\d)", {"limit": "max_completion_tokens", "cache_key": True, "schema_with_tools": True}),
     (r"^openai:(gpt-[5-9]|o\d)", {"temperature": False}),
     (rf"^openai:{NEWER_GPT}", {"cache_marks": True, "reasons_with_tools": False}),
-    (r"^mistral:|api\.mistral\.ai", {"ask_for_usage": False, "cache_key": True}),
+    (r"^openai:gpt-[34]", {"efforts": ()}),
+    (r"^openai:gpt-(5\.[2-9]|[6-9])", {"efforts": tuple(level for level in LEVELS if level != "minimal")}),
+    (r"^mistral:|api\.mistral\.ai", {"ask_for_usage": False, "cache_key": True, "efforts": ("none", "high")}),
     (r"(?i)stral", {"strict_turns": True}),  # Mistral's models, on any server
-    (r"^deepseek:|api\.deepseek\.com", {"schema": False, "needs_reasoning": True}),
+    (r"^deepseek:|api\.deepseek\.com", {"schema": False, "needs_reasoning": True, "efforts": ("high", "max")}),
 )
 # A name does not tell what is behind a gateway. If a 400 or 422 names a field that was sent, later calls do without.
 _LESSONS: tuple[tuple[str, str, Json], ...] = (
@@ -59,24 +65,35 @@ _STOPS: dict[str, Stop] = {
 _UNREADABLE_CALL = re.compile("tool_use_failed|Failed to parse (tool call|input)")
 
 
+def openai_client(choice: Choice, key: str | None, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+    """With no key at all, the SDK would send OpenAI's to this server."""
+    return openai.AsyncOpenAI(
+        api_key=key or "none", base_url=choice.base_url, timeout=http.timeout, max_retries=0, http_client=http
+    )
+
+
+def cache_key(request: Request) -> str:
+    """The same for all requests with one prefix, which it sends to one machine."""
+    shared = json.dumps([[tool.model_dump() for tool in request.tools], request.system])
+    return hashlib.sha256(shared.encode()).hexdigest()[:32]
+
+
 class OpenAIChat(Adapter):
     def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
         super().__init__(choice, key, timeout)
-        rows = [row for pattern, row in _QUIRKS if re.search(pattern, f"{choice} {choice.base_url}")]
+        rows = [
+            row for pattern, row in _QUIRKS if re.search(pattern, f"{choice.maker}:{choice.name} {choice.base_url}")
+        ]
         self._quirks = _Quirks(**{name: value for row in rows for name, value in row.items()})
-        self._client = openai.AsyncOpenAI(
-            api_key=key or "none",  # with no key at all, the SDK would send OpenAI's to this server
-            base_url=choice.base_url,
-            timeout=self.http.timeout,
-            max_retries=0,
-            http_client=self.http,
-        )
+        self._client = openai_client(choice, key, self.http)
 
     def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
         quirks = self._quirks
         if not quirks.schema or (request.tools and not quirks.schema_with_tools):
             request = schema_in_words(request)
         body: Json = {"model": self.name, "messages": _messages(request, quirks), quirks.limit: request.max_output}
+        if effort := nearest(request.effort, quirks.efforts):
+            body["reasoning_effort"] = effort
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
             if not quirks.reasons_with_tools:
@@ -89,8 +106,7 @@ class OpenAIChat(Adapter):
         if quirks.ask_for_usage:
             body["stream_options"] = {"include_usage": True}
         if quirks.cache_key:
-            shared = json.dumps([body.get("tools"), request.system])
-            body["prompt_cache_key"] = hashlib.sha256(shared.encode()).hexdigest()[:32]
+            body["prompt_cache_key"] = cache_key(request)
         return self._events(body, quirks), _Reply()
 
     async def _events(self, body: Json, quirks: _Quirks) -> AsyncGenerator[Json, None]:
@@ -146,6 +162,9 @@ def _assistant(message: Message, quirks: _Quirks) -> Json:
     if quirks.needs_reasoning:
         reply["reasoning_content"] = ""
     reply |= {name: native[name] for name in _REASONING if name in native}
+    if thinking := native.get("thinking"):
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+        reply["content"] = [thought, *([{"type": "text", "text": message.text}] if message.text else [])]
     if message.calls:
         extras = native.get("calls") or [{}] * len(message.calls)
         reply["tool_calls"] = [_call(call) | extra for call, extra in zip(message.calls, extras, strict=True)]
@@ -181,7 +200,9 @@ class _Reply(Assembly):
             self._finish = choice.get("finish_reason") or ("stop" if choice.get("message") else self._finish)
             delta = choice.get("delta") or choice.get("message") or {}
             self._text += _texts(delta.get("content"))
-            for name in (*_REASONING, "refusal"):
+            parts = delta["content"] if isinstance(delta.get("content"), list) else []
+            delta = delta | {"thinking": "".join(text for part in parts for text in _texts(part.get("thinking")))}
+            for name in (*_REASONING, "refusal", "thinking"):
                 if more := delta.get(name):
                     self._fields[name] = self._fields[name] + more if name in self._fields else more
             for piece in delta.get("tool_calls") or ():

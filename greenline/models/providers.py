@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from urllib.parse import urlsplit
 
@@ -19,6 +20,14 @@ class Choice:
     name: str
     base_url: str | None = None
     keyless: bool = False  # the address came from someone who may not use this machine's keys
+    api: str | None = None  # the setting openai_api
+
+    @property
+    def maker(self) -> str:
+        """The provider whose rules and quirks apply. It differs for a model that a cloud sells."""
+        if self.provider == "vertex":
+            return "anthropic" if "claude" in self.name else "gemini"
+        return {"bedrock": "anthropic", "foundry": "anthropic", "azure": "openai"}.get(self.provider, self.provider)
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
@@ -36,9 +45,11 @@ class Provider:
     base_url: str | None = None  # None leaves it to the SDK
     priced_as: str | None = None  # its id in genai-prices
     local: bool = False  # a server of one's own, whose key is optional
+    cloud_login: bool = False  # with no key, its SDK uses the cloud's own login
+    variables: tuple[str, ...] = ()  # the others that its SDK reads, which must go wherever the key goes
 
 
-def _hosted(key: str, default_model: str | None, base_url: str | None, priced_as: str) -> Provider:
+def _hosted(key: str, default_model: str | None, base_url: str, priced_as: str) -> Provider:
     return Provider(keys=(key,), default_model=default_model, base_url=base_url, priced_as=priced_as)
 
 
@@ -49,15 +60,26 @@ def _local(key: str, port: int, default_model: str | None = None) -> Provider:
 # With no model named, the first hosted provider whose key is set is taken.
 PROVIDERS = {
     "gemini": Provider(
-        "greenline.models.gemini:Gemini", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), "gemini-3.8-flash", priced_as="google"
+        "greenline.models.gemini:Gemini",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        "gemini-3.8-flash",
+        priced_as="google",
+        variables=("GOOGLE_GEMINI_BASE_URL",),
     ),
     "anthropic": Provider(
         "greenline.models.claude:Claude",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         "claude-sonnet-5-5",
         priced_as="anthropic",
+        variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_WORKSPACE_ID"),
     ),
-    "openai": _hosted("OPENAI_API_KEY", "gpt-5.6-sol", None, "openai"),
+    "openai": Provider(
+        "greenline.models.openai_responses:openai_model",
+        ("OPENAI_API_KEY",),
+        "gpt-5.6-sol",
+        priced_as="openai",
+        variables=("OPENAI_BASE_URL", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
+    ),
     "mistral": _hosted("MISTRAL_API_KEY", "mistral-medium-latest", "https://api.mistral.ai/v1", "mistral"),
     "deepseek": _hosted("DEEPSEEK_API_KEY", "deepseek-v4-pro", "https://api.deepseek.com/v1", "deepseek"),
     "groq": _hosted("GROQ_API_KEY", None, "https://api.groq.com/openai/v1", "groq"),
@@ -65,6 +87,43 @@ PROVIDERS = {
     "ollama": _local("OLLAMA_API_KEY", 11434),
     "vllm": _local("VLLM_API_KEY", 8000),
     "llama.cpp": _local("LLAMA_API_KEY", 8080, "default"),  # it serves one model, under any name
+    "bedrock": Provider(
+        "greenline.models.clouds:bedrock",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        priced_as="aws",
+        cloud_login=True,
+        variables=("AWS_REGION", "AWS_DEFAULT_REGION", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
+    ),
+    "vertex": Provider(
+        "greenline.models.clouds:vertex",
+        ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+        priced_as="google",
+        cloud_login=True,
+        variables=(
+            *("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
+            *("GOOGLE_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL"),
+        ),
+    ),
+    "azure": Provider(
+        "greenline.models.clouds:azure",
+        ("AZURE_OPENAI_API_KEY",),
+        priced_as="azure",
+        variables=("AZURE_OPENAI_ENDPOINT",),
+    ),
+    "foundry": Provider(
+        "greenline.models.clouds:foundry",
+        ("ANTHROPIC_FOUNDRY_API_KEY",),
+        priced_as="anthropic",
+        variables=("ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),
+    ),
+}
+
+# What each cloud must be told, and the variables that can say it.
+_CLOUD_SETTINGS = {
+    "bedrock": ("region", "AWS_REGION", "AWS_DEFAULT_REGION"),
+    "vertex": ("project", "GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
+    "azure": ("endpoint", "AZURE_OPENAI_ENDPOINT"),
+    "foundry": ("resource", "ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),
 }
 
 _MAKERS = {"claude": "anthropic", "gemini": "gemini", "google": "gemini", "gpt": "openai"}
@@ -87,6 +146,18 @@ def api_key(provider: str) -> str | None:
     return os.environ[name].strip() if name else None
 
 
+def provider_variables() -> set[str]:
+    """Every provider's keys, and the variables that say where and how they are used."""
+    return {name for known in PROVIDERS.values() for name in (*known.keys, *known.variables)}
+
+
+def cloud_setting(choice: Choice) -> str:
+    what, *names = _CLOUD_SETTINGS[choice.provider]
+    if not (value := next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")):
+        raise Refusal(f"{choice} needs its {what}. Export {names[0]}.")
+    return value
+
+
 def default_model() -> str | None:
     """The model of the first hosted provider whose key is set."""
     usable = (name for name, known in PROVIDERS.items() if known.default_model and not known.local and api_key(name))
@@ -106,9 +177,10 @@ def choose(settings: Settings, role: str, override: str | None = None) -> Choice
     # An address belongs to the provider that it was set for: another's requests and key must not go there.
     addresses = ((own.base_url, usual), (settings.base_url, settings.model or usual))
     given = next((url for url, owner in addresses if url and _split(owner or named)[0] == provider), None)
+    api = settings.openai_api if provider in ("openai", "azure") else None
     if given:
-        return Choice(provider, name, _address(given, provider), keyless=not settings.share_keys)
-    return Choice(provider, name, PROVIDERS[provider].base_url)
+        return Choice(provider, name, _address(given, provider), not settings.share_keys, api)
+    return Choice(provider, name, PROVIDERS[provider].base_url, api=api)
 
 
 def _split(named: str) -> tuple[str, str]:
@@ -143,7 +215,11 @@ def require_key(choice: Choice) -> None:
     known, key = PROVIDERS[choice.provider], api_key(choice.provider)
     if key and not (key.isascii() and key.isprintable()):
         raise Refusal(f"{key_variable(choice.provider)} holds a character that no API key has. Copy the key again.")
-    if not key and known.keys and not known.local and choice.base_url == known.base_url:
+    if choice.provider in _CLOUD_SETTINGS and (known.cloud_login or not choice.base_url):
+        cloud_setting(choice)
+    if not key and choice.provider == "bedrock" and not find_spec("botocore"):
+        raise Refusal(f"{choice} needs {known.keys[0]}, or boto3 in Greenline's environment for an AWS login.")
+    if not key and known.keys and not (known.local or known.cloud_login) and choice.base_url == known.base_url:
         raise Refusal(f"{choice} needs an API key. Export {' or '.join(known.keys)}.")
 
 

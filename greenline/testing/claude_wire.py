@@ -77,6 +77,9 @@ class ClaudeExchange(Exchange):
             require(not forced, "tool_choice: this model does not support forced tool use")
             thinking = self.body.get("thinking", {}).get("type", "adaptive")
             require(thinking == "adaptive", f"thinking.type: {thinking} is not supported for this model")
+        if effort := self.body.get("output_config", {}).get("effort"):
+            taken = effort in ("low", "medium", "high", "xhigh", "max") and "haiku-4-5" not in self.model
+            require(taken, f"This model does not support effort level '{effort}'.")
         self._check_marks()
         self._check_calls()
         for at, (_, block) in enumerate(self._ordered):

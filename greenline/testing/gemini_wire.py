@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from greenline.testing.script import Reply, Seen
 from greenline.testing.wire import Exchange, Json, halves, require, text_of
 
 _UNSIGNED = "skip_thought_signature_validator"
+_MOST_ITEMS = 20  # users report refusals of large bounds; Google names no figure
 _STOPS = {"end": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}
 _STATUSES = {404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL", 503: "UNAVAILABLE"}
 _OVER_QUOTA = "You exceeded your current quota, please check your plan and billing details."
@@ -60,7 +62,14 @@ class GeminiExchange(Exchange):
         require(
             self.body["contents"][-1].get("role") != "model", "Requests ending with a model turn are not supported."
         )
+        bounds = re.findall(r'"maxItems": (\d+)', json.dumps([self._config, self.body.get("tools")]))
+        require(all(int(bound) <= _MOST_ITEMS for bound in bounds), "The schema has too many states for serving.")
+        thinking = _field(self._config, "thinkingConfig", {})
+        if "gemini-4" in self.model:
+            require(_field(thinking, "thinkingBudget") is None, "Thinking budget is not supported for this model.")
+            require(_field(thinking, "thinkingLevel") != "MINIMAL", "Thinking level MINIMAL is not supported.")
         if "gemini-2" in self.model:
+            require(not _field(thinking, "thinkingLevel"), "Thinking level is not supported for this model.")
             both = self.body.get("tools") and _field(self._config, "responseMimeType") == "application/json"
             require(not both, "Function calling with a response mime type: 'application/json' is unsupported")
         else:

@@ -43,7 +43,10 @@ class OpenAIExchange(Exchange):
             require(body.get("temperature", 1) == 1, "Unsupported value: 'temperature' supports only the default.")
         if self._is_openais(NEWER_GPT) and body.get("tools"):
             require(body.get("reasoning_effort") == "none", "Function tools with reasoning_effort are not supported.")
+        if self._is_openais("gpt-[6-9]"):
+            require(body.get("reasoning_effort") != "none", "This model does not support the effort 'none'.")
         if self.provider == "mistral":
+            require(body.get("reasoning_effort") in (None, "none", "high"), "reasoning_effort is not supported")
             require(not set(_NOT_MISTRALS) & set(body), "Extra inputs are not permitted", 422)
         if self.provider == "deepseek":
             kind = body.get("response_format", {}).get("type")
@@ -85,8 +88,11 @@ class OpenAIExchange(Exchange):
             provider=self.provider,
         )
 
+    def history(self) -> list[Json]:
+        return list(self.body["messages"])
+
     def prompt(self) -> Prompt:
-        blocks = [encoded(block) for block in (self.body.get("tools"), *self.body["messages"])]
+        blocks = [encoded(block) for block in (self.body.get("tools"), *self.history())]
         if not self._is_openais(NEWER_GPT):
             return implicit(self.model, blocks, self.rules.lifetime)
         marks = [at for at, block in enumerate(blocks) if b'"prompt_cache_breakpoint":' in block]
@@ -133,7 +139,10 @@ class OpenAIExchange(Exchange):
         message = self._message(reply)
         calls = message.pop("tool_calls") or ()
         first, rest = halves(reply.text)
-        yield self._envelope(delta=message | {"content": first})
+        thinks = self.provider == "mistral" and self.body.get("reasoning_effort") == "high"
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": "The script decides."}]}
+        parts = [thought, {"type": "text", "text": first}]
+        yield self._envelope(delta=message | {"content": parts if thinks else first})
         yield self._envelope(delta={"content": rest})
         for index, call in enumerate(calls):
             first, rest = halves(call["function"]["arguments"])

@@ -16,12 +16,13 @@ from greenline.testing.cache import BYTES_IN_A_TOKEN, Bill, Cache, tokens
 from greenline.testing.claude_wire import ClaudeExchange
 from greenline.testing.gemini_wire import GeminiExchange
 from greenline.testing.openai_wire import OpenAIExchange
+from greenline.testing.responses_wire import ResponsesExchange
 from greenline.testing.script import Reply, Script, Seen, fail
 from greenline.testing.wire import Exchange, Invalid, Json, written
 
 
 class StandIn:
-    """Speaks Gemini's, Anthropic's and OpenAI's formats on one port. Four bytes count as a token.
+    """Speaks Gemini's, Anthropic's and OpenAI's two formats on one port. Four bytes count as a token.
 
     It answers 429 beyond `max_parallel` calls at once, refuses any key but `key` and any prompt over
     `context_tokens`, and lets cache entries expire by `clock`.
@@ -58,7 +59,15 @@ class StandIn:
 
     def base_url(self, provider: str = "openai") -> str:
         """What `--base-url` must be for this provider's SDK."""
-        paths = {"gemini": "", "anthropic": "", "openai": "/v1"}
+        paths = {
+            "gemini": "",
+            "anthropic": "",
+            "openai": "/v1",
+            "vertex": "",
+            "bedrock": "",
+            "foundry": "",
+            "azure": "",
+        }
         return f"http://{self._host}:{self._server.server_port}{paths.get(provider, f'/{provider}/v1')}"
 
     def _serve(self, exchange: Exchange, client: "_Client") -> None:
@@ -151,12 +160,16 @@ def _within(reply: Reply, limit: int | None) -> tuple[Reply, int]:
 
 
 def _exchange(path: str, body: Json) -> Exchange | None:
+    streamed = bool(body.get("stream"))
     if path == "/v1/messages":
-        return ClaudeExchange("anthropic", body["model"], body, bool(body.get("stream")))
-    if found := re.fullmatch(r"/v1\w*/models/(.+):(generateContent|streamGenerateContent)", path):
+        return ClaudeExchange("anthropic", body["model"], body, streamed)
+    if found := re.fullmatch(r"/v1/projects/.+/publishers/anthropic/models/(.+):(rawPredict|streamRawPredict)", path):
+        return ClaudeExchange("anthropic", found[1], body, streamed)
+    if found := re.fullmatch(r"/v1\w*(?:/projects/.+)?/models/(.+):(generateContent|streamGenerateContent)", path):
         return GeminiExchange("gemini", found[1], body, found[2].startswith("stream"))
-    if found := re.fullmatch(r"(?:/([^/]+))?/v1/chat/completions", path):
-        return OpenAIExchange(found[1] or "openai", body["model"], body, bool(body.get("stream")))
+    if found := re.fullmatch(r"(?:/([^/]+))?/v1/(chat/completions|responses)", path):
+        kind = ResponsesExchange if found[2] == "responses" else OpenAIExchange
+        return kind(found[1] or "openai", body["model"], body, streamed)
     return None
 
 

@@ -66,7 +66,9 @@ class Exchange(ABC):
 
 def text_of(content: Any) -> str:
     """A message's content may be text, or a list of parts."""
-    return content if isinstance(content, str) else "\n\n".join(part.get("text", "") for part in content or ())
+    return (
+        content if isinstance(content, str) else "\n\n".join(part["text"] for part in content or () if "text" in part)
+    )
 
 
 def written(arguments: Json | str) -> str:

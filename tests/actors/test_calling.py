@@ -143,3 +143,25 @@ def test_a_request_that_the_server_rejects_blocks_that_feature_alone(project):
         view = project.run_with(stand_in, **CLAUDE)
     assert states(view) == {"F0": "blocked", "F1": "passing"}
     assert "not this" in view.features["F0"].blocker
+
+
+def test_a_refusal_that_every_call_meets_pauses_with_the_providers_words_and_blocks_nothing(project):
+    project.commit(features=features(3))
+    with StandIn(lambda seen: Reply("This key needs a workspace id", status=400)) as stand_in:
+        view = project.run_with(stand_in, **CLAUDE, workers=1)
+    assert "needs a workspace id" in view.paused.reason and "blocked" not in states(view).values()
+    with StandIn(working(1)) as stand_in:
+        assert project.run_with(stand_in, **CLAUDE).exit_code == 0
+
+
+def test_a_cut_off_reply_doubles_the_room_and_a_late_round_thinks_harder(project):
+    def script(seen):
+        return Reply("Half", stop="length") if seen.turn == 0 else working(4)(seen) if seen.turn > 2 else Reply("Done.")
+
+    project.commit(features=features(1))
+    with StandIn(script) as stand_in:
+        assert (
+            project.run_with(stand_in, **CLAUDE, effort="high", roles={"developer": {"effort": "low"}}).exit_code == 0
+        )
+    sent = [(seen.body["max_tokens"], seen.body["output_config"]["effort"]) for seen in stand_in.requests]
+    assert sent[:4] == [(32000, "low"), (64000, "low"), (64000, "low"), (64000, "medium")]

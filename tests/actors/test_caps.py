@@ -133,3 +133,17 @@ def test_an_outside_program_asks_before_each_run_and_the_user_is_told_the_limit_
     assert view.exit_code == 0
     assert len(project.events(CallGranted)) == 2
     assert any("no cap covers it" in text for text in view.notices)
+
+
+def test_a_cap_is_shared_so_that_no_worker_idles(project):
+    together = threading.Barrier(6, timeout=60)
+
+    def script(seen):
+        if seen.turn == 1:
+            together.wait()
+        return working(1)(seen)
+
+    project.commit(features=features(6))
+    with StandIn(script) as stand_in:
+        assert project.run_with(stand_in, **CLAUDE, workers=6, budget=0.6).exit_code == 0
+    assert stand_in.peak == 6 and not together.broken

@@ -94,3 +94,30 @@ def test_a_model_and_a_program_see_recent_subjects_and_give_the_message(project)
     project.commit(features=[makes("A"), makes("B")])
     project.run(agent_cmd=f'grep -q "chore(list)" && echo "feat: add B" > "$GREENLINE_MESSAGE_FILE"; {TOUCH}')
     assert "feat: add B" in {done.dossier.message for done in project.events(TaskDone)}
+
+
+def test_a_lesson_of_landed_work_reaches_later_features_and_later_batches(project):
+    def script(seen):
+        return working(1)(seen) if seen.turn == 0 else say(f"Add {seen.feature}\n\nLesson: Run make first.")
+
+    features = [makes("A"), makes("B", depends_on=["A"])]
+    seen = first_requests(project.commit(features=features), script)
+    assert "Run make first." in seen["B"].last and "Run make first." not in seen["A"].last + seen["A"].system
+    assert "Run make first." in first_requests(project.commit(features=[*features, makes("C")]))["C"].system
+
+
+def test_a_revision_is_told_the_comment_and_what_the_first_commit_did(project):
+    project.commit(features=[makes("A")]).run(agent_cmd="echo FIRST > A.txt")
+    project.cli("revise", "A", "--comment", "Say it twice.")
+    brief = first_requests(project, lambda seen: call("give_up", reason="no"))["A"].last
+    assert "Say it twice." in brief and "+FIRST" in brief
+
+
+def test_the_developer_can_try_the_gates_rules_before_it_ends(project):
+    def script(seen):
+        calls = [call("write_file", path="B.txt", content=""), call("execute_code", command="mv B.txt A.txt")]
+        return calls[seen.turn] + call("check_rules") if seen.turn < 2 else say("Done.")
+
+    with StandIn(script) as stand_in:
+        assert project.commit(features=[makes("A", scope=["A.txt"])]).run_with(stand_in, flow="direct").exit_code == 0
+    assert "B.txt" in stand_in.requests[1].last and stand_in.requests[2].last == "The rules allow your changes."

@@ -49,3 +49,15 @@ def test_a_whole_file_takes_the_form_of_the_one_that_it_replaces(tmp_path):
     file.write_bytes(b"\xef\xbb\xbfa\r\n")
     files.write(file, "b\nc\n")
     assert file.read_bytes() == b"\xef\xbb\xbfb\r\nc\r\n"
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "café"), ("shift_jis", "日本語")])
+def test_a_file_in_another_encoding_takes_ascii_edits_and_nothing_that_would_mix_encodings(tmp_path, encoding, word):
+    (file := tmp_path / "old.php").write_bytes(f"// {word}\n$n = 1;\n".encode(encoding))
+    text, note = files.show(file)
+    assert "\\x" in text and "not UTF-8" in note
+    for change in (lambda: files.edit(file, "1", "'año'"), lambda: files.write(file, "// caf?\n")):
+        with pytest.raises(ToolFailed, match="not UTF-8"):
+            change()
+    files.edit(file, "= 1", "= 2")
+    assert file.read_bytes().decode(encoding) == f"// {word}\n$n = 2;\n"

@@ -107,3 +107,8 @@ def test_the_map_of_a_large_repository_shows_folders_with_their_counts():
     paths = [f"src/part{part}/file{file}.py" for part in range(20) for file in range(100)]
     lines = repository_map(["README.md", *paths]).splitlines()
     assert lines[:2] == ["README.md", "src/part0/ (100 files)"] and len(lines) == 21
+
+
+def test_a_question_beside_other_calls_is_not_put_to_the_user(develop):
+    view, requests = develop([DONE + call("ask_user", question="Is it right now?")])
+    assert view.exit_code == 0 and "ask again, alone" in requests[1].last

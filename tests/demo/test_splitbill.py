@@ -24,11 +24,13 @@ def test_the_demo_command_builds_every_feature_and_says_that_the_model_is_script
     assert project.cli("audit", "--repo", tmp_path / "clone").returncode == 0
 
 
-@pytest.mark.parametrize("provider", ["gemini", "openai"])  # the command itself takes Claude's
-def test_the_demos_batch_passes_through_the_other_sdks(project, provider):
+@pytest.mark.parametrize(("provider", "api"), [("gemini", None), ("openai", None), ("openai", "responses")])
+def test_the_demos_batch_passes_through_the_other_sdks(project, provider, api):
+    """The command itself takes Claude's."""
+    model = "gpt-6-astra" if api else "scripted"
     with StandIn(splitbill.script) as stand_in:
-        view = project.commit(splitbill.FILES).run_with(stand_in, provider)
-    assert view.exit_code == 0
+        view = project.commit(splitbill.FILES).run_with(stand_in, provider, model, openai_api=api)
+    assert view.exit_code == 0 and not stand_in.invalid
     assert [done.feature for done in project.events(TaskDone) if done.outcome in ("fail", "conflict")] == ["F03"]
     assert view.usage.tokens == stand_in.ledger.tokens
 

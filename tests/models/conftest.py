@@ -14,7 +14,8 @@ def complete():
             began()
 
         provider, _, name = model.partition(":")
-        adapter = connect(Choice(provider, name, stand_in.base_url(provider)), timeout)
+        name, _, api = name.partition(" ")
+        adapter = connect(Choice(provider, name, stand_in.base_url(provider), api=api or None), timeout)
         completion = asyncio.run(adapter.complete(request, tell))
         return type(completion).model_validate_json(completion.model_dump_json())
 

@@ -16,7 +16,8 @@ from greenline.testing import Reply, StandIn, by_feature, call, fail, say
 from tests.project import ROOT, makes, states
 
 CLAUDE, GEMINI, GPT = THREE = ("anthropic:claude-sonnet-5-5", "gemini:gemini-3.8-flash", "openai:gpt-5.6-sol")
-ALL = (*THREE, "gemini:gemini-2.5-pro", "mistral:devstral", "deepseek:deepseek-v4-pro", "llama.cpp:default")
+RESPONSES = "openai:gpt-6-astra responses"
+ALL = (*THREE, "gemini:gemini-2.5-pro", "mistral:devstral", "deepseek:deepseek-v4-pro", "llama.cpp:default", RESPONSES)
 READ = ToolSpec(name="read", description="Reads.", parameters={"type": "object", "properties": {}})
 ASK = Request(tools=(READ,), system=("You read.", "Rules."), messages=(Message(role="user", text="Go."),))
 SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
@@ -72,7 +73,7 @@ def test_a_conversation_may_move_from_any_model_to_any_other_and_back(complete):
     with StandIn(lambda seen: call("read") + call("read")) as stand_in:
         for at, model in enumerate(itertools.chain.from_iterable(itertools.combinations(ALL, 2))):
             request = then(request, complete(stand_in, model, request).reply, *["Go on."] * (at % 5 == 0))
-    assert not stand_in.invalid and len(stand_in.requests) == 42
+    assert not stand_in.invalid and len(stand_in.requests) == len(ALL) * (len(ALL) - 1)
 
 
 def test_claudes_thinking_is_left_out_once_the_tools_before_it_change(complete):
@@ -203,15 +204,18 @@ def test_a_results_schema_is_enforced_where_the_server_can_and_else_asked_for(co
     with StandIn(lambda seen: say('{"ok": true}')) as stand_in:
         complete(stand_in, model, ASK.but(tools=tools, result_schema=SCHEMA))
     seen = stand_in.requests[0]
-    enforced = model in THREE or not (tools or model.startswith("deepseek"))
-    assert (seen.schema is not None, json.dumps(SCHEMA) in seen.system) == (enforced, not enforced)
+    enforced = model in (*THREE, RESPONSES) or not (tools or model.startswith("deepseek"))
+    assert (seen.schema is not None, json.dumps(SCHEMA, separators=(",", ":")) in seen.system) == (
+        enforced,
+        not enforced,
+    )
 
 
 @pytest.mark.parametrize("model", ALL)
 def test_the_temperature_goes_only_to_models_that_take_one(complete, model):
     with StandIn(lambda seen: say("Done.")) as stand_in:
         complete(stand_in, model, ASK.but(temperature=0.0))
-    assert ('"temperature": 0' in json.dumps(stand_in.requests[0].body)) == (model not in (CLAUDE, GPT))
+    assert ('"temperature": 0' in json.dumps(stand_in.requests[0].body)) == (model not in (CLAUDE, GPT, RESPONSES))
 
 
 @pytest.mark.parametrize("model", THREE)
