@@ -50,9 +50,9 @@ class RayFleet:
         """A running fleet, and its bus. A service that fails ends the block with its error."""
         from greenline.bus.bus import Bus
         from greenline.bus.log import open_log
-        from greenline.models.providers import PROVIDERS
+        from greenline.models.providers import provider_variables
 
-        names = {*settings.pass_env, *(key for provider in PROVIDERS.values() for key in provider.keys)}
+        names = {*settings.pass_env, *provider_variables()}
         order = place, settings, {name: os.environ[name] for name in names if os.environ.get(name)}
         async with open_log(place) as log, asyncio.TaskGroup() as group:
             driving = group.create_task(self._drive(pickle.dumps(order), Bus(log)))
