@@ -201,7 +201,8 @@ def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options(judge_o
     need("npm")
     subprocess.run(["npm", "install", "--silent", "--prefix", project.root, f"mocha@{release}", "tsx"], check=True)
     test = NODE["test/calc.test.js"].replace("const { describe, it } = require('node:test');", "")
-    judge = judge_of(NODE | {"test/calc.test.js": test, ".gitignore": "node_modules\n"}, "true")
-    for command in ("npx mocha", "npx mocha --node-option no-warnings", "npx mocha --import tsx"):
+    files = {"test/calc.test.js": test, "tsx.json": '{"import": "tsx"}', ".gitignore": "node_modules\n"}
+    judge = judge_of(NODE | files, "true")
+    for command in ("npx mocha", "npx mocha --node-option no-warnings", "npx mocha --config tsx.json"):
         result = judge.run(command)
         assert (result.report.tests, result.report.broken) == (NODE_SAYS, ()), result.output

@@ -92,6 +92,7 @@ async def _listen(workspace: Workspace, tree: Tree, command: str, traced: Trace)
         exit_code=done.code or int(any(events["masked"] for events in runs)),
         output=done.output + (_NO_REPORT if report and not reports and done.code == 0 else ""),
         report=report,
+        summary=printed.summary(done.output),
         rewritten=tuple(path for path, stamp in stamps.items() if _was_written(stamp, now.get(path))),
     )
     told = {test for test in report.tests if "::doc " not in test} if report else set()

@@ -1,3 +1,0 @@
-from greenline.cli.starting.diagnosis import Diagnosis
-
-Finding = Diagnosis
