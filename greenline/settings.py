@@ -65,7 +65,7 @@ class Settings(Record):
     agent_timeout: Positive = about(3600.0, "Seconds for one run of an outside coding program.")
     web_search: bool = about(False, "Lets agents search the web.")
     max_steps: Count = about(80, "Model calls in one turn of an agent.")
-    max_output: Count = about(16000, "Tokens in one reply.")
+    max_output: Count = about(32000, "Tokens in one reply. The default fits itself to the model, and grows.")
     context_tokens: Count = about(150_000, "The size at which a conversation goes on from a summary.")
     temperature: float | None = about(None, "Sampling temperature, for servers that accept one.")
     call_timeout: Positive = about(900.0, "Seconds for one model call.")
