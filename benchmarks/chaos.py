@@ -1,12 +1,15 @@
 """Kills actors, Ray and every process at random while a batch runs, and checks that nothing is lost or done twice.
 
-python -m benchmarks.chaos [--features 40] [--kills 50] [--seed 1] [--bus redis://...]
+python -m benchmarks.chaos [--features 40] [--kills 50] [--seed 1] [--bus redis://...] [--developer model|program]
+
+It runs one batch with Greenline's own developers, and one with an outside program in their place.
 """
 
 import argparse
 import itertools
 import json
 import random
+import shlex
 import subprocess
 import time
 from collections import Counter
@@ -15,6 +18,7 @@ from dataclasses import dataclass, field
 from benchmarks.processes import alive, cut_power, family, kill, titled, until
 from benchmarks.scratch import Scratch, scratch
 from benchmarks.tally import Call, HeldModel, faults, tally_calls, tally_features
+from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Stepped
 from greenline.testing import StandIn
 
@@ -30,6 +34,21 @@ WIDER = (
     EVERYTHING,
     "gcs_server",
 )
+
+# An outside program that makes the same calls as a developer. All that it remembers is in its files.
+_PROGRAM = """
+import json, os, pathlib, subprocess, sys, urllib.request
+feature, attempt = os.environ["GREENLINE_FEATURE"], int(os.environ["GREENLINE_ATTEMPT"])
+file = pathlib.Path(f"{feature}.txt")
+while True:
+    turn = len(file.read_text().split() if file.exists() else []) + attempt - 1
+    messages = [{"role": "user", "content": f"# Feature {feature}"}, *[{"role": "assistant", "content": "."}] * turn]
+    with urllib.request.urlopen(sys.argv[1], json.dumps({"model": "m", "messages": messages}).encode()) as answer:
+        calls = json.load(answer)["choices"][0]["message"]["tool_calls"]
+    if not calls:
+        break
+    subprocess.run(json.loads(calls[0]["function"]["arguments"])["command"], shell=True, check=True)
+"""
 
 
 @dataclass
@@ -82,7 +101,9 @@ class Havoc:
             self.start()
 
 
-def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | None = None) -> Result:
+def chaos(
+    features: int, kills: int, seed: int, workers: int = 8, bus: str | None = None, program: bool = False
+) -> Result:
     chance, result, listed = random.Random(seed), Result(), tally_features(features, seed)
     result.calls = tally_calls(listed)
     model, marks = HeldModel(result.calls), sorted(chance.choices(range(1, result.calls), k=kills))
@@ -91,8 +112,10 @@ def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | Non
     with scratch() as project, StandIn(model) as stand_in:
         project.commit({}, listed)
         project.env["GREENLINE_SLOTS"] = str(-(-workers // 2))  # two developers, so that one outlives the other
-        flags = ["--flow", "direct", "--workers", str(workers), "--model", "openai:scripted"]
-        havoc = Havoc(project, [*flags, "--base-url", stand_in.base_url(), *(["--bus", bus] if bus else [])], chance)
+        flags = ["--flow", "direct", "--workers", str(workers), *(["--bus", bus] if bus else [])]
+        own = ["--model", "openai:scripted", "--base-url", stand_in.base_url()]
+        outside = ["--agent-cmd", shlex.join(["python", "-c", _PROGRAM, f"{stand_in.base_url()}/chat/completions"])]
+        havoc = Havoc(project, [*flags, *(outside if program else own)], chance)
         try:
             for mark, delay, victim in plan:
                 model.allow(mark)
@@ -118,10 +141,18 @@ def chaos(features: int, kills: int, seed: int, workers: int = 8, bus: str | Non
 
 
 def _count_repeats(result: Result, model: HeldModel, project: Scratch, spans: list[tuple[float, float]]) -> None:
-    """A call is in flight from its request until its reply is in the log."""
+    """A call is in flight from its request until its reply, or the edit that a program made of it, is in the log."""
     turns, logged = Counter[str](), dict[Call, float]()
-    for _, when, event in project.entries():
-        if isinstance(event, Stepped) and event.what == "reply" and event.feature:
+    entries = project.entries()
+    saved = {entry.event.head.commit for entry in entries if isinstance(entry.event, Landed)}
+    for _, when, event in entries:
+        if not (isinstance(event, Stepped) and event.feature):
+            continue
+        # Each new state of a program's files holds at least one more edit.
+        edited = event.what in ("saved", "program") and event.work and event.work.commit not in saved
+        if edited and event.work:
+            saved.add(event.work.commit)
+        if event.what == "reply" or edited:
             logged[event.feature, turns[event.feature]] = when
             turns[event.feature] += 1
     for call, times in model.asked.items():
@@ -139,7 +170,15 @@ def main() -> None:
     for name, default in {"features": 40, "kills": 50, "seed": 1, "workers": 8}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--bus", help="a Redis URL; the embedded log if left out")
-    result = chaos(**vars(parser.parse_args()))
+    parser.add_argument("--developer", choices=["model", "program"], help="only one of the two batches")
+    options = vars(parser.parse_args())
+    chosen = options.pop("developer")
+    for developer in [chosen] if chosen else ["model", "program"]:
+        print(f"the developer is a {developer}", flush=True)
+        _report(chaos(**options, program=developer == "program"))
+
+
+def _report(result: Result) -> None:
     print(f"\n{result.kills.total()} kills: " + ", ".join(f"{n} x {who}" for who, n in result.kills.most_common()))
     print(
         f"{result.calls} calls, {result.repeated} repeated, {result.in_flight} in flight at kills that reached agents"
