@@ -37,7 +37,8 @@ def own_environment(request, tmp_path_factory, monkeypatch):
         if setting or secret or name.startswith("PYTEST_XDIST"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GREENLINE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    # Not /dev/null: as root, any program that runs `git config --global` would rename a file over it.
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path_factory.mktemp("git") / "config"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     # The projects under test start pytest hundreds of times, and need none of this one's plugins.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")

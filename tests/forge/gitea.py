@@ -42,7 +42,10 @@ def running(program, folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (config := folder / "app.ini").write_text(CONFIG.format(folder=folder, port=port))
-    gitea, env = [program, "--config", config], os.environ | {"HOME": str(folder), "GITEA_WORK_DIR": str(folder)}
+    gitea, env = (
+        [program, "--config", config],
+        {"PATH": os.environ["PATH"], "HOME": str(folder), "GITEA_WORK_DIR": str(folder)},
+    )
 
     def admin(*args):
         return subprocess.run([*gitea, *args], env=env, capture_output=True, text=True, check=True).stdout
