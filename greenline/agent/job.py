@@ -150,9 +150,10 @@ class Job:
         try:
             return await role(self)
         except Stopped as why:
-            return Outcome("stopped", self.dossier, str(why), "stopped")
+            return Outcome("stopped", self.dossier.after_role(self.task.dossier), str(why), "stopped")
         except Asked as question:
-            return Outcome("waits", self.dossier.but(needs="answer", feedback=""), str(question), "question")
+            waiting = self.dossier.after_role(self.task.dossier).but(needs="answer", feedback="")
+            return Outcome("waits", waiting, str(question), "question")
 
     async def workspace(self, changes: bool = True) -> Workspace:
         """The work so far, checked out. Use it inside a `step`, which then saves any changes."""

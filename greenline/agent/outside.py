@@ -205,11 +205,14 @@ async def _start(job: Job, command: str, prompt: str, access: Access, progress: 
     except asyncio.CancelledError:
         ended.set()
         await saving
-        await job.save(progress())
+        with contextlib.suppress(OSError, GitError):
+            await job.save(progress())
         raise
     finally:
         ended.set()
         await saving
+    if settings.setup:  # which comes next, and may take minutes
+        await job.save(progress())
     return _Run(**dict(done), question=_note(question), message=_note(message))
 
 

@@ -197,3 +197,15 @@ def test_the_real_program_lands_a_feature_after_a_fix_round(name, tmp_path):
     assert seen["files"] == [".agent/feature_list.json", "A.txt", "wrong.txt"]
     assert seen["counted"] == seen["billed"]
     assert seen["went_on"] == (name != "aider")
+
+
+@pytest.mark.parametrize("switch", ["1", "0"])
+def test_claude_keeps_a_clouds_login_only_while_it_uses_that_cloud(project, install, monkeypatch, tmp_path, switch):
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", switch)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-key")
+    (tmp_path / "home/.aws").mkdir()
+    (tmp_path / "home/.aws/config").write_text("made-up-profile")
+    starts = install("claude", prints(claude_says(), "cat ~/.aws/config > A.txt; true"))
+    project.commit(features=[makes("A")]).run(agent="claude")
+    assert ("made-up-key" in starts()[0]) == (switch == "1")
+    assert switch == "0" or project.show("A.txt") == "made-up-profile"
