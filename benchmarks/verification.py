@@ -81,14 +81,15 @@ def checks(release: Release) -> Iterator[str]:
         yield from pool.map(count, [(), ("F2", "F5")])
 
 
-def scale(release: Release) -> Iterator[str]:
+def scale(release: Release, most: int = 1000) -> Iterator[str]:
     """An earlier release's runs grow with the square of the batch, so it gets a tenth of the sizes."""
-    for count in (10, 100) if release else (100, 1000):
+    for count in (most // 100, most // 10) if release else (most // 10, most):
         with scratch(release) as project:
             project.commit(*_tested([f"F{at:04}" for at in range(count)], "python -m unittest"))
-            start = time.monotonic()
+            start = os.times()
             project.land_all("--agent-cmd", TOUCH, "--workers", 64)
-            yield f"{count} features that select tests: {time.monotonic() - start:.0f} s, {_runs(project)} runs"
+            *used, seconds = (after - before for before, after in zip(start, os.times(), strict=True))
+            yield f"{count} features that select tests: {seconds:.0f} s, CPU {sum(used):.0f} s, {_runs(project)} runs"
 
 
 def nodes(release: Release) -> Iterator[str]:
