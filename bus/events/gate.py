@@ -1,4 +1,4 @@
-"""Events that only the verifier publishes."""
+"""Events of the verifier, and of those who run commands and sign commits for it."""
 
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
@@ -31,7 +31,7 @@ class Landed(Event):
 class Ran(Event):
     """One run of a command in a clean checkout."""
 
-    purpose: str  # probe, check, proof, before, earlier, opening, holdout, control
+    purpose: str  # probe, check, proof, before, earlier, opening, holdout, control, hook
     command: str
     commit: str
     feature: str | None = None
@@ -83,3 +83,22 @@ class RunEnded(Event):
 
     def settles(self) -> bool:
         return True
+
+
+class SigningWanted(Event):
+    """Verified commits, oldest first, for whoever holds the user's key."""
+
+    id: str
+    code: Code  # the last of them
+    commits: tuple[str, ...]
+    needs: tuple[Code, ...]  # what they stand on
+
+
+class Signed(Event):
+    id: str
+    code: Code | None = None
+    ids: dict[str, str] = {}  # of the signed commits, by the unsigned
+    why: str = ""  # they could not be signed
+
+    def topic(self) -> str:
+        return self.id

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from greenline.bus.bus import Bus
+from greenline.bus.events.batch import Notice
 from greenline.bus.events.gate import Flaky, Landed
 from greenline.bus.view import BatchView
 from greenline.errors import named
@@ -15,6 +16,7 @@ from greenline.features.proof import SuiteChange
 from greenline.gate.commands.selection import only_runs_tests
 from greenline.gate.faults import Inconclusive
 from greenline.gate.flakiness import always_failing, at_best, sometimes_failing
+from greenline.gate.landing.hooks import Hooks
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.proof.rules import Rejected, require_no_loss, require_proof
 from greenline.gate.proof.standing import expected
@@ -78,6 +80,7 @@ class GateContext:
     override: Settings | None = None  # for work that brings its own set-up and check
     flaky: set[str] = field(default_factory=set)  # tests, and commands that name none
     landings: Landings = field(default_factory=Landings)
+    unanswered: set[int] = field(default_factory=set)  # the revisions of the batch in which nobody came to sign
     check_seconds: dict[str, float] = field(default_factory=dict)  # by the blob of a landing's check
 
     @property
@@ -224,6 +227,12 @@ class GateContext:
             require_no_loss(await before(), result, "check")
 
         return await self.steady(commit, self.settings.check, "check", None, judge) if self.settings.check else None
+
+    async def hooks(self) -> Hooks:
+        return await Hooks.of(self.view.spec, self.settings, self.runner, self.store, self.tell)
+
+    async def tell(self, text: str) -> None:
+        await self.bus.publish(Notice(batch=self.view.id, text=text))
 
     def stored(self, check: RunResult | None) -> str | None:
         """The blob for a landing's `check`."""

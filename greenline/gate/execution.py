@@ -16,10 +16,12 @@ from greenline.bus.timing import busy
 from greenline.gate.faults import Room, fault_of
 from greenline.gate.results import Fault, RunResult
 from greenline.gate.runners import run_reporting
+from greenline.git.code import Code
 from greenline.git.command import GitError
 from greenline.git.store import Store
 from greenline.git.tree import Tree
 from greenline.record import Record
+from greenline.sandbox import bubblewrap
 from greenline.sandbox.process import CANNOT_RUN, clip
 from greenline.settings import Settings
 from greenline.workspace.workspace import Workspace, borrow
@@ -29,6 +31,13 @@ _KEPT_COMMAND = 4000
 _LOOK_SECONDS = 0.2
 
 
+class Staged(Record):
+    """For a commit hook. To git in the checkout, the commit has yet to be made."""
+
+    parent: Code
+    hooks: str | None = None  # a blob: a zip of the installed hooks
+
+
 class RunRequest(Record):
     settings: Settings
     commit: str
@@ -36,10 +45,13 @@ class RunRequest(Record):
     purpose: str
     feature: str | None = None
     hidden: str | None = None  # a blob: a zip of files to lay over the checkout. Only the verdict comes back.
+    staged: Staged | None = None
 
 
 async def execute(bus: Bus, batch: str, store: Store, request: RunRequest) -> RunResult:
     """The result has a `fault` if the run is inconclusive. Either way the log is told."""
+    if request.hidden and (why := bubblewrap.why_unconfined(request.settings)):
+        return unable(request, Fault(kind="machine", text=f"needs the sandbox, and {why}"))
     start = time.monotonic()
     try:
         async with borrow(store, request.settings, "holdout" if request.hidden else "gate") as workspace:
@@ -69,9 +81,11 @@ def unable(request: RunRequest, fault: Fault) -> RunResult:
 
 
 async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: RunRequest) -> RunResult:
-    setup = request.settings.setup
+    setup, staged = request.settings.setup, request.staged
+    if staged:
+        await workspace.store.fetch(staged.parent)
     async with busy(bus, batch, request.feature, f"the set-up {_shown(setup)}" if setup else "a checkout"):
-        failure = await workspace.checkout(request.commit)
+        failure = await workspace.checkout(request.commit, staged.parent.commit if staged else None)
     if failure:
         said = failure.output.strip().rpartition("\n")[2][:200]
         fault = Fault(kind="setup", text=f"cannot run, since the set-up fails (exit {failure.code}): {said or '-'}")
@@ -84,7 +98,11 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     try:
         async with busy(bus, batch, request.feature, _described(request)):
             with hidden:
-                result, seconds = await run_reporting(workspace, tree, request.command)
+                result, seconds = await (
+                    _run_hook(bus, workspace, request, staged)
+                    if staged
+                    else run_reporting(workspace, tree, request.command)
+                )
     finally:
         watching.cancel()
     result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
@@ -95,6 +113,16 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     return result
 
 
+async def _run_hook(bus: Bus, workspace: Workspace, request: RunRequest, staged: Staged) -> tuple[RunResult, float]:
+    (folder := workspace.scratch / "git-hooks").mkdir()
+    with _laid_over(folder, await bus.get(staged.hooks)) if staged.hooks else contextlib.nullcontext():
+        done = await workspace.run(request.command, env={"GREENLINE_GIT_HOOKS": str(folder)})
+    store, left = workspace.store, await workspace.snapshot(staged.parent)
+    same = await store.tree(left.commit) == await store.tree(request.commit)
+    result = RunResult(command=request.command, exit_code=done.code, output=done.output, left=None if same else left)
+    return result, done.seconds
+
+
 def _shown(command: str) -> str:
     return f"`{command.strip().partition(chr(10))[0][:80]}`"
 
@@ -102,6 +130,8 @@ def _shown(command: str) -> str:
 def _described(request: RunRequest) -> str:
     if request.hidden:
         return "the held-out tests"
+    if request.staged:
+        return "a commit hook"
     if request.command == request.settings.check:
         return f"the check {_shown(request.command)}"
     return _shown(request.command) if request.feature else "the commands of earlier features"

@@ -21,6 +21,7 @@ from greenline.gate.landing.base import open_batch
 from greenline.gate.landing.closing import close_batch, not_recorded
 from greenline.gate.landing.landing import Announce, Landing
 from greenline.gate.landing.merging import require_resolved
+from greenline.gate.landing.message import conventional, feature_words
 from greenline.gate.landing.record import shortened
 from greenline.gate.proof import verify
 from greenline.gate.proof.late_tests import verify_tests
@@ -62,15 +63,47 @@ def _proving(prove: Judgement) -> Job:
         if feature.id in asked.landing.broke_the_check:
             gate = replace(gate, override=gate.settings.but(check_every_commit=True))
         await require_resolved(gate.store, asked.task.dossier)
-        outcome = await prove(gate, feature, asked.task.dossier)
+        dossier, objection = await _formatted(gate, feature, asked.task.dossier)
+        if objection:
+            return Outcome("fail", dossier.but(feedback=objection.feedback), objection.summary, objection.reason)
+        outcome = await prove(gate, feature, dossier)
         if outcome.name != "pass":
             return outcome
-        dossier = await measured(gate, feature.id, outcome.dossier)
+        dossier = await measured(gate, feature.id, await _with_accepted_message(gate, feature, outcome.dossier))
         if dossier.proof and not dossier.proof.shared:
             dossier = dossier.but(proof=shortened(dossier.proof))
         return outcome._replace(dossier=dossier)
 
     return job
+
+
+async def _confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
+    """The test is formatted before it is locked. The hook's verdict waits for the code, without which it may fail."""
+    dossier, _ = await _formatted(gate, feature, dossier.but(locked=()))
+    return await verify.confirm(gate, feature, dossier)
+
+
+async def _formatted(gate: GateContext, feature: Feature, dossier: Dossier) -> tuple[Dossier, Rejected | None]:
+    hooks, store, base, work = await gate.hooks(), gate.store, dossier.base, dossier.work
+    if not (hooks.rules.hooks and base and work):
+        return dossier, None
+    await store.fetch(base, work, dossier.untested)
+    tree, objection = await hooks.formatted(base, work.commit, feature.id, dossier.locked)
+    if tree == await store.tree(work.commit):
+        return dossier, objection
+    if untested := dossier.untested:  # or the formatter's changes would count as the tester's
+        before, _ = await hooks.formatted(base, untested.commit, feature.id, dossier.locked)
+        dossier = dossier.but(untested=await store.work(before, base))
+    return dossier.but(work=await store.work(tree, base, after=work.commit)), objection
+
+
+async def _with_accepted_message(gate: GateContext, feature: Feature, dossier: Dossier) -> Dossier:
+    base, work, proof, pattern = dossier.base, dossier.work, dossier.proof, gate.settings.commit_pattern
+    if not (base and work and proof) or work == base:
+        return dossier
+    written = [dossier.message, *([] if pattern else [conventional(feature, proof, dossier.message)])]
+    messages = [feature_words(feature, proof, each, pattern) for each in written]
+    return dossier.but(message=written[await (await gate.hooks()).choose(base, work.commit, messages, feature.id)])
 
 
 async def _open(asked: Asked) -> Outcome:
@@ -111,7 +144,7 @@ JOBS: dict[str, Job] = {
     "open": _open,
     CLOSE: _close,
     "probe": _judging(verify.probe),
-    "confirm": _judging(verify.confirm),
+    "confirm": _judging(_confirm),
     "verify": _proving(verify.verify),
     "verify_tests": _proving(verify_tests),
     "readme": _proving(readme),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from greenline.git.code import Code
 from greenline.record import Record
 
 Status = Literal["passed", "skipped", "failed"]
@@ -62,6 +63,7 @@ class RunResult(Record):
     report: Report | None = None  # none if the command has no known runner
     rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
     summary: str | None = None  # the line in which a runner summed up
+    left: Code | None = None  # the files as a commit hook left them, if it changed any
     seconds: float = 0
     fault: Fault | None = None
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from greenline.bus.bus import Bus
-from greenline.gate.execution import RunRequest, execute
+from greenline.gate.execution import RunRequest, Staged, execute
 from greenline.gate.faults import asks_for
 from greenline.gate.results import Fault, RunResult
 from greenline.git.store import Store
@@ -19,8 +19,17 @@ _REMEMBERED = 4096
 _REMEMBERED_TESTS = 1_000_000  # in the reports of all remembered results
 RETRY_WAITS = (0.0, 1.0, 4.0)  # seconds before each further try
 _COSTLY_SECONDS = 60  # a longer run gets one further try only
-_SWAYING = ("setup", "sandbox", "network", "forward_ports", "copy_files", "caches", "pass_env", "holdout_dir")
-_SWAYING_LIMITS = ("command_timeout", "memory_mb")
+_SWAYING: tuple[str, ...] = (
+    "setup",
+    "sandbox",
+    "network",
+    "forward_ports",
+    "copy_files",
+    "caches",
+    "pass_env",
+    "holdout_dir",
+)
+_SWAYING += ("command_timeout", "memory_mb")
 
 Execute = Callable[[RunRequest], Awaitable[RunResult]]
 
@@ -37,6 +46,7 @@ class _Key(NamedTuple):
     command: str
     settings: tuple[object, ...]
     hidden: str | None
+    staged: Staged | None
     rerun: int
 
 
@@ -66,9 +76,11 @@ class CommandRunner:
         rerun: int = 0,
         hidden: str | None = None,
         control: Control | None = None,
+        staged: Staged | None = None,
     ) -> RunResult:
         """Each value of `rerun` is a run of its own. A run stops when nobody waits for it any more."""
-        key = await self._key(settings, commit, command, rerun, hidden)
+        swaying = tuple(getattr(settings, name) for name in _SWAYING)
+        key = _Key(await self._store.tree(commit), command, swaying, hidden, staged, rerun)
         if key in self._results:
             self._results.move_to_end(key)
             return self._results[key]
@@ -76,7 +88,7 @@ class CommandRunner:
             request = RunRequest(
                 settings=settings, commit=commit, command=command, purpose=purpose, feature=feature, hidden=hidden
             )
-            self._running[key] = asyncio.create_task(self._settle(key, request, control))
+            self._running[key] = asyncio.create_task(self._settle(key, request.but(staged=staged), control))
         task = self._running[key]
         self._waiters[task] += 1
         try:
@@ -91,10 +103,6 @@ class CommandRunner:
         """For when the machine may have changed, as it may over a pause."""
         self._results.clear()
         self._tests = 0
-
-    async def _key(self, settings: Settings, commit: str, command: str, rerun: int, hidden: str | None) -> _Key:
-        swaying = tuple(getattr(settings, name) for name in (*_SWAYING, *_SWAYING_LIMITS))
-        return _Key(await self._store.tree(commit), command, swaying, hidden, rerun)
 
     async def _settle(self, key: _Key, request: RunRequest, control: Control | None) -> RunResult:
         result = await self._execute(request)

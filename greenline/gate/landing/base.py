@@ -14,6 +14,7 @@ from greenline.gate.faults import Inconclusive
 from greenline.gate.flakiness import sometimes_failing
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.record import RECORD, RECORD_PATHS, newest_commit, shortened
+from greenline.gate.landing.signing import delivered
 from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.proof.rules import Rejected, proof_of
 from greenline.gate.results import RunResult
@@ -35,7 +36,7 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
         tip = None
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
         require_hideable(gate.settings)
-    base = await _join(store, tip, head, view.settings.branch) if tip and not ahead else tip or head
+    base = await _join(gate, tip, head) if tip and not ahead else tip or head
     await _require_ready(gate, base)
     joined = tip if tip and tip.commit != base.commit else None
     check = await _baseline(gate, base, joined)
@@ -79,7 +80,8 @@ async def holds_work(store: Store, head: str, tip: str) -> bool:
     return False
 
 
-async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
+async def _join(gate: GateContext, tip: Code, head: Code) -> Code:
+    store, branch = gate.store, gate.settings.branch
     merge = await store.merge(tip.commit, head.commit)
     if conflicts := set(merge.conflicts) - RECORD_PATHS:
         raise Refusal(
@@ -89,7 +91,7 @@ async def _join(store: Store, tip: Code, head: Code, branch: str) -> Code:
     theirs = await store.files(head.commit)
     tree = await store.edit(merge.tree, {path: theirs.get(path) for path in merge.conflicts})
     message = f"Merge {head.commit[:10]} into {branch}\n"
-    return await store.ship(await store.commit(tree, [tip.commit, head.commit], message), tip, head)
+    return (await delivered(gate, [await store.commit(tree, [tip.commit, head.commit], message)], tip, head))[0]
 
 
 async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunResult | None:

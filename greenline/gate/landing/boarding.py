@@ -27,9 +27,9 @@ class Boarding:
         self._expected.discard(feature)
         self._changed.set()
 
-    async def wait(self) -> None:
+    async def wait(self, spent: float = 0) -> None:
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self.patience - spent):
                 while self._expected:
                     self._changed.clear()
                     await self._changed.wait()

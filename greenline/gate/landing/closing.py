@@ -1,12 +1,14 @@
 """Writes the record commit, when a batch ends or pauses."""
 
-from greenline.bus.events.batch import Notice
 from greenline.bus.events.gate import Landed
+from greenline.bus.view import BatchView
 from greenline.errors import named
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
 from greenline.gate.landing.earlier import EarlierProofs
-from greenline.gate.landing.record import record
+from greenline.gate.landing.message import one_line_trailer, subject_from, trailer_name
+from greenline.gate.landing.record import RECORD, recorded_tree
+from greenline.gate.landing.signing import delivered
 from greenline.gate.proof.rules import Rejected
 
 
@@ -16,25 +18,40 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
     if view.head is None or (view.paused and view.paused.cause in ("machine", "disk")):
         return None
     head = view.head
-    landed = [name for name, each in view.progress.items() if each.commit and name in view.features]
-    passing = [name for name in landed if view.features[name].state == "passing"]
-    subject = f"Record {named(passing)} as passing" if passing else "Record the batch's results"
-    commit = await record(gate.store, view, head.commit, gate.landings.lessons, subject)
-    if commit == head.commit:
+    store, hooks = gate.store, await gate.hooks()
+    tree = await recorded_tree(store, view, head.commit, gate.landings.lessons)
+    if tree == await store.tree(head.commit):
         return None
     try:
+        trial = await store.commit(tree, [head.commit], "Trial\n", dated=False)
+        tree, objection = await hooks.formatted(head, trial)
+        if objection:
+            raise objection
+        if tree == await store.tree(head.commit):
+            return None
+        subjects = _subjects(view, gate.settings.commit_pattern)
+        subject = subjects[await hooks.choose(head, trial, subjects)]
+        commit = await store.commit(tree, [head.commit], f"{subject}\n\n{trailer_name(RECORD)}: 1\n")
         check = await gate.require_whole_check(commit, lambda: gate.check_at(head.commit))
         await earlier.require(gate, commit, gate.passing, check)
     except Rejected as refusal:
         said = f" ({refusal.result.last_line})" if refusal.result and refusal.result.output.strip() else ""
-        cure = "Let the command pass over .agent/ and BACKLOG.md."
+        cure = "Have it pass over .agent/ and BACKLOG.md."
         await not_recorded(gate, f"with it, {refusal.summary}{said}. {cure}")
         return None
     except Inconclusive as why:
         await not_recorded(gate, str(why))
         return None
-    shipped = await gate.store.ship(commit, head)
+    shipped, _ = await delivered(gate, [commit], head)
     return Landed(batch=view.id, turn=view.landings, head=shipped, check=gate.stored(check), records=True)
+
+
+def _subjects(view: BatchView, pattern: str | None) -> list[str]:
+    """The first that the project's hook accepts is used."""
+    passing = [f.id for f in view.features.values() if f.state == "passing" and view.progress[f.id].commit]
+    plain = one_line_trailer(f"Record {named(passing)} as passing") if passing else "Record the batch's results"
+    own = [subject_from(pattern, subject=plain, id="record", kind="chore")] if pattern else []
+    return [*own, plain, "chore: record the batch's results"]
 
 
 async def not_recorded(gate: GateContext, why: str) -> None:
@@ -42,4 +59,4 @@ async def not_recorded(gate: GateContext, why: str) -> None:
         f"the record commit was left out, so {gate.settings.branch} stays at its last verified commit: {why} "
         "Until a later run writes it, `run` and `audit` read the commits' trailers."
     )
-    await gate.bus.publish(Notice(batch=gate.view.id, text=text))
+    await gate.tell(text)

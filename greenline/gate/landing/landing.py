@@ -21,11 +21,13 @@ from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.merging import Merger
 from greenline.gate.landing.message import feature_message
 from greenline.gate.landing.record import passed
+from greenline.gate.landing.signing import delivered
 from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Regress, Stack, Train, Verify
 from greenline.gate.proof.old_forms import require_old_forms
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.proof.standing import NOTHING, expected, followed, own_proof
 from greenline.gate.results import RunResult
+from greenline.git.code import Code
 
 Announce = Callable[[Landed, Lease], Awaitable[None]]
 """Publishes a landing, and returns once the view shows whether it took effect."""
@@ -189,10 +191,10 @@ class Landing:
         return {rider.feature.id for rider in self._riders.values()}
 
     async def _stack(self) -> None:
-        gate = self._gate
+        gate, start = self._gate, time.monotonic()
         if await gate.check_is_slow():
             await self.boarding.wait_for_company(gate.view, self._riding, await gate.seconds_of_check())
-        await self.boarding.wait()
+        await self.boarding.wait(spent=time.monotonic() - start)
         riders = {name: self._riders[name] for name in self._train.next_aboard}
         if riders:
             await self.branch.acquire()
@@ -281,16 +283,24 @@ class Landing:
             last.refusal = refusal
         self._do(self._train.regressed(last.refusal is None))
 
+    async def _deliver(self, riders: Sequence[Rider]) -> Code:
+        head = self._gate.head
+        if commits := list(dict.fromkeys(rider.commit for rider in riders if rider.commit != head.commit)):
+            head, ids = await delivered(self._gate, commits, head)
+            for rider in riders:
+                rider.commit = ids.get(rider.commit, rider.commit)
+        return head
+
     async def _arrive(self, action: Arrive) -> None:
         gate, riders = self._gate, [self._aboard[car.candidate] for car in action.cars]
         if riders:
+            head = await self._deliver(riders)
             standing, own = self._standing(riders), {rider.feature.id: rider for rider in riders}
             others = (feature for feature in gate.standing if feature.id not in own)
-            tip = riders[-1].commit
             landed = Landed(
                 batch=gate.view.id,
                 turn=gate.view.landings,
-                head=gate.head if tip == gate.head.commit else await gate.store.ship(tip, gate.head),
+                head=head,
                 passing=tuple(standing.get(name) or rider.landed for name, rider in own.items()),
                 followed=tuple(standing[each.id] for each in others if standing.get(each.id, each) is not each),
                 commits={name: rider.commit for name, rider in own.items()},

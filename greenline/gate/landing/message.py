@@ -9,6 +9,7 @@ from greenline.features.proof import Proof
 
 _SUBJECT = 72
 _MOST_CHARACTERS = 8000
+_CONVENTIONAL = {"docs": "docs", "chore": "chore", "refactor": "refactor", "tests": "test", "drop": "revert"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 # Git and the forges give these lines a meaning: trailers, the start of a patch, comments and scissors.
 _MEANINGFUL = re.compile(r"^(?=[\w-]+[ \t]*:|---|#|diff -)", re.M)
@@ -27,21 +28,32 @@ def request_of(feature: Feature) -> str:
     return hashlib.sha256(ascii((feature.behavior, feature.holdout)).encode()).hexdigest()[:12]
 
 
+def subject_from(pattern: str, **words: str) -> str:
+    return one_line_trailer(re.sub(r"\{(\w+)\}", lambda found: words.get(found[1], found[0]), pattern))
+
+
 def feature_message(feature: Feature, proof: Proof, written: str = "", pattern: str | None = None) -> str:
-    """`written` is the developer's message. Without one, the feature's own words serve."""
+    lines = (f"{trailer_name(name)}: {one_line_trailer(value)}\n" for name, value in _trailers(feature, proof))
+    return feature_words(feature, proof, written, pattern) + "".join(lines)
+
+
+def feature_words(feature: Feature, proof: Proof, written: str = "", pattern: str | None = None) -> str:
+    """The subject and the body. `written` is the developer's message; without one, the feature's own words serve."""
     order = feature.follow_up
     drops = order is not None and order.action == "drop"
     subject, _, body = _CONTROL.sub("", written).strip().partition("\n")
-    if subject and not drops:
+    if subject:
         pattern = pattern or "{subject}"
     else:
         verb = "" if order is None else f"{order.action.title()} "
         subject, pattern = verb + feature.title, pattern or "{id}: {subject}"
         body = order.comment if order else feature.behavior
-    words = {"subject": subject, "id": feature.id, "kind": proof.work or feature.kind or "feature"}
-    subject = one_line_trailer(re.sub(r"\{(subject|id|kind)\}", lambda found: words[found[1]], pattern))
+    whole, subject = (
+        subject,
+        subject_from(pattern, subject=subject, id=feature.id, kind=proof.work or feature.kind or "feature"),
+    )
     if len(subject) > _SUBJECT:
-        body = body if words["subject"] in body else f"{words['subject']}\n\n{body.strip()}"
+        body = body if whole in body else f"{whole}\n\n{body.strip()}"
         subject = subject[: _SUBJECT - 1].rsplit(" ", 1)[0] + "…"
     paragraphs = ["" if subject.endswith(body.strip()) else body.strip()[:_MOST_CHARACTERS]]
     if not (proof.shows_change or drops):
@@ -49,12 +61,20 @@ def feature_message(feature: Feature, proof: Proof, written: str = "", pattern: 
     if proof.approved:
         paragraphs.append("A person allowed what the verifier could not judge.")
     text = "".join(f"{_MEANINGFUL.sub('  ', _CONTROL.sub('', each))}\n\n" for each in paragraphs if each)
-    lines = (f"{trailer_name(name)}: {one_line_trailer(value)}\n" for name, value in _trailers(feature, proof, drops))
-    return f"{subject}\n\n{text}{''.join(lines)}"
+    return f"{subject}\n\n{text}"
 
 
-def _trailers(feature: Feature, proof: Proof, drops: bool) -> list[tuple[str, str]]:
+def conventional(feature: Feature, proof: Proof, written: str) -> str:
+    """The message in the form of Conventional Commits, which is what most commit-msg hooks ask for."""
+    order = feature.follow_up
+    subject, _, body = (written.strip() or (order and order.comment) or feature.behavior).strip().partition("\n")
+    kind = _CONVENTIONAL.get(proof.work or "", "feat")
+    return f"{kind}: {subject[:1].lower()}{subject[1:].rstrip('.')}\n{body}"
+
+
+def _trailers(feature: Feature, proof: Proof) -> list[tuple[str, str]]:
     """With the record commit still to come, these must be enough to go on from."""
+    drops = feature.follow_up and feature.follow_up.action == "drop"
     found = [
         ("Dropped" if drops else "Feature", feature.id),
         ("Request", request_of(feature)),

@@ -15,8 +15,6 @@ from greenline.gate.landing.message import one_line_trailer, request_of, trailer
 from greenline.git.command import Git
 from greenline.git.store import Store
 
-__all__ = ["RECORD", "RECORD_PATHS", "one_line_trailer", "read_record", "read_states", "trailer_name"]
-
 RECORD = "Record"  # the trailer that marks a commit of states and evidence
 LESSONS_PATH = ".agent/lessons.md"
 RECORD_PATHS = frozenset({LIST_PATH, BACKLOG_PATH, LESSONS_PATH})
@@ -38,8 +36,8 @@ def _small(feature: Feature) -> Feature:
     return feature.but(proof=shortened(feature.proof)) if feature.proof and large else feature
 
 
-async def record(store: Store, view: BatchView, commit: str, lessons: Sequence[str], subject: str) -> str:
-    """A commit on `commit` that touches only the record's files; `commit` if they are up to date."""
+async def recorded_tree(store: Store, view: BatchView, commit: str, lessons: Sequence[str]) -> str:
+    """The commit's tree, with the record's files up to date."""
     features = (view.carried | view.features).values()
     entries = [_small(f.moved("not_started") if f.state == "active" else f) for f in features]
     files = {LIST_PATH: render_list(entries, view.spec.list_text).encode(errors="replace")}
@@ -49,11 +47,7 @@ async def record(store: Store, view: BatchView, commit: str, lessons: Sequence[s
     if lessons:
         text = await store.git.read(commit, LESSONS_PATH) or _LESSONS_HEAD
         files[LESSONS_PATH] = _with_items(text, _new_lessons(text.decode(errors="replace"), lessons))
-    before = await store.tree(commit)
-    tree = await store.edit(before, files)
-    if tree == before:
-        return commit
-    return await store.commit(tree, [commit], f"{one_line_trailer(subject)}\n\n{trailer_name(RECORD)}: 1\n")
+    return await store.edit(await store.tree(commit), files)
 
 
 def _with_items(text: bytes, items: Iterable[str]) -> bytes:

@@ -12,6 +12,7 @@ from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext
 from greenline.gate.landing.landing import Landing
+from greenline.gate.landing.signing import delivered
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import require_allowed
 from greenline.gate.results import RunResult
@@ -52,7 +53,7 @@ async def found(gate: GateContext, landing: Landing, feature: Feature, dossier: 
             landed = Landed(
                 batch=gate.view.id,
                 turn=gate.view.landings,
-                head=await store.ship(commit, head),
+                head=(await delivered(gate, [commit], head))[0],
                 check=gate.stored(check),
                 adopts=adopts,
             )

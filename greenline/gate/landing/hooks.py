@@ -1,0 +1,123 @@
+"""Runs the project's commit hooks in the sandbox: `pre-commit` on a change, and `commit-msg` on its message."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from greenline.bus.events.batch import BatchSpec
+from greenline.gate.execution import Staged
+from greenline.gate.faults import Inconclusive
+from greenline.gate.landing.commit_rules import COMMIT_MSG, HOOK_FILES, PRE_COMMIT, RULES, CommitRules
+from greenline.gate.proof.rules import Rejected
+from greenline.gate.results import RunResult
+from greenline.gate.runs import CommandRunner, Control
+from greenline.git.code import Blobs, Code
+from greenline.git.store import Store
+from greenline.settings import Settings
+
+_PASSES = 3  # a formatter may fail the hook by mending a file, and pass the next time
+_LACKS_A_PROGRAM = re.compile(
+    r": (command )?not found$|^Executable `\S+` not found|failed without output \(ENOENT", re.M
+)
+
+
+async def rules_of(spec: BatchSpec, blobs: Blobs) -> CommitRules:
+    digest = spec.attachments.get(RULES)
+    return CommitRules.model_validate_json(await blobs.get(digest)) if digest else CommitRules()
+
+
+@dataclass
+class Hooks:
+    """A hook that cannot pass here whatever the work is left out, and `tell` says so."""
+
+    runner: CommandRunner
+    store: Store
+    settings: Settings
+    rules: CommitRules
+    files: str | None  # a blob: the installed hooks
+    tell: Callable[[str], Awaitable[object]]
+
+    @classmethod
+    async def of(
+        cls,
+        spec: BatchSpec,
+        settings: Settings,
+        runner: CommandRunner,
+        store: Store,
+        tell: Callable[[str], Awaitable[object]],
+    ) -> "Hooks":
+        return cls(runner, store, settings, await rules_of(spec, runner.bus), spec.attachments.get(HOOK_FILES), tell)
+
+    async def formatted(
+        self, base: Code, commit: str, feature: str | None = None, locked: Collection[str] = ()
+    ) -> tuple[str, Rejected | None]:
+        """The tree with what `pre-commit` has mended in the changed files, and the hook's objection if it has one."""
+        store = self.store
+        changed = [] if PRE_COMMIT not in self.rules.hooks else await store.changes(base.commit, commit)
+        own = {c.path for c in changed if c.path not in locked and not self._is_hook(c.path)}
+        for _ in range(_PASSES if changed else 0):
+            result = await self._run(PRE_COMMIT, base, commit, feature)
+            await store.fetch(result.left)
+            written = await store.changes(commit, result.left.commit) if result.left else []
+            if mended := {change.path: change.new for change in written if change.path in own}:
+                tree = await store.edit(await store.tree(commit), mended)
+                commit = await store.commit(tree, [base.commit], "Trial\n", dated=False)
+            if result.green or not mended:
+                break
+        tree = await store.tree(commit)
+        if not changed or result.green or not await self.works(PRE_COMMIT, base, result):
+            return tree, None
+        return tree, Rejected("hook", "the project's pre-commit hook refuses the change", _shown(result, PRE_COMMIT))
+
+    async def choose(self, base: Code, commit: str, messages: Sequence[str], feature: str | None = None) -> int:
+        """The first of the messages that `commit-msg` accepts. Raises Rejected if it accepts none."""
+        results = []
+        for at, message in enumerate(messages if COMMIT_MSG in self.rules.hooks else ()):
+            results.append(await self._run(COMMIT_MSG, base, commit, feature, message))
+            if results[-1].green:
+                return at
+        if not results or not await self.works(COMMIT_MSG, base, results[0]):
+            return 0
+        why = f"the project's commit-msg hook refuses the commit message `{messages[0].partition(chr(10))[0]}`"
+        raise Rejected("hook", f"{why}: write another, or set commit_pattern", _shown(results[0], COMMIT_MSG))
+
+    async def works(self, name: str, base: Code, failed: RunResult | None = None) -> bool:
+        """Whether the hook passes with nothing staged, or with the subject of one of the user's own commits."""
+        if failed and failed.caused == "setup":
+            return False  # the proof's own run will say so
+        if not (failed and (failed.fault or _LACKS_A_PROGRAM.search(failed.output))):
+            asked = ("--no-merges", "--max-count=5", "--format=%s", "--invert-grep", "--grep=^Greenline-", base.commit)
+            subjects = (await self.store.git("log", *asked)).splitlines() if name == COMMIT_MSG else [""]
+            for subject in [*subjects, *["chore: tidy up"] * (name == COMMIT_MSG)]:
+                if (failed := await self._run(name, base, base.commit, None, subject)).green:
+                    return True
+        assert failed
+        why = f"it {failed.fault.text}" if failed.fault else failed.last_line
+        await self.tell(
+            f"the {name} hook cannot pass in a clean checkout ({why}), so commits are made without it. "
+            "Give it what it needs with setup, caches or network."
+        )
+        return False
+
+    def _is_hook(self, path: str) -> bool:
+        return posixpath.dirname(self.store.git.from_top(path)) == self.rules.folder
+
+    async def _run(self, name: str, base: Code, commit: str, feature: str | None, message: str = "") -> RunResult:
+        lines = ['cd "$(git rev-parse --show-toplevel)" && git add --all || exit']
+        if folder := self.rules.folder:  # the user's own, whatever the work has made of them
+            lines += [f'mkdir -p {shlex.quote(folder)} && cp -Rf "$GREENLINE_GIT_HOOKS"/. {shlex.quote(folder)}']
+        if name == COMMIT_MSG:
+            lines += [f"printf '%s\\n' {shlex.quote(message.strip())} > .git/COMMIT_EDITMSG; set .git/COMMIT_EDITMSG"]
+        command = "\n".join([f"# the {name} hook", *lines, self.rules.hooks[name]])
+        control = Control(self.settings, base.commit) if commit != base.commit else None
+        staged = Staged(parent=base, hooks=self.files)
+        result = await self.runner.run(self.settings, commit, command, "hook", feature, control=control, staged=staged)
+        if result.fault and result.fault.kind not in ("tool", "limit"):
+            raise Inconclusive.of(_shown(result, name))
+        return result
+
+
+def _shown(result: RunResult, name: str) -> RunResult:
+    return result.but(command=name)
