@@ -42,6 +42,7 @@ class Settings(Record):
     check: str | None = about(None, "The project-wide command. Nothing green in it may fail or vanish.")
     setup: str | None = about(None, "Prepares a workspace, and runs again when a manifest changes.")
     commit_pattern: str | None = about(None, "A commit's subject, from {subject}, {id} and {kind}.")
+    hooks: bool = about(True, "Runs the project's pre-commit and commit-msg hooks on work, in the sandbox.")
     lint: str | None = about(None, "The project's linter, for quality figures. Ruff, flake8 and ESLint need none.")
     max_fixes: Limit = about(3, "Fix rounds for a feature.")
     max_conflicts: Limit = about(8, "Times that a feature may return from the merge train.")

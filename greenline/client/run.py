@@ -1,5 +1,6 @@
 """Runs a batch from this machine: the work of `greenline run`."""
 
+import asyncio
 import contextlib
 import fcntl
 import os
@@ -81,6 +82,7 @@ async def run_batch(
     from greenline.actors.worker import disk_pause
     from greenline.client.steering import give
     from greenline.client.submission import prepare, submit
+    from greenline.gate.landing.signing import sign_for
 
     folder = repository.state_dir(settings.branch)
     async with contextlib.AsyncExitStack() as stack:
@@ -116,6 +118,8 @@ async def run_batch(
                 said = Notice(batch=view.id, text="you committed a new list, so the batch goes on with it")
                 await own.publish(BatchRevised(batch=view.id, spec=amend(again.spec)), said)
 
+        signing = asyncio.create_task(sign_for(view, repository, own, view.seq))
+        stack.callback(signing.cancel)
         try:
             async with fleet(place, settings) as bus:
                 session = Session(bus, view, True, partial(give, bus, view))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from greenline.client.steering import Order
 from greenline.forge.protocol import Comment, FailedCheck, Line, PullRequest
 from greenline.forge.remote import GitRemote
-from greenline.gate.landing.record import trailer_name
+from greenline.gate.landing.message import trailer_name
 
 _MARKER = re.compile(r"<!-- greenline answers (\S+) -->")
 _ORDER = re.compile(r"""/greenline\b[ \t]*(\S*)[ \t]*(?:[`"']([^`"'\n]+)[`"']|(\S*))[ \t]*(.*)""", re.DOTALL)

@@ -21,7 +21,7 @@ from greenline.settings import Settings
 # A setting that is in none of these groups is guarded, so that a new one is safe until someone decides.
 _PROJECT = {
     *("workers", "flow", "branch", "check", "setup", "max_fixes", "max_conflicts", "approve", "rules"),
-    *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint"),
+    *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint", "hooks"),
     *("review_later", "max_file_mb", "check_every_commit", "commit_pattern", "remote", "forge_url", "max_repairs"),
 }
 _DEFAULTED = {  # the service's value holds where the submission has none
