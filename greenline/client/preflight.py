@@ -13,6 +13,8 @@ from greenline.bus.events.batch import BatchSpec
 from greenline.errors import Refusal, named, suggestion
 from greenline.flows.loading import load_flows
 from greenline.flows.routing import load_rules, needs_model, route
+from greenline.gate.landing.commit_rules import HOOK_FILES, RULES, CommitRules, find_hooks
+from greenline.gate.landing.signing import signs, why_unable_to_sign
 from greenline.gate.proof.holdout import ATTACHMENT, pack, require_hideable
 from greenline.git import local_rules
 from greenline.git.code import Blobs
@@ -40,7 +42,7 @@ class Draft:
 
 async def preflight(draft: Draft) -> None:
     """Raises Refusal."""
-    for step in (_prepare_flows, _prepare_isolation, _prepare_holdout, _prepare_models):
+    for step in (_prepare_flows, _prepare_isolation, _prepare_holdout, _prepare_commits, _prepare_models):
         await step(draft)
 
 
@@ -230,6 +232,20 @@ async def _require_unknown(repository: Repository, folder: Path, files: list[Pat
         committed = set((await git("rev-list", "--all", "--objects", "--no-object-names")).split())
         if copies := [str(file.relative_to(folder)) for name, file in names.items() if name in committed]:
             raise Refusal(f"the repository's history holds a copy of the held-out {named(copies)}. {cure}")
+
+
+async def _prepare_commits(draft: Draft) -> None:
+    repository, head, settings = draft.repository, draft.spec.source.head.commit, draft.spec.settings
+    rules, files = await find_hooks(repository, head) if settings.hooks else (CommitRules(), None)
+    if await signs(repository):
+        far = "a service has no key of yours" if draft.travels and not settings.address else None
+        if why := far or await why_unable_to_sign(repository, head):
+            draft.notices.append(f"your git signs commits, and those of this batch will be unsigned: {why}")
+        rules = rules.but(signs=not why)
+    if files:
+        draft.attach(HOOK_FILES, files)
+    if rules != CommitRules():
+        draft.attach(RULES, rules.model_dump_json().encode())
 
 
 _UNCOUNTED = "--agent-cmd reports no usage, so no cap covers it. Limit it with its own flags, or use --agent."

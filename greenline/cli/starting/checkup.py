@@ -1,5 +1,6 @@
 """What `doctor` looks at. It uses the code that `run` does, with a log that is thrown away."""
 
+import asyncio
 import re
 import shutil
 from collections.abc import AsyncIterator, Callable
@@ -16,6 +17,8 @@ from greenline.client.config import CONFIG, load_settings
 from greenline.client.submission import prepare
 from greenline.errors import Refusal, named
 from greenline.features.reading import FeatureList, read_list
+from greenline.gate.landing.commit_rules import find_hooks
+from greenline.gate.landing.hooks import Hooks
 from greenline.gate.results import RunResult
 from greenline.gate.runners import UNHEARD
 from greenline.gate.runs import CommandRunner
@@ -56,6 +59,7 @@ class Checkup:
             "cluster": self._cluster,
             "batch": self._batch,
             "check": self._check,
+            "hooks": self._hooks,
         }
         for subject, step in steps.items():
             try:
@@ -160,6 +164,17 @@ class Checkup:
             if result.report and result.report.broken and not result.report.missing:
                 yield await self._not_loading(result)
                 return
+
+    async def _hooks(self) -> Diagnoses:
+        if self._failed or not (self._repository and (source := self._source) and self._settings.hooks):
+            return
+        rules, files = await find_hooks(self._repository, source.head.commit)
+        store, said = Store(source, self._bus), asyncio.Queue[str]()
+        runner = CommandRunner(self._bus, "doctor", store)
+        hooks = Hooks(runner, store, self._settings, rules, self._bus.put(files) if files else None, said.put)
+        for name in rules.hooks:
+            works = await hooks.works(name, source.head)
+            yield Diagnosis("ok", f"{name} runs in a clean checkout") if works else Diagnosis("warn", await said.get())
 
     async def _judge_check(self, result: RunResult) -> Diagnosis:
         command, report = result.command, result.report
