@@ -6,7 +6,7 @@ from greenline.bus.events.gate import Ran
 from greenline.errors import Refusal
 from tests.gate.judging import Link, proof, refusal
 from tests.project import feature, shell_agent, states
-from tests.workspace.bench import need_sandbox
+from tests.workspace.helpers import need_sandbox
 
 HIDDEN = 'echo "swordfish is checked"; test "$(sh double.sh 21)" = 42\n'
 FEATURE = feature("F", 'test "$(sh double.sh 2)" = 4', holdout="sh unseen/cases.sh")
