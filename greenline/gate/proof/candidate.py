@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
@@ -22,6 +22,7 @@ from greenline.project_files import is_test_file, is_test_source
 
 Files = Mapping[str, Blob | bytes | None]
 
+_MOST_SHOWN = 200
 _NAMED_IN_COMMANDS = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.rs$")
 
 
@@ -54,6 +55,10 @@ class Candidate:
         return cls(store, view, feature, dossier, base, work, changes, old, new, free, test_files, leave)
 
     @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes]
+
+    @property
     def edits(self) -> list[Edit]:
         """What the work does to tests that existed."""
         return [edit for file in self.test_files.values() for edit in file.edits]
@@ -63,6 +68,12 @@ class Candidate:
         """The files in which the work wrote tests."""
         written = (path for path, file in self.test_files.items() if file.written or path not in self.old.files)
         return [path for path in written if path in self.new.files and (is_test_source(path) or is_rust_code(path))]
+
+    async def shown(self, heading: str, paths: Sequence[str] = ()) -> str:
+        """For a person: the diff of some files, or of all."""
+        chosen = (f":(literal){path}" for path in paths[:_MOST_SHOWN])
+        diff = await self.store.git("diff-tree", "-p", "-M", self.base.commit, self.work.commit, "--", *chosen)
+        return f"{heading}\n{diff}".strip()
 
     async def command_for(self, tree: Tree, paths: Iterable[str]) -> str:
         """Runs the tests of these files, in the way in which the project runs its own."""

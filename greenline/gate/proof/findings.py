@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.features.proof import Proof
+from greenline.gate.protection.leaks import without_keys
 from greenline.git.store import Store
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
@@ -62,7 +63,7 @@ async def decide(store: Store, settings: Settings, dossier: Dossier, findings: F
         return Outcome("pass", dossier, "verified, and left for review")
 
     shown = "\n\n".join(dict.fromkeys(doubt.shown or doubt.line for doubt in doubts))
-    blob = store.blobs.put(_printable(clip(shown, _SHOWN_CHARACTERS)).encode())
+    blob = store.blobs.put(_printable(clip(without_keys(shown), _SHOWN_CHARACTERS)).encode())
     dossier = dossier.but(proof=None, suite=None, needs="approval", shown=blob, doubt=digest)
     more = f"; and {len(doubts) - _IN_A_SUMMARY} more" if len(doubts) > _IN_A_SUMMARY else ""
     summary = "; ".join(findings.lines[: min(len(doubts), _IN_A_SUMMARY)]) + more

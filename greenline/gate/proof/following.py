@@ -62,7 +62,7 @@ async def _follow(
 
 def _heirs(candidate: Candidate, test: str, added: Collection[str]) -> set[str]:
     """The new tests that take an old one's place: its other rows, its new name, or the same name elsewhere."""
-    renamed = [edit for edit in candidate.edits if edit.how == "renamed" and is_about(test, edit.path, edit.name)]
+    renamed = [edit for edit in candidate.edits if edit.how == "renamed" and edit.is_about(test)]
     last = re.split(r"::| > ", stem(test))[-1]
     for heirs in (
         {new for new in added if stem(new) == stem(test)},

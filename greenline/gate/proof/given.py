@@ -10,7 +10,6 @@ from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext
 from greenline.gate.proof.candidate import Candidate, mixed, tests_of
 from greenline.gate.proof.rules import Rejected, require_all_turned
-from greenline.gate.protection.edits import is_about
 from greenline.gate.protection.rust import inline_tests, is_rust_code
 from greenline.gate.results import RunResult
 from greenline.git.tree import Tree
@@ -93,7 +92,7 @@ async def require_untouched(gate: GateContext, candidate: Candidate) -> None:
             continue
         judges = (await trace(candidate.old, then.command)).judges
         for edit in (edit for edit in candidate.edits if not candidate.free.match_file(edit.path)):
-            in_report = any(is_about(test, edit.path, edit.name) or test == f"{edit.path}::" for test in then.failures)
+            in_report = any(edit.is_about(test) or test == f"{edit.path}::" for test in then.failures)
             if in_report if then.report else edit.path in judges:
                 raise Rejected("protected", f"{edit.line}, and it was given as the proof of {whose.id}. {_CURE}")
 

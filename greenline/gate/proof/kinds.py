@@ -30,7 +30,13 @@ class Kind:
 
     name: ClassVar[str] = "feature"
     starts_red: ClassVar[bool] = True  # so it may need a tester
+    undoes: ClassVar[bool] = False  # it takes a feature out, whose tests and holdout then count no more
     named_by: str | None = None  # the role that chose it, if the user did not
+
+    @property
+    def may_lose_tests(self) -> bool:
+        """Whether tests may vanish with the code that they are made from, although nobody edits them."""
+        return self.undoes
 
     async def frees(self, candidate: Candidate) -> set[str]:
         """The tests and the protected files that the developer may change."""
@@ -51,28 +57,20 @@ class Kind:
     async def examine(self, candidate: Candidate, findings: Findings) -> None:
         """Notes what can be said without running a command."""
         if self.named_by and self.name != "feature":
-            files = named([change.path for change in candidate.changes])
-            findings.review.append(f"the {self.named_by} named its kind `{self.name}`; it changes {files}")
+            findings.review.append(
+                f"the {self.named_by} named its kind `{self.name}`; it changes {named(candidate.paths)}"
+            )
         if paths := await self.outside(candidate):
             line = f"its kind is `{self.name}`, and it changes more than that allows in {named(paths)}"
-            diff = await candidate.store.git(
-                "diff-tree",
-                "-p",
-                candidate.base.commit,
-                candidate.work.commit,
-                "--",
-                *(f":(literal){path}" for path in paths[:100]),
-            )
-            findings.doubts.append(Doubt("kind", line, "Put those changes back.", f"{line}\n{diff}"))
+            findings.doubts.append(Doubt("kind", line, "Put those changes back.", await candidate.shown(line, paths)))
 
     async def prove(self, gate: GateContext, candidate: Candidate, findings: Findings) -> Proof:
         try:
             return await prove_change(gate, candidate)
         except NoRedTest as lack:
             proof = await prove_nothing_broke(gate, candidate, lack.command)
-            diff = await candidate.store.diff(candidate.base.commit, candidate.work.commit)
-            line = f"no test shows the change to {named([change.path for change in candidate.changes])}: {lack}"
-            findings.doubts.append(Doubt("not-red", line, lack.cure, f"{line}\n{diff}"))
+            line = f"no test shows the change to {named(candidate.paths)}: {lack}"
+            findings.doubts.append(Doubt("not-red", line, lack.cure, await candidate.shown(line)))
             return proof
 
 
@@ -80,6 +78,10 @@ class Change(Kind):
     """The same, and it may change or remove what existing tests expect. Only the user can give that leave."""
 
     name = "change"
+
+    @property
+    def may_lose_tests(self) -> bool:
+        return not self.named_by
 
     async def frees(self, candidate: Candidate) -> set[str]:
         return set() if self.named_by else {path for path in candidate.test_files if path in candidate.old.files}
@@ -94,10 +96,8 @@ class Refactor(Kind):
     async def examine(self, candidate: Candidate, findings: Findings) -> None:
         await super().examine(candidate, findings)
         if not (candidate.view.settings.check or candidate.feature.verification):
-            files = named([change.path for change in candidate.changes])
-            line = f"with no check and no command, nothing shows that its change to {files} breaks nothing"
-            diff = await candidate.store.diff(candidate.base.commit, candidate.work.commit)
-            findings.doubts.append(Doubt("unshown", line, shown=f"{line}\n{diff}"))
+            line = f"with no check and no command, nothing can be shown of its change to {named(candidate.paths)}"
+            findings.doubts.append(Doubt("unshown", line, shown=await candidate.shown(line)))
 
     async def prove(self, gate: GateContext, candidate: Candidate, findings: Findings) -> Proof:
         return await prove_nothing_broke(gate, candidate, candidate.feature.verification)
@@ -171,6 +171,7 @@ class Drop(Kind):
 
     name = "drop"
     starts_red = False
+    undoes = True
 
     async def frees(self, candidate: Candidate) -> set[str]:
         store = candidate.store

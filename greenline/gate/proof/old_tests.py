@@ -154,8 +154,8 @@ class OldTests:
         if unaided.report.is_red(test):
             return False
         edits = (edit for edit in self.candidate.edits if edit.path in (*self.candidate.leave, *self._testers))
-        rewrites = self.kind.name in ("change", "drop") and not self.kind.named_by
-        return old.report.is_red(test) or rewrites or any(is_about(test, edit.path, edit.name) for edit in edits)
+        is_edited = any(edit.is_about(test) for edit in edits)
+        return old.report.is_red(test) or is_edited or self.kind.may_lose_tests
 
     async def _reach(self, path: str, findings: Findings) -> str | None:
         """A command that runs the old form of the edited file. If there is none, a person must judge the edit."""
@@ -163,7 +163,7 @@ class OldTests:
         for command, comparison in self.compared.items():
             if await self._reaches(comparison.base, path):
                 return command
-        if self.kind.name == "drop":
+        if self.kind.undoes:
             return None
         if self._is_helper(path) and check:
             return (await self._compare(check)).base.command
@@ -222,10 +222,10 @@ class OldTests:
     def _note(self, findings: Findings, failing: Collection[str], refused: dict[str, RunResult]) -> None:
         """Each edit goes into `review`, removals and skips first. A test that fails without leave is a doubt."""
         candidate, unexplained = self.candidate, set(failing)
-        edits = [] if self.kind.name == "drop" else sorted(candidate.edits, key=lambda e: get_args(How).index(e.how))
+        edits = [] if self.kind.undoes else sorted(candidate.edits, key=lambda e: get_args(How).index(e.how))
         outputs = {result.command: quoted(result) for result in refused.values()}
         for edit in edits:
-            tests = {test for test in failing if edit.name and is_about(test, edit.path, edit.name)}
+            tests = {test for test in failing if edit.is_about(test)}
             unexplained -= tests
             line = f"{edit.line}; its old form fails on the new code" if tests else edit.line
             if without_leave := sorted(tests & refused.keys()):
@@ -233,13 +233,14 @@ class OldTests:
                 findings.doubts.append(Doubt("old-tests", line, _MEND, edit.shown, output))
             else:
                 findings.review.append(line)
-        if tests := unexplained & refused.keys():
-            line = f"in their old form, these fail on the new code or are gone: {named(tests)}"
-            red = {test for test in tests if test in refused[test].failures or _is_red(refused[test], test)}
-            line = line.replace(" or are gone" if red == tests else "fail on the new code or " if not red else "\0", "")
-            shown = "\n\n".join([line, *(edit.shown for edit in edits)])
-            findings.doubts.append(Doubt("old-tests", line, _MEND, shown, "\n".join(outputs.values())))
-        if (tests := unexplained - refused.keys()) and self.kind.name != "drop":
+        rest = unexplained & refused.keys()
+        red = {test for test in rest if test in refused[test].failures or _is_red(refused[test], test)}
+        for tests, what in ((red, "fail on the new code in their old form"), (rest - red, "are gone or skipped")):
+            if tests:
+                line = f"tests that passed {what}: {named(tests)}"
+                shown = "\n\n".join([line, *(edit.shown for edit in edits)])
+                findings.doubts.append(Doubt("old-tests", line, _MEND, shown, "\n".join(outputs.values())))
+        if (tests := unexplained - refused.keys()) and not self.kind.undoes:
             findings.review.append(f"in their old form, these no longer pass: {named(tests)}")
 
     async def _old_forms(self, reach: dict[str, str | None]) -> tuple[OldForm, ...]:

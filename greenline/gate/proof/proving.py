@@ -178,7 +178,7 @@ def _turned(candidate: Candidate, base: RunResult, before: RunResult, after: Run
                 unseen = after.passed - before.passed - base.passed
                 turned |= {test for test in unseen if is_about(test, path, unit.name)}
     own = (turned - base.passed) | (turned & before.failures)
-    return own or {test for test in turned if any(is_about(test, e.path, e.name) for e in candidate.edits if e.name)}
+    return own or {test for test in turned if any(edit.is_about(test) for edit in candidate.edits)}
 
 
 async def _require_nothing_dodged(

@@ -1,7 +1,5 @@
 """The gate's rules that run no command."""
 
-import difflib
-
 from greenline.bus.dossier import Dossier
 from greenline.bus.view import BatchView
 from greenline.errors import named
@@ -11,7 +9,9 @@ from greenline.gate.proof.findings import Doubt, Findings
 from greenline.gate.proof.kinds import Kind, kind_of
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import protected_edits
+from greenline.gate.protection.edits import FileEdits, Unit
 from greenline.gate.protection.leaks import gains_key, require_small
+from greenline.gate.protection.rust import is_rust_code
 from greenline.git.store import Store
 from greenline.git.tree import Tree
 from greenline.project_files import is_test_file
@@ -48,7 +48,7 @@ async def examine(
             findings.review.append(f"{path} {fault}, and was changed with leave")
         else:
             line = f"{path} was changed, and {fault}"
-            findings.doubts.append(Doubt("protected", line, _PUT_BACK, await _diff(candidate, path)))
+            findings.doubts.append(Doubt("protected", line, _PUT_BACK, await candidate.shown(line, [path])))
     for path, _, new in candidate.changes:
         if new and not is_test_file(path) and gains_key(await candidate.old.text(path), await candidate.new.text(path)):
             findings.doubts.append(Doubt("secret", f"{path} holds what looks like a secret key", "Take the key out."))
@@ -65,44 +65,37 @@ async def protected_edits_of(candidate: Candidate) -> dict[str, str]:
     return await protected_edits(candidate.store, base, changes, candidate.feature, view.settings, others, commands)
 
 
-async def _diff(candidate: Candidate, path: str) -> str:
-    before, after = await candidate.old.text(path), await candidate.new.text(path)
-    if "\0" in before + after:
-        return f"{path} is a binary file, and has changed"
-    return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))
-
-
 async def _require_lock(candidate: Candidate) -> None:
     """A file that is the tester's alone stays as it was. One that others write to keeps what the tester wrote."""
     if not (locked_at := candidate.dossier.locked_at):
         return
-    store, new = candidate.store, candidate.new
-    then = await Tree.at(store, locked_at.commit)
-    moved = {path for path in candidate.dossier.locked if then.files.get(path) != new.files.get(path)}
+    store, then = candidate.store, await Tree.at(candidate.store, locked_at.commit)
+    moved = {path for path in candidate.dossier.locked if then.files.get(path) != candidate.new.files.get(path)}
     if not moved:
         return
     start = await store.git("merge-base", locked_at.commit, candidate.base.commit)
-    first = await Tree.at(store, start)
-    testers = await changed_tests(
-        (c for c in await store.changes(start, locked_at.commit) if c.path in moved), first, then
-    )
-    touched = []
-    for path in moved:
-        theirs, ours = testers.get(path), candidate.test_files.get(path)
-        if not (theirs and ours and theirs.old) and (
-            path not in first.files or first.files[path] == candidate.old.files.get(path)
-        ):
-            touched += [path] if is_test_file(path) or not ours else []
-        elif theirs and ours:
-            keys = {*theirs.written, *(theirs.old.keys() - theirs.new.keys())}
-            forms = (theirs.old, ours.old, theirs.new, ours.new)
-            for key in keys:
-                was, landed, locked, now = (
-                    form[key].code if key in form and form[key].sort != "import" else None for form in forms
-                )
-                touched += [path] if was == landed and locked != now else []
-    if touched:
-        raise Rejected("protected", f"the feature's test is locked, so put it back: {named(set(touched))}")
+    first, changes = await Tree.at(store, start), await store.changes(start, locked_at.commit)
+    testers = await changed_tests([change for change in changes if change.path in moved], first, then)
+
+    def is_kept(path: str) -> bool:
+        theirs, now = testers.get(path), candidate.test_files.get(path)
+        if path not in first.files or not (theirs and (theirs.old or is_rust_code(path))):
+            return path in first.files and first.files[path] != candidate.old.files.get(path)
+        return now is not None and _keeps(theirs, now)
+
+    if touched := [path for path in moved if not is_kept(path)]:
+        raise Rejected("protected", f"the feature's test is locked, so put it back: {named(touched)}")
+
+
+def _keeps(testers: FileEdits, work: FileEdits) -> bool:
+    """Each part that the tester wrote or removed is still so, unless other work has changed it since."""
+
+    def code(units: dict[str, Unit], key: str) -> str | None:
+        return units[key].code if key in units and units[key].sort != "import" else None
+
+    keys = {*testers.written, *(testers.old.keys() - testers.new.keys())}
+    unchanged = (key for key in keys if code(testers.old, key) == code(work.old, key))
+    return all(code(testers.new, key) == code(work.new, key) for key in unchanged)
 
 
 async def _note_conflicts(candidate: Candidate, findings: Findings) -> None:
@@ -118,4 +111,4 @@ async def _note_conflicts(candidate: Candidate, findings: Findings) -> None:
             findings.review.append(f"{start} was merged by the developer")
         elif own.get(path) != candidate.old.files.get(path):
             line = f"{start} only {'this' if now == own.get(path) else 'the landed'} side of it is left"
-            findings.doubts.append(Doubt("conflict", line, shown=f"{line}\n{await _diff(candidate, path)}".strip()))
+            findings.doubts.append(Doubt("conflict", line, shown=await candidate.shown(line, [path])))

@@ -131,7 +131,7 @@ async def verify(gate: GateContext, feature: Feature, dossier: Dossier) -> Outco
             raise
     else:
         proof = await _proof_by_others(gate, candidate, kind)
-    if kind.name != "drop":
+    if not kind.undoes:
         await gate.require_holdout(candidate.work.commit, feature)
     dossier = candidate.dossier.but(suite=suite, kind=dossier.kind or "feature")
     return await decide(gate.store, gate.settings, dossier, findings, _of_kind(proof, kind))

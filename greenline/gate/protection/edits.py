@@ -21,6 +21,7 @@ _LEADS_IN = re.compile(r"@|#\[|\[[A-Z]")
 _GOES_ON = re.compile(r"[])}{]|(end|fi|done|esac|where)\b")
 _IMPORT = re.compile(r"(pub )?(import|from|use|using|package|extern crate)\b|(const|let|var) [^=]+= ?require ?\(")
 _TITLED = re.compile(r"(?:\w+\.)?[xf]?(test|it|specify|describe|suite|context)\b(?:\.\w+)*\s*[(`'\"]")
+_LOOP = re.compile(r"^for\b|\.(forEach|each)\b")
 _TITLE = re.compile(r"""(?:^[\w.]+\s*\(?|[])`]\s*\()\s*(['"`])(.*?)\1""", re.S)
 _GROUP = re.compile(r"(?:\w+(?:\(\w+\))? )*(?:class|mod|module|namespace) (\w+)|(\w+)! ?\{$")
 _DECLARED = re.compile(
@@ -60,10 +61,19 @@ class Edit(NamedTuple):
     before: str
     after: str
     new_name: str = ""  # or the file that it was moved to
+    group: str = ""  # for a helper or a table inside a group, whose tests it bears on
+
+    def is_about(self, test: str) -> bool:
+        return bool(self.name) and is_about(test, self.path, self.group or self.name)
+
+    @property
+    def subject(self) -> str:
+        name = f"{self.name} in {self.group}" if self.group else self.name
+        return f"{self.path}: {name}" if name else self.path
 
     @property
     def line(self) -> str:
-        subject = f"{self.path}: {self.name}" if self.name else self.path
+        subject = self.subject
         if self.how == "added":
             return f"{subject} was added, and may affect the old tests"
         if self.how != "changed":
@@ -80,7 +90,7 @@ class Edit(NamedTuple):
             return "\n".join([f"{self.path} was {self.how}:", *self._diff(3)])
         forms = [(when, text) for when, text in (("Before", self.before), ("After", self.after)) if text]
         texts = [f"{when}:\n{textwrap.indent(textwrap.dedent(text), '    ')}" for when, text in forms]
-        return "\n".join([f"{self.path}: {self.name} was {self.how}", *texts])
+        return "\n".join([f"{self.subject} was {self.how}", *texts])
 
     def _diff(self, context: int) -> list[str]:
         if "\0" in self.before + self.after:
@@ -217,7 +227,8 @@ def _identify(
         in_macro = bool(groups) and groups[-1].endswith("!")
         is_test = _TEST_MARK.search(marks) or ("(" in head and not declared[3] and (in_macro or _TEST_NAME.match(name)))
         return "test" if is_test and name != "TestMain" else "declaration", name
-    return "statement", brief
+    is_loop_of_tests = _LOOP.search(head) and any(_TITLED.match(line.bare.lstrip()) for line in block[at + 1 :])
+    return "group" if is_loop_of_tests else "statement", brief
 
 
 def _compare(path: str, old: dict[str, Unit], new: dict[str, Unit]) -> Iterator[Edit]:
@@ -230,15 +241,22 @@ def _compare(path: str, old: dict[str, Unit], new: dict[str, Unit]) -> Iterator[
             continue
         if now := fresh.pop(key, None):
             skipped = len(_SKIP.findall(now.bare)) > len(_SKIP.findall(unit.bare))
-            yield Edit(path, "skipped" if skipped else "changed", unit.name, unit.source, now.source)
+            yield Edit(
+                path, "skipped" if skipped else "changed", unit.name, unit.source, now.source, group=_group(unit)
+            )
         elif twin := next((k for k, other in fresh.items() if k not in old and _is_renamed(unit, other)), None):
             now = fresh.pop(twin)
             yield Edit(path, "renamed", unit.name, unit.source, now.source, now.name)
         elif unit.sort != "group" or not any(other.groups == (*unit.groups, unit.name) for other in old.values()):
-            yield Edit(path, "removed", unit.name, unit.source, "")
+            yield Edit(path, "removed", unit.name, unit.source, "", group=_group(unit))
     for unit in fresh.values():
         if _may_affect(unit, list(old.values())):
-            yield Edit(path, "added", unit.name, "", unit.source)
+            yield Edit(path, "added", unit.name, "", unit.source, group=_group(unit))
+
+
+def _group(unit: Unit) -> str:
+    named = [group for group in unit.groups if not group.startswith("`")]
+    return named[-1] if named and unit.sort not in ("test", "group") else ""
 
 
 def _without(found: dict[str, Unit], kept: Counter[tuple[tuple[str, ...], str]]) -> dict[str, Unit]:

@@ -18,6 +18,7 @@ _LARGEST_COPY = 1_000_000
 _SETTING = re.compile(r"""^[\s{,]*(?:export\s+)?["']?([\w./:@-]+?)["']?\s*[=:]\s*["']?([^\s"']+)""", re.M)
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _PLAIN = re.compile(r"[a-z]+|[A-Z]+|\d+|[/~].*|\w+://[^@?]*")  # a word, a number, a path or a bare address
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\Z)", re.S)
 _KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[\w+/=]{40}|\b(?:sk-(?:ant|proj)-[\w-]{40}|gh[pousr]_\w{36}\b"
     r"|github_pat_\w{60}|AKIA(?!\w*EXAMPLE)[A-Z0-9]{16}\b|AIza[\w-]{35}\b|xox[bp]-\d+-[\w-]{20}|[sr]k_live_\w{20})"
@@ -52,6 +53,10 @@ async def require_no_secret(store: Store, base: str, changes: Sequence[Change], 
 def gains_key(before: str, after: str) -> bool:
     """Something that looks like a private key or a provider's token."""
     return bool(set(_KEY.findall(after)) - set(_KEY.findall(before)))
+
+
+def without_keys(text: str) -> str:
+    return _KEY.sub("[a key]", _PRIVATE_KEY.sub("[a private key]", text))
 
 
 def _secrets(store: Store, settings: Settings) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ from greenline.gate.protection import manifests
 from greenline.gate.protection.edits import units
 from greenline.git.store import Change
 from greenline.git.tree import Tree
-from greenline.project_files import is_ci_file, is_reserved, is_test_file, is_test_source
+from greenline.project_files import holds_cases, is_ci_file, is_reserved, is_test_file, is_test_source
 from greenline.settings import Settings
 
 
@@ -57,6 +57,7 @@ _RUNNER_SETTINGS = {
 # Where the commands name no runner of a language, they may reach any of them in a way that cannot be read.
 _RIVALS = ({"pytest", "unittest"}, {"jest", "vitest", "mocha", "ava", "tap"}, {"phpunit"}, {"rspec"})
 _STARTS_RUNNER = re.compile(r"\b(pytest|unittest|node --test|jest|vitest|mocha|(cargo|go) test)\b")
+_CAN_FAIL = re.compile(r"assert|\b(raise|throw)\b")
 _CONFIGURES_JS = re.compile(r"(^|/)((jest|vitest?)\.config\.\w+|\.mocharc\.\w+|package\.json)$")
 _LOADED = re.compile(
     r"""(?:setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|resolver|require)['"]?\s*:\s*"""
@@ -124,11 +125,10 @@ class Rules:
 
     async def _is_test(self, path: str) -> bool:
         """A test or its data, and not a script that starts tests or a file that a runner is told to load."""
-        text = await self._old.text(path)
-        if is_test_source(path) and any(unit.sort == "test" for unit in units(path, text).values()):
-            return True
+        if is_test_source(path) and not path.endswith(".sh"):
+            return holds_cases(path) or bool(_CAN_FAIL.search(await self._old.text(path)))
         is_setting = path.endswith((".ini", ".cfg", ".toml", ".mk", "akefile"))
-        return not (is_setting or _STARTS_RUNNER.search(text)) and (not is_test_source(path) or _can_fail(path, text))
+        return not (is_setting or _STARTS_RUNNER.search(await self._old.text(path)))
 
     async def _configures_runner(self, change: Change) -> bool:
         path = change.path
@@ -202,10 +202,6 @@ class Rules:
         if parts := manifests.changed_parts(change, before, after, self._judges, self._tools, governs):
             return f"has a say in the tests through {', '.join(parts)}"
         return None
-
-
-def _can_fail(path: str, text: str) -> bool:
-    return path.endswith((".sh", ".bats")) or bool(re.search(r"assert|\b(raise|throw|exit)\b", text))
 
 
 def _hooks(path: str, text: str) -> list[str]:
