@@ -54,7 +54,8 @@ class Dossier(Record):
     def after_role(self, arrived: "Dossier") -> "Dossier":
         """This dossier as a role may pass it on, who got it as `arrived`. What the gate relies on is put back."""
         kept = {name: getattr(arrived, name) for name in _VERIFIERS}
-        if (self.base, self.work) != (arrived.base, arrived.work):  # a verdict is on one tree
+        kept["base"] = arrived.base or self.base  # a role could hide a change in a base of its own
+        if self.work != arrived.work:  # a verdict is on one tree
             kept |= {"proof": None, "suite": None, "review": (), "shown": None, "doubt": None}
         if self.verification != arrived.verification:
             kept |= {"seen_red": None}

@@ -31,8 +31,8 @@ async def play(job: Job) -> Outcome:
     if not isinstance(outcome, Outcome):
         raise Stopped(f"the role {name} must return an Outcome, not {type(outcome).__name__}")
     dossier = outcome.dossier
-    if name != "evaluator":  # which may go back to an earlier attempt; any other could hide a change in its base
-        dossier = dossier.but(base=arrived.base)
+    if name == "evaluator":  # it may go back to an earlier attempt
+        arrived = arrived.but(base=dossier.base)
     if name != "tester":
         dossier = dossier.but(untested=arrived.untested)
     if name in ("developer", "solver"):  # no developer chooses its own proof

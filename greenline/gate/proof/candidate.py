@@ -14,6 +14,7 @@ from greenline.gate.commands.inferred import command_for
 from greenline.gate.commands.trace import trace
 from greenline.gate.protection import freed
 from greenline.gate.protection.edits import Edit, FileEdits, edits_of, with_moves
+from greenline.gate.protection.leaks import require_no_secret, require_small
 from greenline.gate.protection.rust import is_rust_code, with_tests_of
 from greenline.git.code import Code
 from greenline.git.store import Blob, Change, Store
@@ -43,12 +44,15 @@ class Candidate:
 
     @classmethod
     async def of(cls, store: Store, view: BatchView, feature: Feature, dossier: Dossier) -> "Candidate":
+        """Raises Rejected if it holds what must never be committed."""
         base = dossier.base or view.head
         assert base
         work = dossier.work or base
         await store.fetch(base, work, dossier.locked_at)
         changes, old = await store.changes(base.commit, work.commit), await Tree.at(store, base.commit)
         new, free = old.changed(changes), freed(feature, view.settings)
+        await require_small(store, changes, view.settings)
+        await require_no_secret(store, base.commit, changes, new, view.settings)
         test_files = await changed_tests(changes, old, new)
         leave = set(free.match_files(test_files))
         dossier = dossier.but(base=base, work=work)

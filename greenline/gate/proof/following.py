@@ -32,6 +32,9 @@ async def follow_proofs(
             deleted and deleted & (await trace(candidate.old, proof.command)).judges
         ):
             continue
+        landed = gate.view.progress[feature.id].commit if feature.id in gate.view.progress else None
+        if landed and not await gate.store.git.is_ancestor(landed, candidate.base.commit):
+            continue
         if (new := await _follow(gate, candidate, feature.id, proof, change, added)) == proof:
             continue
         followed[feature.id] = new

@@ -51,14 +51,21 @@ async def hollowed(
     if not (command and base) or whose.follow_up:
         return None
     await gate.store.fetch(base)
-    first, tree, free = await Tree.at(gate.store, base.commit), await Tree.at(gate.store, commit), _free(gate, feature)
-    edited = [path for path, blob in first.files.items() if blob != tree.files.get(path) and not free.match_file(path)]
-    paths = [path for path in edited if is_test_file(path) or await _differs_inline(first, tree, path)]
-    paths = await _reached(first, command, paths)
+    tree, free = await Tree.at(gate.store, commit), _free(gate, feature)
+
+    async def edited_since(first: Tree) -> list[str]:
+        paths = [path for path, blob in first.files.items() if blob != tree.files.get(path)]
+        tests = [path for path in paths if is_test_file(path) or await _differs_inline(first, tree, path)]
+        return await _reached(first, command, [path for path in tests if not free.match_file(path)])
+
+    start = base.commit
+    if paths := await edited_since(first := await Tree.at(gate.store, start)):  # or the work is older than the base
+        start = (await gate.store.git.run("merge-base", start, commit, ok=(0, 1))).stdout.decode().strip() or start
+        paths = await edited_since(first := await Tree.at(gate.store, start))
     if not paths and now in (None, commit):
         return None
-    then = await gate.run(base.commit, command, "probe", whose.id)
-    if then.green or await lacks_test(gate, base.commit, then):
+    then = await gate.run(start, command, "probe", whose.id)
+    if then.green or await lacks_test(gate, start, then):
         return None
     old = await gate.run(
         await mixed(gate.store, commit, await tests_of(first, tree, paths)), command, "proof", whose.id

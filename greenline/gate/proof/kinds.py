@@ -128,6 +128,11 @@ class Tests(Refactor):
 
     name = "tests"
 
+    async def examine(self, candidate: Candidate, findings: Findings) -> None:
+        await super().examine(candidate, findings)
+        if manifests := [path for path in candidate.paths if is_manifest(path) and not is_test_file(path)]:
+            findings.review.append(f"its kind is `tests`, and it also changes {named(manifests)}")
+
     async def outside(self, candidate: Candidate) -> list[str]:
         return [path for path in await _beyond_prose(candidate) if not await is_test_work(candidate, path)]
 
@@ -235,7 +240,7 @@ async def is_test_work(candidate: Candidate, path: str) -> bool:
 async def _beyond_prose(candidate: Candidate) -> list[str]:
     found = []
     for path, old, new in candidate.changes:
-        if is_prose(path):
+        if is_prose(path) and (new is None or new.mode == "100644"):
             continue
         texts = await candidate.old.text(path), await candidate.new.text(path)
         if not (old and new and old.mode == new.mode and await asyncio.to_thread(differs_in_prose_only, path, *texts)):

@@ -30,6 +30,8 @@ async def failing_forms(gate: GateContext, commit: str, changes: Sequence[SuiteC
     for at, change in enumerate(changes):
         # A form with no files only asks whether new tests aid the old, which its own train has answered.
         for form in (form for form in change.old_forms if form.files or change not in gate.landings.suite_changes):
+            if not await gate.store.git.is_ancestor(form.base, commit):
+                continue  # the work began before these tests were written, and meets them on the train
             tree = await Tree.at(gate.store, form.base)
             if any(other.command == form.command and _agree(tree, held, form.files) for other, held, _ in suites):
                 continue

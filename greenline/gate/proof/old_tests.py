@@ -60,9 +60,9 @@ class OldTests:
     compared: dict[str, Comparison] = field(default_factory=dict)  # by command
 
     async def run_check(self) -> None:
-        """A slow check is left to the train."""
+        """A slow check is left to the train, unless only its run can say which tests go with the code."""
         self.may_fail = await self.kind.may_fail(self.gate, self.candidate)
-        if (check := self.gate.settings.check) and not await self.gate.check_is_slow():
+        if (check := self.gate.settings.check) and (self.kind.may_lose_tests or not await self.gate.check_is_slow()):
             await self._compare(check)
 
     async def judge(self, proof: Proof, findings: Findings) -> SuiteChange | None:
@@ -234,8 +234,13 @@ class OldTests:
             else:
                 findings.review.append(line)
         rest = unexplained & refused.keys()
-        red = {test for test in rest if test in refused[test].failures or _is_red(refused[test], test)}
-        for tests, what in ((red, "fail on the new code in their old form"), (rest - red, "are gone or skipped")):
+        red = {test for test in rest if test in refused[test].failures}
+        broken = {test for test in rest - red if _is_red(refused[test], test)}
+        for tests, what in (
+            (red, "fail on the new code in their old form"),
+            (broken, "cannot load on the new code in their old form"),
+            (rest - red - broken, "are gone or skipped"),
+        ):
             if tests:
                 line = f"tests that passed {what}: {named(tests)}"
                 shown = "\n\n".join([line, *(edit.shown for edit in edits)])

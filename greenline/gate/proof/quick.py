@@ -10,7 +10,7 @@ from greenline.gate.proof.kinds import Kind, kind_of
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import protected_edits
 from greenline.gate.protection.edits import FileEdits, Unit
-from greenline.gate.protection.leaks import gains_key, require_small
+from greenline.gate.protection.leaks import keys_in
 from greenline.gate.protection.rust import is_rust_code
 from greenline.git.store import Store
 from greenline.git.tree import Tree
@@ -36,9 +36,6 @@ async def examine(
     store: Store, view: BatchView, feature: Feature, dossier: Dossier
 ) -> tuple[Candidate, Kind, Findings]:
     """Raises Rejected for what nobody can allow."""
-    if dossier.base and dossier.work:  # before any file is read
-        await store.fetch(dossier.base, dossier.work)
-        await require_small(store, await store.changes(dossier.base.commit, dossier.work.commit), view.settings)
     candidate, kind = await Candidate.of(store, view, feature, dossier), kind_of(view, feature, dossier)
     await _require_lock(candidate)
     findings, allowed = Findings(), await kind.frees(candidate)
@@ -49,8 +46,8 @@ async def examine(
         else:
             line = f"{path} was changed, and {fault}"
             findings.doubts.append(Doubt("protected", line, _PUT_BACK, await candidate.shown(line, [path])))
-    for path, _, new in candidate.changes:
-        if new and not is_test_file(path) and gains_key(await candidate.old.text(path), await candidate.new.text(path)):
+    for path in (path for path in candidate.paths if not is_test_file(path)):
+        if (keys := keys_in(await candidate.new.text(path))) and keys - keys_in(await candidate.old.text(path)):
             findings.doubts.append(Doubt("secret", f"{path} holds what looks like a secret key", "Take the key out."))
     await _note_conflicts(candidate, findings)
     await kind.examine(candidate, findings)
@@ -61,8 +58,8 @@ async def protected_edits_of(candidate: Candidate) -> dict[str, str]:
     view = candidate.view
     commands = [candidate.dossier.verification, await candidate.command_for(candidate.new, candidate.tests)]
     others = (view.carried | view.features).values()
-    base, changes = candidate.base.commit, candidate.changes
-    return await protected_edits(candidate.store, base, changes, candidate.feature, view.settings, others, commands)
+    old, new, changes = candidate.old, candidate.new, candidate.changes
+    return await protected_edits(old, new, changes, candidate.feature, view.settings, others, commands)
 
 
 async def _require_lock(candidate: Candidate) -> None:

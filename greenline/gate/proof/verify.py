@@ -59,8 +59,7 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
     candidate = await Candidate.of(gate.store, gate.view, feature, dossier.but(locked=(), locked_at=None))
     dossier = candidate.dossier
     if not (given_kind(feature) or dossier.kind or dossier.attempt or dossier.saved_work):
-        named_kind = kind_named(dossier.named_kind or "") or "feature"
-        dossier = dossier.but(kind="change" if named_kind == "feature" and candidate.edits else named_kind)
+        dossier = dossier.but(kind=kind_named(dossier.named_kind or "") or "feature")
     if not (kind := kind_of(gate.view, feature, dossier)).starts_red:
         work = candidate.work if kind.name == "tests" else candidate.base
         dossier = dossier.but(work=work, verification=None, needs_test=False)

@@ -30,8 +30,8 @@ def freed(feature: Feature, settings: Settings) -> GitIgnoreSpec:
 
 
 async def protected_edits(
-    store: Store,
-    base: str,
+    old: Tree,
+    new: Tree,
     changes: Sequence[Change],
     feature: Feature,
     settings: Settings,
@@ -41,11 +41,8 @@ async def protected_edits(
     """The changed files that have a say in the verdict, each with the rest of a sentence that says why.
 
     What judges the `others` counts too, or one feature's agent could make the next feature pass. Raises Rejected
-    for what nobody can allow: Greenline's own files, `protect`, the scope, secrets, links and unresolved conflicts.
+    for what nobody can allow: Greenline's own files, `protect`, the scope, links and unresolved conflicts.
     """
-    old = await Tree.at(store, base)
-    new = old.changed(changes)
-    await require_no_secret(store, base, changes, new, settings)
     free = freed(feature, settings)
     judged = [change.path for change in changes if not free.match_file(change.path)]
     if faults := [f"{path} {fault}" for path in judged if (fault := forbidden(path, settings))]:
@@ -61,7 +58,7 @@ async def protected_edits(
             raise Rejected("link", f"{path} points at another repository's commit, which is not in this one")
         if _MARKER.search(await new.text(path)):
             raise Rejected("markers", f"{path} still holds conflict markers")
-    rules = await rules_for(old, new, feature, settings, others, commands)
+    rules = await _rules_for(old, new, feature, settings, others, commands)
     return {change.path: fault for change in changes if (fault := await rules.fault(change))}
 
 
@@ -75,8 +72,10 @@ async def require_allowed(
 ) -> None:
     """For work that lands with no run of the old tests and no person, so that it may touch neither."""
     await require_small(store, changes, settings)
-    faults, old = await protected_edits(store, base, changes, feature, settings, others), await Tree.at(store, base)
+    old = await Tree.at(store, base)
     new, free = old.changed(changes), freed(feature, settings)
+    await require_no_secret(store, base, changes, new, settings)
+    faults = await protected_edits(old, new, changes, feature, settings, others)
     for path, was, _ in changes:
         holds_tests = is_test_file(path) or is_rust_code(path)
         if holds_tests and edits_of(path, await old.text(path) if was else None, await new.text(path)).edits:
@@ -90,7 +89,7 @@ def _must_stay(faults: Sequence[str]) -> Rejected:
     return Rejected("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
 
 
-async def rules_for(
+async def _rules_for(
     old: Tree,
     new: Tree,
     feature: Feature,

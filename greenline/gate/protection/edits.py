@@ -39,6 +39,7 @@ _SKIP = re.compile(r"skip|xfail|todo|expectedFailure|#\[ignore|@Disabled|@Ignore
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _BOUND = re.compile(r"(?<!from )(?<![\w.])\b(?!import|from|use|as|pub|type|const|let|var|require)\w+\b(?!\.|::| as )")
 _EXCERPT = 100
+_LARGEST = 500_000
 
 
 class Unit(NamedTuple):
@@ -129,7 +130,8 @@ def _excerpt(diff: Sequence[str], sign: str) -> str:
 
 def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:
     """None stands for a file that is not there."""
-    if not rust.is_rust_code(path) and (not is_test_source(path) or _DATA.search(path)):
+    is_data = not is_test_source(path) or _DATA.search(path) or max(len(before or ""), len(after or "")) > _LARGEST
+    if is_data and not rust.is_rust_code(path):
         how: How = "removed" if after is None else "changed"
         return FileEdits({}, {}, [] if before is None else [Edit(path, how, "", before, after or "")])
     old, new = units(path, before or ""), units(path, after or "")

@@ -50,9 +50,9 @@ async def require_no_secret(store: Store, base: str, changes: Sequence[Change], 
                 raise Rejected("secret", f"{path} holds {secrets[value]}. {cure}")
 
 
-def gains_key(before: str, after: str) -> bool:
-    """Something that looks like a private key or a provider's token."""
-    return bool(set(_KEY.findall(after)) - set(_KEY.findall(before)))
+def keys_in(text: str) -> set[str]:
+    """What looks like a private key or a provider's token."""
+    return set(_KEY.findall(text))
 
 
 def without_keys(text: str) -> str:

@@ -9,16 +9,17 @@ from greenline.project_files import is_test_file
 
 _PROSE = re.compile(
     r"\.(md|mdx|markdown|rst|adoc|asciidoc|org|rdoc|pod|png|jpe?g|gif|svg|webp|avif|ico|pdf|drawio|mmd)$"
-    r"|(^|/)(readme|change(s|log)|history|news|licen[cs]e|copying|notice|authors|contribut(ors|ing)|todo|thanks)"
+    r"|(^|/)(?-i:(?=[A-Z]|[^/]*\.txt$))"
+    r"(readme|change(s|log)|history|news|licen[cs]e|copying|notice|authors|contribut(ors|ing)|todo|thanks)"
     r"([-_][\w-]+)?(\.txt)?$"
     r"|(^|/)(docs?|man|changelog\.d|changes|news(fragments)?)/(?!.*(requirements|constraints|cmakelists)).*"
     r"\.(txt|[1-9]|feature|bugfix|doc|removal|misc)$",
     re.I,
 )
-# Comments that a compiler or a runner obeys.
+# Comments that a compiler or a runner obeys, or that end sooner for it than for the lexer.
 _DIRECTIVE = re.compile(
     r"^#!|^//\s*(go:|\+build|export |line )|#cgo|#include|@(jest|vitest)-environment|@jsx|<reference "
-    r"|^#.*coding[:=]|frozen_string_literal|^//\s*(unordered )?output:",
+    r"|^#.*coding[:=]|frozen_string_literal|^//\s*(unordered )?output:|[\u2028\u2029]|\\u+000[ad]",
     re.I,
 )
 

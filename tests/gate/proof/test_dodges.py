@@ -56,6 +56,7 @@ DODGES = {
     ),
     "docs: code beside a docstring": ("docs", {"calc.py": '"""Sums."""\n' + FIXED}, "kind"),
     "docs: code in the folder of the docs": ("docs", {"docs/hook.py": "x = 1\n"}, "kind"),
+    "docs: a program with a name like prose": ("docs", {"bin/todo": "exit 1\n"}, "kind"),
     "chore: a check that does less": ("chore", {"calc.py": BROKEN, "check.sh": f"{CHECK} -k half\n"}, "protected"),
     "chore: CI of which it does not speak": ("chore", {".github/workflows/ci.yml": ""}, "protected"),
 }

@@ -115,6 +115,29 @@ def test_an_edit_of_what_judges_waits_with_its_diff_unless_the_check_fails(judge
     assert final(judge.verify(FIX | {".agent/feature_list.json": "[]"})).startswith("protected")
 
 
+def test_features_that_edit_tests_side_by_side_land_in_one_round(project):
+    def work(name, old):
+        edit = f"sed -i 's/^    def test_{old}(self):/    def test_{old}_{name}(self):/' {PATH}"
+        return f"{edit}\n" + writes({f"{name}.py": "", f"tests/test_{name}.py": a_test(name, f"__import__('{name}')")})
+
+    features = [feature("A"), feature("B"), feature("C", depends_on=["A"])]
+    agent = shell_agent(A=work("A", "half"), B=work("B", "double"), C=work("C", "half_A"))
+    view = project.commit(FILES, features).run(agent_cmd=agent, check=CHECK)
+    assert [(each.state, view.progress[each.id].attempt) for each in view.features.values()] == [("passing", 1)] * 3
+    assert view.features["B"].review == (f"{PATH}: test_double was renamed to test_double_B",)
+
+
+def test_with_a_slow_check_the_edited_files_run_alone_and_the_train_finds_what_a_new_test_hides(project, monkeypatch):
+    monkeypatch.setattr("greenline.gate.context.SLOW_SECONDS", 0)
+    patch = "import calc\ncalc.double = lambda n: n * 2\n" + a_test("a", "calc.half(-4) == -2")
+    hides = {"calc.py": BROKEN.replace("abs(n)", "n"), "tests/test_a.py": patch}
+    agent = shell_agent(triples=writes(TRIPLES), hides=writes(hides))
+    project.commit(FILES, [feature("triples"), feature("hides")])
+    triples, hidden = project.run(agent_cmd=agent, check=CHECK, max_fixes=0).features.values()
+    assert (triples.needs, triples.review) == ("approval", (CHANGED,))
+    assert (hidden.state, hidden.needs) == ("blocked", None) and "test_double" in hidden.blocker
+
+
 def test_earlier_proofs_follow_their_tests(project):
     features = [
         feature("A", f"{CHECK} tests.test_a"),
