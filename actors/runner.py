@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from functools import partial
 
 from greenline.actors.worker import STRIKES, Consumer
 from greenline.bus.bus import Bus, Entry
@@ -12,6 +13,7 @@ from greenline.bus.log import Claim, LogFailed
 from greenline.bus.view import BatchView
 from greenline.gate.execution import RunRequest, execute, unable
 from greenline.gate.results import Fault, RunResult
+from greenline.gate.runs import Elsewhere
 from greenline.git.code import Code
 from greenline.git.store import Store
 
@@ -32,7 +34,7 @@ class Runner(Consumer):
             result = await self._result(event, view, claim.strikes)
             if result.fault:
                 result = result.but(fault=result.fault.but(text=f"{result.fault.text} (on {self.node})"))
-            ended = ended.but(result=self.bus.put(result.model_dump_json().encode()))
+            ended = ended.but(result=self.bus.put(result.model_dump_json().encode()), node=self.node, slots=self._slots)
         await self.bus.publish(ended, lease=claim.lease)
 
     async def _result(self, wanted: RunWanted, view: BatchView, strikes: int) -> RunResult:
@@ -54,13 +56,18 @@ class Dispatcher:
     def __init__(self, bus: Bus, asker: str) -> None:
         self._bus, self._asker = bus, asker
         self._waiting: dict[str, asyncio.Future[str | None]] = {}
+        self._slots: dict[str, int] = {}  # of the nodes that have answered
+
+    def for_batch(self, view: BatchView, store: Store) -> Elsewhere:
+        return Elsewhere(partial(self._execute, view, store), lambda: max(1, sum(self._slots.values())))
 
     def seen(self, entry: Entry) -> None:
         event = entry.event
         if isinstance(event, RunEnded) and (answer := self._waiting.get(event.run)) and not answer.done():
             answer.set_result(event.result)
+            self._slots[event.node] = event.slots
 
-    async def execute(self, view: BatchView, store: Store, request: RunRequest) -> RunResult:
+    async def _execute(self, view: BatchView, store: Store, request: RunRequest) -> RunResult:
         name = f"{view.id}.run.{os.urandom(8).hex()}"
         code, asked = await _shipped(view, store, request.commit), self._bus.put(request.model_dump_json().encode())
         answer = self._waiting[name] = asyncio.get_running_loop().create_future()

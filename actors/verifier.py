@@ -1,7 +1,5 @@
 """The verifier: the only actor that moves the branch, or says that a feature passes."""
 
-from functools import partial
-
 from greenline.actors.runner import Dispatcher
 from greenline.actors.worker import Worker
 from greenline.bus.bus import Bus, Entry
@@ -58,7 +56,7 @@ class Verifier(Worker):
     async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
         if view.id not in self._gates:
             store = self.store(view)
-            elsewhere = partial(self._dispatcher.execute, view, store) if self._dispatcher else None
+            elsewhere = self._dispatcher.for_batch(view, store) if self._dispatcher else None
             self._gates[view.id] = Gate(self.bus, view, store, self._announce, elsewhere)
         return await self._gates[view.id].do(task, lease)
 

@@ -35,12 +35,11 @@ def _runs(project: Scratch, purpose: str | None = None) -> int:
     return sum(isinstance(event, Ran) and purpose in (None, event.purpose) for event in events)
 
 
-def _tested(names: Sequence[str], command: str) -> tuple[dict[str, str], list[dict[str, object]]]:
+def _tested(names: Sequence[str], command: str, sleep: int = 0) -> tuple[dict[str, str], list[dict[str, object]]]:
     """For each name a test that passes once NAME.txt is there, and a feature whose command selects it."""
-    text = (
-        "import os, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        assert os.path.exists({!r})\n"
-    )
-    files = {f"tests/test_{name}.py": text.format(f"{name}.txt") for name in names}
+    text = "import os, time, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        time.sleep({})\n"
+    text += "        assert os.path.exists({!r})\n"
+    files = {f"tests/test_{name}.py": text.format(sleep, f"{name}.txt") for name in names}
     return files, [makes(name, verification=f"{command} tests/test_{name}.py") for name in names]
 
 
@@ -93,17 +92,16 @@ def scale(release: Release, most: int = 1000) -> Iterator[str]:
 
 
 def nodes(release: Release) -> Iterator[str]:
-    """Each of 12 features has a command that sleeps 6 s, and each node has two slots."""
+    """Each of 18 features has a test that sleeps 5 s, and each node has two slots."""
     for count in () if release else (1, 3):
         with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
-            names = [f"F{at}" for at in range(12)]
-            project.commit({}, [makes(name, verification=f"sleep 6; test -f {name}.txt") for name in names])
+            project.commit(*_tested([f"F{at}" for at in range(18)], "python -m unittest", sleep=5))
             cluster = Cluster(project, stand_in.base_url(), None)
             try:
                 cluster.start_head("head")
                 for at in range(count):
                     cluster.start_worker(f"worker{at}", 11 + at)
-                words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--workers", "12"]
+                words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--workers", "18"]
                 env, start = project.env | {"GREENLINE_TOKEN": cluster.token}, time.monotonic()
                 command = [sys.executable, "-m", "greenline", *words, "--verify-slots", "2"]
                 subprocess.run(command, env=env, check=True, capture_output=True)

@@ -29,7 +29,7 @@ from greenline.gate.proof.readme import readme
 from greenline.gate.proof.revert import revert
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.quality import measured
-from greenline.gate.runs import CommandRunner, Execute
+from greenline.gate.runs import CommandRunner, Elsewhere
 from greenline.git.store import Store
 
 logger = logging.getLogger(__name__)
@@ -158,7 +158,7 @@ JOBS: dict[str, Job] = {
 
 class Gate:
     def __init__(
-        self, bus: Bus, view: BatchView, store: Store, announce: Announce, elsewhere: Execute | None = None
+        self, bus: Bus, view: BatchView, store: Store, announce: Announce, elsewhere: Elsewhere | None = None
     ) -> None:
         self.gate = GateContext(bus, view, store, CommandRunner(bus, view.id, store, elsewhere))
         self.landing = Landing(self.gate, announce)

@@ -31,7 +31,12 @@ _SWAYING: tuple[str, ...] = (
 )
 _SWAYING += ("command_timeout", "memory_mb")
 
-Execute = Callable[[RunRequest], Awaitable[RunResult]]
+
+class Elsewhere(NamedTuple):
+    """Other nodes, which take the runs."""
+
+    execute: Callable[[RunRequest], Awaitable[RunResult]]
+    slots: Callable[[], int]
 
 
 class Control(NamedTuple):
@@ -56,10 +61,11 @@ def processors() -> int:
 
 
 class CommandRunner:
-    def __init__(self, bus: Bus, batch: str, store: Store, elsewhere: Execute | None = None) -> None:
+    def __init__(self, bus: Bus, batch: str, store: Store, elsewhere: Elsewhere | None = None) -> None:
         """Commands run on this node, unless `elsewhere` takes them."""
         self.bus, self._batch, self._store = bus, batch, store
-        self._execute = elsewhere or self._here
+        self._elsewhere, self._execute = elsewhere, elsewhere.execute if elsewhere else self._here
+        self.seconds: dict[str, float] = {}  # that each feature's command last took
         self._results: OrderedDict[_Key, RunResult] = OrderedDict()
         self._tests = 0
         self._running: dict[_Key, asyncio.Task[RunResult]] = {}
@@ -99,6 +105,10 @@ class CommandRunner:
                 del self._waiters[task], self._running[key]
                 task.cancel()
 
+    def slots(self, settings: Settings) -> int:
+        """The commands that can run at once."""
+        return self._elsewhere.slots() if self._elsewhere else settings.verify_slots or processors()
+
     def forget(self) -> None:
         """For when the machine may have changed, as it may over a pause."""
         self._results.clear()
@@ -120,6 +130,8 @@ class CommandRunner:
             result = result.but(fault=None, caused=fault.kind, output=result.output + note)
         if result.verdict != "inconclusive":
             self._remember(key, result)
+        if request.feature and not request.staged:
+            self.seconds[request.command] = result.seconds
         return result
 
     async def _spares(self, control: Control | None, request: RunRequest, fault: Fault) -> bool:
@@ -146,7 +158,7 @@ class CommandRunner:
             self._tests -= _size(self._results.popitem(last=False)[1])
 
     async def _here(self, request: RunRequest) -> RunResult:
-        count = request.settings.verify_slots or processors()
+        count = self.slots(request.settings)
         async with self._slots.setdefault(count, asyncio.Semaphore(count)):
             return await execute(self.bus, self._batch, self._store, request)
 

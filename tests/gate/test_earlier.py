@@ -8,6 +8,7 @@ import pytest
 
 from greenline.bus.events.gate import Landed, Ran
 from greenline.gate import context
+from greenline.gate.landing import earlier
 from tests.project import TOUCH, feature, makes, shell_agent, states
 
 UNITTEST = "python -m unittest"
@@ -26,6 +27,13 @@ def landed_units(count):
 
 def runs(project):
     return Counter(ran.purpose for ran in project.events(Ran))
+
+
+@pytest.fixture(autouse=True)
+def quick_commands(monkeypatch):
+    """However busy the machine is."""
+    monkeypatch.setattr(earlier, "_SMALL_SECONDS", 3600)
+    monkeypatch.setattr(earlier, "_PART_SECONDS", 3600)
 
 
 @pytest.fixture
@@ -47,6 +55,12 @@ def test_a_shared_run_finds_whose_test_was_broken(project):
     view = project.commit(files, [*listed, makes("A")]).run(agent_cmd=f"{TOUCH}; touch no-old7", max_fixes=0)
     assert "it breaks old7" in view.features["A"].blocker
     assert runs(project).total() < 12
+
+
+def test_a_shared_run_that_proves_long_is_split_over_the_slots(project, monkeypatch):
+    monkeypatch.setattr(earlier, "_PART_SECONDS", 1e-6)
+    assert project.commit(*landed_units(6)).run(agent_cmd=TOUCH, verify_slots=3).exit_code == 0
+    assert [ran.command.count(".py") for ran in project.events(Ran)] == [6, 2, 2, 2]
 
 
 def test_small_commands_share_a_sandbox(project):

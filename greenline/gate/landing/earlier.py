@@ -4,6 +4,7 @@ A run that answers for several commands can only show that they pass. Any that i
 """
 
 import contextlib
+import math
 import re
 import shlex
 from collections import defaultdict
@@ -24,6 +25,7 @@ _COLLECTED = re.compile(r"(^|/)(test[^/]*\.py|[^/]*_test\.py|[^/]*[.-](test|spec
 _MOST_CHARACTERS = 60_000  # of one command; the kernel takes twice that
 _MOST_SMALL = 200
 _SMALL_SECONDS = 1
+_PART_SECONDS = 5  # a shared run is split over the free slots, into parts no shorter than this
 
 # Each command gets a shell and a process group of its own. What one leaves behind could help the next, so the
 # lines that they earn count only with the last one, which says that no file was touched.
@@ -83,6 +85,7 @@ def _reaches(family: object, places: set[str], asked: Selection) -> bool:
 class EarlierProofs:
     def __init__(self) -> None:
         self._alone: set[str] = set()  # commands that are slow, or write files, or spoil a shared run
+        self._shares: dict[str, float] = {}  # each command's part of the seconds of its last shared run
 
     async def require(
         self,
@@ -147,6 +150,7 @@ class EarlierProofs:
         async def share(commands: list[str]) -> None:
             command, whole = union([selected[each] for each in commands])
             if result := await self._try(gate, commit, command, commands):
+                self._shares |= dict.fromkeys(commands, result.seconds / len(commands))
                 covered = Coverage(tree, [whole], result)
                 for each in commands:
                     weigh(covered.result_of(each, selected[each]), _is_exact(selected[each]))
@@ -159,11 +163,16 @@ class EarlierProofs:
         for command in (command for command in waiting if command not in self._alone):
             if command in selected:
                 families[selected[command].family].append(command)
-            elif not await _starts_a_runner(tree, command, waiting[command]):
-                families[None].append(command)
+            elif gate.runner.seconds.get(command, 0) <= _SMALL_SECONDS:
+                families[None] += [] if await _starts_a_runner(tree, command, waiting[command]) else [command]
         jobs = [small(group) for group in _groups(families.pop(None, []), _MOST_SMALL)]
-        await together([*jobs, *(share(group) for each in families.values() for group in _groups(each, len(each)))])
+        await together([*jobs, *(share(group) for each in families.values() for group in self._parts(gate, each))])
         return shown, doubted
+
+    def _parts(self, gate: GateContext, commands: Sequence[str]) -> list[list[str]]:
+        seconds = sum(self._shares.get(command, gate.runner.seconds.get(command, 0)) for command in commands)
+        count = max(1, min(gate.runner.slots(gate.settings), int(seconds / _PART_SECONDS)))
+        return _groups(commands, math.ceil(len(commands) / count))
 
     async def _try(self, gate: GateContext, commit: str, command: str, parts: Collection[str]) -> RunResult | None:
         """Together, commands may pass a limit that none does alone."""
