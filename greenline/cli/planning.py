@@ -112,7 +112,8 @@ class Plan:
         if feature.state == "blocked":
             yield f"blocker: {feature.blocker or 'none given'}"
         elif chosen:
-            yield f"flow {chosen.flow}{f' with {chosen.model}' if chosen.model else ''}: {chosen.why}"
+            why = chosen.why if needs_red_test(feature) or "test" not in chosen.why else "its kind needs no tester"
+            yield f"flow {chosen.flow}{f' with {chosen.model}' if chosen.model else ''}: {why}"
 
     def _totals(self) -> Iterator[str]:
         planned, workers = self._schedule, self._settings.workers

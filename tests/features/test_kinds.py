@@ -54,5 +54,6 @@ def test_plan_shows_each_kind_and_why(project):
     project.commit(features=[feature("A", behavior="docs: mend the README"), feature("B")])
     done = project.cli("plan")
     assert "kind docs: it begins with `docs:`" in done.stdout and "left to the tester" in done.stdout
+    assert "flow tested: its kind needs no tester" in done.stdout
     assert "A: with no check and no command" in done.stderr
     assert json.loads(project.cli("plan", "--json").stdout)["kinds"]["B"] == {"kind": None, "why": "left to the tester"}

@@ -15,6 +15,7 @@ from greenline.git.tree import Tree
 
 _PYTHON = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_GO_TEST = re.compile(r"^func (?!TestMain\b)((?:Test|Example|Fuzz)\w*)\(", re.M)
 _PREPARES = ("export", "source", ".")
 # Flags that pick tests, or that judge a whole run, each with whether its value is a word of its own.
 _LEFT_OUT = dict.fromkeys(("-k", "-run", "-t", "--grep", "-g", "--testNamePattern", "--test-name-pattern"), True)
@@ -51,12 +52,19 @@ async def command_for(tree: Tree, test_files: Sequence[str], usual: Iterable[str
     starts = [start for command in commands for start in await _starts(tree, command, "", _DEEPEST)]
     groups: dict[str, list[str]] = {}
     for path in sorted(test_files):
-        for start, operand in await _ways(tree, path, starts):
+        for start, operand in await _ways(tree, path, starts, test_files):
             groups.setdefault(start, []).append(operand)
     return joined(f"{start} {shlex.join(dict.fromkeys(filter(None, rest)))}".strip() for start, rest in groups.items())
 
 
-async def _ways(tree: Tree, path: str, starts: Sequence[_Start]) -> list[tuple[str, str]]:
+async def starts_as_usual(tree: Tree, command: str, usual: Iterable[str | None]) -> bool:
+    """Whether each runner in a derived command is started as one of the `usual` commands does it, and not guessed."""
+    known = {start.runner for each in filter(None, usual) for start in await _starts(tree, each, "", _DEEPEST)}
+    needed = {start.runner for start in await _starts(tree, command, "", _DEEPEST)}
+    return bool(needed) and needed <= known
+
+
+async def _ways(tree: Tree, path: str, starts: Sequence[_Start], together: Sequence[str]) -> list[tuple[str, str]]:
     """Each start of a command, with the word that names the file to it."""
     text = await tree.text(path)
     near = [start for start in starts if path.startswith(f"{start.folder}/") or not start.folder]
@@ -78,10 +86,12 @@ async def _ways(tree: Tree, path: str, starts: Sequence[_Start]) -> list[tuple[s
             return naming_the_file(_Start("unittest", "", "python manage.py test"))
         python = "uv run python" if "uv.lock" in tree.files else "python" if shutil.which("python") else "python3"
         return [(f"{python} -m {'unittest' if only_cases else 'pytest -q'}", path)]
-    if path.endswith("_test.go") and (names := re.findall(r"^func ((?:Test|Example|Fuzz)\w*)\(", text, re.M)):
+    if path.endswith("_test.go") and _GO_TEST.search(text):
+        beside = [each for each in sorted(together) if posixpath.dirname(each) == posixpath.dirname(path)]
+        names = [name for each in beside for name in _GO_TEST.findall(await tree.text(each))]
         root = _nearest(tree, path, "go.mod")
         package, start = posixpath.relpath(posixpath.dirname(path) or ".", root or "."), usual("go", folder=root)
-        command = f"{start.text if start else 'go test'} -run '^({'|'.join(n for n in names if n != 'TestMain')})$'"
+        command = f"{start.text if start else 'go test'} -run '^({'|'.join(names)})$'"
         return [(_inside(root, command), "." if package == "." else f"./{package}")]
     if path.endswith(".rs"):
         root = _nearest(tree, path, "Cargo.toml")

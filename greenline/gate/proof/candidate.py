@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from greenline.bus.dossier import Dossier
 from greenline.bus.view import BatchView
 from greenline.features.feature import Feature
-from greenline.gate.commands.inferred import command_for
+from greenline.gate.commands.inferred import command_for, starts_as_usual
 from greenline.gate.commands.trace import trace
 from greenline.gate.protection import freed
 from greenline.gate.protection.edits import Edit, FileEdits, edits_of, with_moves
@@ -83,6 +83,11 @@ class Candidate:
         """Runs the tests of these files, in the way in which the project runs its own."""
         features = (self.feature, *self.view.spec.features[:20])
         return await command_for(tree, list(paths), [self.view.settings.check, *(f.verification for f in features)])
+
+    async def projects_command(self) -> str | None:
+        """For the tests that the work wrote, if the check shows how to run them. It is surer than an agent's."""
+        command = await self.command_for(self.new, self.tests)
+        return command if await starts_as_usual(self.new, command, [self.view.settings.check]) else None
 
     async def test_side(self, command: str) -> Files:
         """What the work did to the tests, and to the way from `command` to them."""

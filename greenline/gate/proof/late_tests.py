@@ -6,6 +6,7 @@ from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import FLAKY, GateContext
 from greenline.gate.proof import verify
+from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.rules import Rejected
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
@@ -17,6 +18,8 @@ async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) ->
     try:
         if fresh:
             locked = await _lock(gate, dossier, fresh)
+            if await (await Candidate.of(gate.store, gate.view, feature, locked)).projects_command():
+                locked = locked.but(verification=None)
         outcome = await verify.verify(gate, feature, locked)
     except Rejected as refusal:
         if refusal.reason == FLAKY:

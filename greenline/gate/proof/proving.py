@@ -59,13 +59,27 @@ async def _holds(gate: GateContext, candidate: Candidate, command: str, landed: 
             return require_green(after)
         require_trusted(after)
         base = await at_base(gate, candidate, command)
-        if not (base.report and base.report.red) and not is_shared(gate, feature):
+        if not await _is_red_for_others(gate, candidate, base, after):
             return require_green(after)
         require_no_loss(base, after, "command", may_vanish=True)
         if own:
             require_green(await gate.run(candidate.work.commit, own, "proof", feature.id))
 
     return await gate.steady(candidate.work.commit, command, "proof", feature.id, judge)
+
+
+async def _is_red_for_others(gate: GateContext, candidate: Candidate, base: RunResult, after: RunResult) -> bool:
+    """False where the fault is the command's own: it fails what the check passes, or cannot load what it runs."""
+    assert after.report
+    if any(test.startswith(after.report.broken) for test in after.passed) and "" not in after.report.broken:
+        return False
+    if is_shared(gate, candidate.feature):
+        return True
+    check = await at_base(gate, candidate, gate.settings.check) if gate.settings.check else None
+    if check and not check.passed.isdisjoint(after.failures):
+        return False
+    unloadable = check.report.broken if check and check.report else ()
+    return bool(base.report and base.report.red) and set(after.report.broken).issubset(unloadable)
 
 
 async def prove_nothing_broke(
@@ -153,7 +167,7 @@ async def _prove_with(gate: GateContext, candidate: Candidate, command: str, lan
         raise NoRedTest(f"the new test asserts nothing about the code: {named(candidate.tests)}", command)
     kept = after.passed.intersection(landed.tests) if landed else set()
     if shared and not turned:
-        raise NoRedTest(f"`{command}` is shared, and none of its tests turned green", command)
+        raise NoRedTest(f"no test of `{command}` turned green", command)
     if shared or (turned and (landed or not feature.verification)):
         return proof_of(after, origin, turned | kept, shared)
     seen_red = bool(dossier.locked_at and dossier.seen_red == dossier.locked_at.commit)

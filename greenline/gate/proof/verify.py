@@ -65,17 +65,20 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
         dossier = dossier.but(work=work, verification=None, needs_test=False)
         return Outcome("pass", dossier, f"its kind is `{kind.name}`, so it needs no red test")
 
-    given = dossier.verification or feature.verification
-    derived = await candidate.command_for(candidate.new, candidate.tests) or gate.settings.check
     side = await candidate.test_side(joined([dossier.verification, feature.verification]))
-    if not (command := given or derived) or not side:
+    derived = await candidate.command_for(candidate.new, candidate.tests) or gate.settings.check
+    if dossier.verification:
+        commands = [await _better_than_testers(gate, candidate, derived), dossier.verification]
+    else:
+        commands = [feature.verification, derived]  # the feature's own may not reach the test
+    if not (side and any(commands)):
         raise Rejected("no-test", "write a test, and give the command that runs it")
     await _require_tests_only(gate, candidate, set(side))
 
-    result = await gate.run(candidate.work.commit, command, "before", feature.id)
-    if not dossier.verification and not _turned_red(await at_base(gate, candidate, command), result):
-        command = derived or command  # the feature's own may not reach the test
+    for command in filter(None, commands):
         result = await gate.run(candidate.work.commit, command, "before", feature.id)
+        if _turned_red(await at_base(gate, candidate, command), result):
+            break
     require_trusted(result)
     await require_sound(candidate, candidate.tests or list(side), result)
     for each in dict.fromkeys(filter(None, (command, feature.verification))):
@@ -86,13 +89,22 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
         why = "the new test must fail before the feature is built, and it does not"
         raise Rejected("not-red", f"{why}. If the feature removes something, test that it is gone", result)
     confirmed = dossier.but(
-        verification=dossier.verification if command == given else command,
+        verification=None if command == feature.verification else command,
         locked=tuple(path for path in side if not is_manifest(path)),
         locked_at=candidate.work,
         needs_test=False,
         seen_red=candidate.work.commit,
     )
     return Outcome("pass", confirmed, "the test is red")
+
+
+async def _better_than_testers(gate: GateContext, candidate: Candidate, derived: str | None) -> str | None:
+    """A tester may name a runner that cannot even load the project, which is red whatever a developer does."""
+    if command := await candidate.projects_command():
+        return command
+    theirs = await at_base(gate, candidate, candidate.dossier.verification or "")
+    cannot_load = derived and theirs.report and theirs.report.broken and not theirs.passed
+    return derived if derived and cannot_load and (await at_base(gate, candidate, derived)).passed else None
 
 
 async def _require_tests_only(gate: GateContext, candidate: Candidate, test_side: set[str]) -> None:

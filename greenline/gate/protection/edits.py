@@ -79,7 +79,7 @@ class Edit(NamedTuple):
             return f"{subject} was added, and may affect the old tests"
         if self.how != "changed":
             return f"{subject} was {self.how}{f' to {self.new_name}' if self.new_name else ''}"
-        old, new = (_excerpt(self._diff(0), sign) for sign in "-+")
+        old, new = _excerpts(self._diff(0))
         return f"{subject} was changed from {old} to {new}" if old and new else (
             f"{subject} {'lost' if old else 'gained'} {old or new}" if old or new else f"{subject} was changed"
         )  # fmt: skip
@@ -123,9 +123,13 @@ def is_about(test: str, path: str, name: str) -> bool:
     return in_file and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rest or scope))
 
 
-def _excerpt(diff: Sequence[str], sign: str) -> str:
-    text = " ".join(" ".join(line[1:] for line in diff if line.startswith(sign)).split())
-    return text and f"`{text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + '…'}`"
+def _excerpts(diff: Sequence[str]) -> list[str]:
+    """The lines that went and those that came. Long ones are shown from just before they first differ."""
+    texts = [" ".join(" ".join(line[1:] for line in diff if line.startswith(sign)).split()) for sign in "-+"]
+    same = next((at for at, (old, new) in enumerate(zip(*texts, strict=False)) if old != new), min(map(len, texts)))
+    start = max(0, same - _EXCERPT // 2) if max(map(len, texts)) > _EXCERPT else 0
+    cut = ["…" * bool(start) + text[start : start + _EXCERPT] + "…" * (len(text) > start + _EXCERPT) for text in texts]
+    return [text and f"`{text}`" for text in cut]
 
 
 def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:

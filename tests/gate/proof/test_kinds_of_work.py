@@ -64,6 +64,23 @@ def test_a_new_test_may_share_its_file_with_a_red_test_of_a_later_feature(judge_
     assert (made.shared, made.tests) == (True, (f"{PATH}::Calc::test_negative",))
 
 
+CANNOT_LOAD = f"python -P -m pytest --import-mode=importlib {PATH}"
+
+
+@pytest.mark.parametrize("check", [CHECK, None])
+def test_a_testers_command_that_cannot_load_the_project_gives_way_to_the_projects_own(judge_of, check):
+    judge = judge_of(FILES, [feature("F")], check=check)
+    locked = judge.confirm({PATH: FIX[PATH]}, CANNOT_LOAD).dossier
+    made = proof(judge.verify({"calc.py": FIXED}, locked))
+    assert (made.command.partition(" ")[2], made.shared) == (f"-m unittest {PATH}", False)
+
+
+def test_a_written_command_that_can_never_pass_is_no_proof(judge_of):
+    judge = judge_of(FILES, [feature("F")], check=CHECK)
+    for command in (CANNOT_LOAD, f"({CHECK} {PATH}) && ({CANNOT_LOAD})"):
+        assert final(judge.verify(FIX, judge.probe().dossier.but(verification=command))).startswith("command")
+
+
 def test_a_refactoring_lands_beside_tolerated_red_tests(project):
     features = [feature("tidy", kind="refactor"), feature("fix", f"{CHECK} tests.test_sign", depends_on=["tidy"])]
     project.commit(FILES | {"tests/test_sign.py": a_test("sign", "calc.half(-4) == -2")}, features)
