@@ -25,11 +25,18 @@ class Series:
         return f"greenline_{metric}{{{', '.join((*chosen, *matchers))}}}"
 
     def last(self, metric: str, *matchers: str) -> str:
-        """The latest value in the time range, which outlasts the end of a run."""
-        return f"last_over_time({self.now(metric, *matchers)}[$__range])"
+        """The latest value in the time range, which outlasts the end of a run. An earlier run's series are left out."""
+        series, started = self.now(metric, *matchers), BATCH.now("start_time_seconds")
+        seen = f"max_over_time(timestamp({series})[$__range:2s])"
+        current = f"{seen} >= on (instance) group_left last_over_time({started}[$__range])"
+        return f"(last_over_time({series}[$__range]) and {current})"
 
     def rate(self, metric: str, *matchers: str) -> str:
-        return f"rate({self.now(metric, *matchers)}[$__rate_interval])"
+        """A series that was born in the window, as a role's is with its first call, counts from zero."""
+        series, window = self.now(metric, *matchers), "[$__rate_interval]"
+        scrapes = f"count_over_time({BATCH.now('workers')}{window})"
+        born = f"count_over_time({series}{window}) < on (instance) group_left {scrapes}"
+        return f"(({series} and {born}) * 1000 / $__rate_interval_ms or rate({series}{window}))"
 
     def quantiles(self, metric: str, by: str) -> dict[str, str]:
         buckets = f"sum by (le, {by}) ({self.rate(f'{metric}_bucket')})"
@@ -134,6 +141,29 @@ def progress() -> Dashboard:
         figure("Passing", "Features of the latest batch that the verifier saw hold.", "short", features("passing")),
         figure("Blocked", "`greenline log ID` says why.", "short", features("blocked"), _NONE_IS_GOOD),
         figure("Mean train length", "Features that landed together.", "short", trains, empty="none landed"),
+        figure(
+            "Waiting for you",
+            "Blocked features that need an approval or an answer.",
+            "short",
+            f"sum({BATCH.last('waiting_features')})",
+            _NONE_IS_GOOD,
+        ),
+        figure(
+            "To review",
+            "Passing features with lines that a person should read.",
+            "short",
+            f"sum({BATCH.last('review_features')})",
+            _NONE_IS_GOOD,
+        ),
+        figure(
+            "Only nothing broke",
+            "Passing features whose proof shows no new behaviour.",
+            "short",
+            f"sum({BATCH.last('unproved_features')})",
+        ),
+        figure(
+            "Fix rounds", "Times that work went back to its author.", "short", f"sum({BATCH.last('fix_rounds_total')})"
+        ),
         graph(
             "Features by state",
             "Of each branch's latest batch.",
@@ -163,6 +193,13 @@ def progress() -> Dashboard:
             "s",
             "purpose",
             BATCH.last("command_duration_seconds_sum"),
+        ),
+        bars(
+            "Where the time went",
+            "Summed over work that runs side by side.",
+            "s",
+            "part",
+            BATCH.last("spent_seconds_total"),
         ),
     ]
     return board("progress", "progress and the gate", "What has landed, and what the verifier refused.", {}, panels)

@@ -1,5 +1,6 @@
 """The metrics that show how things stand now, summed over each branch's latest batch."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from greenline.flows.flow import VERIFIER
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 
+_STARTED = time.time()
 _STATES = ("not_started", "active", "passing", "blocked", "unverified")
 _PAUSES = get_args(Paused.model_fields["cause"].annotation)
 
@@ -102,6 +104,7 @@ class Gauges(Collector):
         running = [batch for batch in unfinished if not batch.view.paused]
         yield from _progress([batch.view for batch in batches])
 
+        yield _gauge("start_time_seconds", "When this run or service began.", {(): _STARTED})
         pauses = Counter(batch.view.paused.cause for batch in unfinished if batch.view.paused)
         yield _gauge("running_batches", "Batches that have neither ended nor paused.", {(): len(running)})
         yield _gauge("paused_batches", "Batches that are paused.", {(why,): pauses[why] for why in _PAUSES}, "cause")

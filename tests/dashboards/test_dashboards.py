@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
 from dashboards.boards import rendered
 from greenline.testing import StandIn, call, fail, say
@@ -69,7 +70,7 @@ class Prometheus:
         if instant:
             points = [each["value"] for each in self.get("query", query=expression)["result"]]
         else:
-            found = self.get("query_range", query=expression, start=self.started, end=time.time(), step=1)
+            found = self.get("query_range", query=expression, start=self.started, end=time.time() + 2, step=0.5)
             points = [point for each in found["result"] for point in each["values"]]
         return [float(value) for _, value in points if math.isfinite(float(value))]
 
@@ -98,12 +99,25 @@ def watching(folder, target):
             process.kill()
 
 
-def test_prometheus_scrapes_a_real_run_to_the_token_and_every_panel_has_data(project, tmp_path):
+def an_earlier_run(prometheus, port):
+    """Another project, with another model, was served on the same port."""
+    registry = CollectorRegistry()
+    cost = Counter("greenline_cost_dollars_total", "", ("provider", "model", "role"), registry=registry)
+    cost.labels("openai", "earlier", "tester").inc(100)
+    Gauge("greenline_workers", "", registry=registry).set(1)
+    server, _ = start_http_server(port, "127.0.0.1", registry)
+    prometheus.wait_for("greenline_cost_dollars_total")
+    server.shutdown()
+    server.server_close()
+
+
+def test_prometheus_scrapes_a_real_run_and_the_panels_agree_with_the_ledger(project, tmp_path):
     project.commit(RULES, features(3))
     port, pages = free_port(), []
 
     def script(seen):
         """A first try that the gate refuses, and a repair once Prometheus has seen the run under way."""
+        prometheus.wait_for("greenline_running_batches == 1")
         if seen.turn in (0, 2):
             name = seen.feature if seen.turn else f"{seen.feature}-wrong"
             return call("write_file", path=f"{name}.txt", content="done\n")
@@ -113,6 +127,7 @@ def test_prometheus_scrapes_a_real_run_to_the_token_and_every_panel_has_data(pro
         return say("Done.")
 
     with watching(tmp_path / "prometheus", port) as prometheus, StandIn(first([fail("throttled")], script)) as stand_in:
+        an_earlier_run(prometheus, port)
         model = ("--model", "anthropic:claude-sonnet-5-5", "--base-url", stand_in.base_url("anthropic"))
         done = project.cli("run", "--json", "--flow", "direct", *model, "--budget", 5, "--metrics-port", port)
         assert done.returncode == 0, done.stderr
@@ -137,10 +152,11 @@ def test_prometheus_scrapes_a_real_run_to_the_token_and_every_panel_has_data(pro
 
         shown = {}
         for board in BOARDS.values():
-            chosen = {"__range": "1h", "__rate_interval": "1m"}
+            chosen = {"__range": "1h", "__rate_interval": "1h", "__rate_interval_ms": 3_600_000}
             for variable in board["templating"]["list"][1:]:
                 metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
-                chosen[label] = prometheus.get(f"label/{label}/values", **{"match[]": metric})[0]
+                assert prometheus.get(f"label/{label}/values", **{"match[]": metric})
+                chosen[label] = variable["allValue"]
             for panel in board["panels"]:
                 for target in panel["targets"]:
                     values = prometheus.values(Template(target["expr"]).substitute(chosen), target["instant"])
@@ -148,6 +164,11 @@ def test_prometheus_scrapes_a_real_run_to_the_token_and_every_panel_has_data(pro
                     shown[panel["title"]] = values
     assert shown["Cache hit rate"] == [pytest.approx(stand_in.ledger.cache_share)]
     assert shown["Cost"] == [pytest.approx(printed["cost_usd"])]
+    assert shown["Cost by role"] == shown["Cost"]
+    assert max(shown["Cost an hour"]) == pytest.approx(printed["cost_usd"])  # over a window of one hour
+    assert 60 * max(shown["Tokens a minute"]) == pytest.approx(max(shown["Tokens by kind"]))
+    assert sum(shown["Tokens by kind"]) == stand_in.ledger.tokens
+    assert any(share == pytest.approx(stand_in.ledger.cache_share) for share in shown["Hit rate by role"])
     assert (shown["Passing"], shown["Failed calls"], shown["Gate refusals by reason"]) == ([3], [1], [3])
 
     promtool("check", "metrics", text=pages[-1])
