@@ -1,4 +1,4 @@
-# Greenline on KubeRay 1.6 or later. docs/cluster.md has the steps, and the secret `greenline` that this needs.
+# Greenline on KubeRay 1.6 or later. docs/cluster.md has the steps, and the secret `greenline-keys` that this needs.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -21,9 +21,10 @@ spec:
             image: &image greenline:0.2.0
             command: [tini, --, greenline-node, head, --allow-host, greenline, --sandbox, require]
             envFrom:
-              - secretRef: { name: greenline }
+              - secretRef: { name: greenline-keys } # KubeRay keeps Ray's token under the cluster's own name
             env:
               - { name: GREENLINE_BUS, value: "redis://:$(REDIS_PASSWORD)@greenline-redis:6379" }
+              - { name: GREENLINE_MEMORY_MB, value: "4096" } # for one command
               - { name: NODE_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
             ports:
               - { name: gcs-server, containerPort: 6379 }
@@ -52,9 +53,9 @@ spec:
                 procMount: Unmasked
                 seccompProfile: { type: Unconfined }
                 appArmorProfile: { type: Unconfined }
-              resources: # Greenline asks for one CPU for each feature that has work
-                requests: { cpu: "4", memory: 8Gi }
-                limits: { cpu: "4", memory: 8Gi }
+              resources: # room for one command on each CPU at GREENLINE_MEMORY_MB, and for Ray and the agents
+                requests: { cpu: "4", memory: 20Gi }
+                limits: { cpu: "4", memory: 20Gi }
               volumeMounts:
                 - { name: cache, mountPath: /cache }
           volumes:
@@ -87,7 +88,7 @@ spec:
           args: [redis-server, --appendonly, "yes", --appendfsync, always, --requirepass, $(REDIS_PASSWORD)]
           env:
             - name: REDIS_PASSWORD
-              valueFrom: { secretKeyRef: { name: greenline, key: REDIS_PASSWORD } }
+              valueFrom: { secretKeyRef: { name: greenline-keys, key: REDIS_PASSWORD } }
           readinessProbe:
             tcpSocket: { port: 6379 }
           resources:

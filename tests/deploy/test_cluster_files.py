@@ -10,11 +10,13 @@ import yaml
 
 from greenline import __version__
 from greenline.cli.main import application
+from greenline.models.providers import provider_variables
 from greenline.settings import Settings
 from tests.project import ROOT, need
 
 COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
-RAY = next(yaml.safe_load_all((ROOT / "deploy/kuberay.yaml").read_text()))["spec"]
+CLUSTER = next(yaml.safe_load_all((ROOT / "deploy/kuberay.yaml").read_text()))
+RAY = CLUSTER["spec"]
 (HEAD,) = RAY["headGroupSpec"]["template"]["spec"]["containers"]
 
 
@@ -30,6 +32,22 @@ def test_the_heads_variables_name_real_settings():
     names = {*COMPOSE["head"]["environment"], *(variable["name"] for variable in HEAD["env"])}
     ours = {name.removeprefix("GREENLINE_").lower() for name in names if name.startswith("GREENLINE_")}
     assert ours - Settings.model_fields.keys() == {"token"}
+
+
+def test_compose_passes_on_every_providers_key_and_address():
+    assert provider_variables() <= COMPOSE["head"]["environment"].keys()
+
+
+def test_the_users_secret_is_not_the_one_that_kuberay_makes_and_the_manual_names_it():
+    secret = HEAD["envFrom"][0]["secretRef"]["name"]
+    assert secret != CLUSTER["metadata"]["name"]
+    assert f"create secret generic {secret} " in (ROOT / "docs/cluster.md").read_text()
+
+
+def test_a_worker_has_memory_for_a_command_on_each_of_its_processors():
+    (worker,) = RAY["workerGroupSpecs"][0]["template"]["spec"]["containers"]
+    limits, given = worker["resources"]["limits"], {each["name"]: each.get("value") for each in HEAD["env"]}
+    assert int(limits["memory"].removesuffix("Gi")) * 1024 > int(limits["cpu"]) * int(given["GREENLINE_MEMORY_MB"])
 
 
 def test_the_manifest_names_the_versions_that_the_image_holds():
