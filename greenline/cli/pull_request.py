@@ -110,7 +110,8 @@ class ForgeWork:
         head = remote.joined(head, self._base, remote.base)
         ours = re.compile(rf"{re.escape(branch)}(-\d+)?")
         tips = {name: commit for name, commit in remote.tips(f"{branch}*").items() if ours.fullmatch(name)}
-        self._request = next((each for each in self._forge.requests(open=True) if each.head in tips), None)
+        requests = self._forge.requests(open=True) if tips else []
+        self._request = next((each for each in requests if each.head in tips), None)
         # After a squash merge the old branch could only be forced, so the next request takes the next free name.
         spent = {each.commit for each in self._forge.requests(open=False)} if tips and not self._request else set()
         live = self._request.head if self._request else next((name for name in tips if tips[name] not in spent), None)

@@ -112,8 +112,10 @@ class Gitea:
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    def issue(self, title, body, by="owner", labelled=True):
+    def pushed(self):
         until(lambda: not self._call("GET", self._path)["empty"])
+
+    def issue(self, title, body, by="owner", labelled=True):
         number = self._call("POST", f"{self._path}/issues", by, title=title, body=body)["number"]
         if labelled:
             self._call("POST", f"{self._path}/issues/{number}/labels", labels=[self._label])

@@ -108,6 +108,9 @@ class GitHub:
         project.git("remote", "add", "origin", address := f"{self._site}/owner/project.git")
         project.git("config", f"url.{self.owners_address}.insteadOf", address)
 
+    def pushed(self):
+        assert self._git("rev-parse", "main")
+
     def issue(self, title, body, by="owner", labelled=True):
         number, labels = len(self._issues) + 1, [{"name": "greenline"}] * labelled
         self._issues.append(

@@ -21,9 +21,9 @@ from tests.forge.conftest import named_by
 from tests.forge.github import invalid
 from tests.project import BRANCH, ROOT, Project, Recorder, fleet_in_process, makes
 
-# It does what the last `say WORD` in its prompt asks, and shows what it can see of any token.
+# It does what the last `write: WORD` in its prompt asks, and shows what it can see of any token.
 AGENT = r"""
-word=$(grep -o 'say [a-z]*' | tail -1 | cut -c5-)
+word=$(grep -o 'write: [a-z]*' | tail -1 | cut -c8-)
 [ "$word" != ask ] || { echo 'Which @owner? Closes #1' > "$GREENLINE_QUESTION_FILE"; exit; }
 { echo "${word:-done}"; env | grep -E '(GH|GITEA|FORGE)_TOKEN'; } > "$GREENLINE_FEATURE.txt"; true
 """
@@ -33,6 +33,7 @@ def hosted(project, host, features=None):
     project.commit({"README.md": "A project\n"}, features)
     host.connect(project)
     project.git("push", "-q", host.owners_address, "main")
+    host.pushed()
     return project
 
 
@@ -69,12 +70,12 @@ def test_issues_become_a_request_that_answers_its_reviewers_and_after_a_squash_t
     pull = host.seen(view.head.commit)
     assert (view.exit_code, pull["draft"], sorted(re.findall(r"Closes #(\d)", pull["body"]))) == (0, False, list("123"))
 
-    host.line_comment(pull, "2.txt", 1, "Please say hello")
-    host.line_comment(pull, "1.txt", 1, "say nonsense", by="stranger")
+    host.line_comment(pull, "2.txt", 1, "Please write: hello")
+    host.line_comment(pull, "1.txt", 1, "write: nonsense", by="stranger")
     host.comment(pull, "/greenline drop 1", by="stranger")
     host.comment(pull, "> /greenline drop 1\n\nNo, keep it.\n```\n/greenline drop 2\n```")
-    host.comment(pull, "/greenline revise 9 say what", by="bot")
-    host.fail(view.head.commit, "3.txt must say mended")
+    host.comment(pull, "/greenline revise 9 write: what", by="bot")
+    host.fail(view.head.commit, "3.txt must write: mended")
     other = cloned(project, host, "other").commit({"moved.txt": ""})
     other.git("push", "-q", host.owners_address, "main")
     view, turns = run(project, host, "greenline")
@@ -86,7 +87,7 @@ def test_issues_become_a_request_that_answers_its_reviewers_and_after_a_squash_t
 
     fresh = cloned(project, host, "fresh")
     assert run(fresh, host, "greenline")[1] == 0
-    assert (len(host.pulls()), len(host.replies(pull))) == (1, 3)
+    assert (len(host.pulls()), "".join(host.replies(pull)).count("<!--")) == (1, 3)
     assert not any(host.token.encode() in file.read_bytes() for file in (project.root / ".git").rglob("log.db*"))
 
     host.squash(host.pulls()[0])
@@ -98,10 +99,10 @@ def test_issues_become_a_request_that_answers_its_reviewers_and_after_a_squash_t
 
 
 def test_it_is_a_draft_while_a_question_waits_and_a_models_words_mention_and_close_nothing(project, host):
-    hosted(project, host, [makes("A"), makes("B", behavior="B works, say ask")])
+    hosted(project, host, [makes("A"), makes("B", behavior="B works, write: ask")])
     pull = host.seen(run(project, host)[0].head.commit)
     assert pull["draft"] and "Which `@owner`? Closes `#1`" in pull["body"]
-    host.comment(pull, "Thanks.\r\n/greenline retry B You may say yes")
+    host.comment(pull, "Thanks.\r\n/greenline retry B You may write: yes")
     host.comment(pull, "/greenline drop A")
     pull = host.seen(run(project, host)[0].head.commit)
     assert (pull["draft"], project.show("B.txt"), "A.txt" in project.files()) == (False, "yes", False)
@@ -147,7 +148,7 @@ def test_a_crash_after_any_write_to_the_forge_repeats_nothing(project, host):
         return len(written), *turns
 
     assert until_done() == (3, 0)
-    host.comment(host.seen(project.git("rev-parse", BRANCH)), "/greenline revise A say hello")
+    host.comment(host.seen(project.git("rev-parse", BRANCH)), "/greenline revise A write: hello")
     assert until_done() == (3, 0)
     [pull] = host.pulls()
     assert (project.landed(), len(host.replies(pull))) == (["A", "A"], 1)
@@ -156,7 +157,7 @@ def test_a_crash_after_any_write_to_the_forge_repeats_nothing(project, host):
 def test_the_real_command_is_killed_in_mid_work_and_then_watches_until_the_merge(project, gitea):
     hosted(project, gitea, [makes("A")])
     pull = gitea.seen(run(project, gitea)[0].head.commit)
-    gitea.line_comment(pull, "A.txt", 1, "say hello")
+    gitea.line_comment(pull, "A.txt", 1, "write: hello")
 
     def start(agent):
         return project.spawn(
@@ -180,7 +181,7 @@ def test_watching_repairs_failed_checks_a_bounded_number_of_times_and_asks_cheap
     def meanwhile(seconds):
         pull = github.pulls()[0]
         if word := next(words, ""):
-            github.fail(pull["head"]["sha"], f"say {word}")
+            github.fail(pull["head"]["sha"], f"write: {word}")
         elif word == "":
             github.squash(pull)
 
@@ -191,7 +192,7 @@ def test_watching_repairs_failed_checks_a_bounded_number_of_times_and_asks_cheap
 
 
 def test_githubs_limits_are_waited_out_and_its_refusals_name_the_cause(project, github, monkeypatch):
-    hosted(project, github, [makes("A", behavior="A works, say ask")])
+    hosted(project, github, [makes("A", behavior="A works, write: ask")])
     waits, limit = [], {"message": "API rate limit exceeded"}
     monkeypatch.setattr(rest, "time", mock.Mock(sleep=waits.append, time=lambda: 1000, monotonic=time.monotonic))
     github.refusals += [
