@@ -6,7 +6,6 @@ from pathlib import Path
 
 from greenline.actors.roles import Role
 from greenline.actors.roles.material import change
-from greenline.actors.roles.toolbox import BUILT_IN
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.context import brief
 from greenline.agent.job import Job, Stopped
@@ -34,6 +33,9 @@ __all__ = [
     "tool",
 ]
 
+# This list never grows, or a new built-in tool would break the plugins that use its name. They replace it instead.
+_RESERVED_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "web_search", "note_backlog", "give_up")
+
 
 def role(function: Role) -> Addition:
     """Makes `async def NAME(job) -> Outcome` a role that flows may name."""
@@ -43,7 +45,7 @@ def role(function: Role) -> Addition:
 
 def tool(function: Callable[..., Awaitable[str]]) -> Addition:
     """Makes `async def NAME(job, ...) -> str` a tool of the developer, and of each node whose `tools` name it."""
-    _require(function.__name__, "tool", list(BUILT_IN), function)
+    _require(function.__name__, "tool", _RESERVED_TOOLS, function)
     return Addition("tool", function.__name__, Tool(function))
 
 

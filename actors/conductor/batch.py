@@ -256,7 +256,9 @@ class Batch:
         start = self.view.progress[name].start or Kept(dossier=Dossier())
         self._move(feature)
         chosen = (
-            Route(flow=feature.follow_up.action) if feature.follow_up else route(feature, spec.settings, spec.rules)
+            Route(flow=f"order.{feature.follow_up.action}")
+            if feature.follow_up
+            else route(feature, spec.settings, spec.rules)
         )
         if start.route and start.route.flow in spec.flows and start.node in spec.flows[start.route.flow].nodes:
             chosen = start.route

@@ -30,6 +30,7 @@ from greenline.settings import Settings
 
 HEAD = Code(commit="0" * 40)
 WORK = Node(role="developer", edges=(Edge(outcome="fail", to="work", limit="max_fixes"),))
+FLOWS = ("work", "order.revise", "order.drop")
 FLOWS = {
     name: flow
     for name, flow in load_flows((), Settings(approve=("tests",)), Path()).items()
@@ -42,8 +43,7 @@ def spec(*features, **settings):
         source=Source(path="", git_dir="", key="", head=HEAD),
         features=tuple(Feature(id=f, behavior=f) if isinstance(f, str) else f for f in features),
         settings=Settings(**{"flow": "work"} | settings),
-        flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in ("work", "revise", "drop")}
-        | FLOWS,
+        flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in FLOWS} | FLOWS,
     )
 
 
@@ -89,7 +89,7 @@ class Conducted:
     def land(self, name):
         task = self.tasks.pop(name)
         landed = task.feature.moved("passing", proof=Proof(kind="exit-code", command="true"), follow_up=None)
-        if task.route.flow == "drop":
+        if task.route.flow == "order.drop":
             landed = landed.moved("not_started", dropped=True)
         return self.give(Landed(batch="b", turn=1, head=HEAD, passing=(landed,), commits={name: "c"}, tasks=(task.id,)))
 
@@ -277,7 +277,7 @@ def test_a_feature_is_dropped_after_its_dependents_and_stays_out_until_retry():
     batch = Conducted("A", needs("B", "A"), "C", needs("D", "A", "C"))
     batch.land("A"), batch.land("B")
     batch.steer("drop", "B"), batch.steer("drop", "A")
-    assert (batch.running, batch.tasks["B"].route.flow) == (["B", "C"], "drop")
+    assert (batch.running, batch.tasks["B"].route.flow) == (["B", "C"], "order.drop")
     batch.land("B"), batch.land("A"), batch.land("C")
     view = batch.batch.view
     assert (batch.running, view.why_not(view.features["D"])) == ([], "waits for A (dropped)")
@@ -302,7 +302,7 @@ def test_a_feature_that_lands_as_it_is_dropped_is_reverted():
     batch.steer("drop", "A")
     batch.tasks["A"] = task
     batch.land("A")
-    assert batch.tasks["A"].route.flow == "drop"
+    assert batch.tasks["A"].route.flow == "order.drop"
 
 
 def pause_after(batch, cause, **more):

@@ -92,6 +92,15 @@ def test_a_plugin_that_cannot_work_says_why(project, source, fault):
     assert fault in found.faults[0]
 
 
+def test_a_plugin_keeps_names_that_were_free_in_the_first_release(project):
+    flows = "from greenline.extend import flow\nmine, other = flow('revise', ''), flow('drop', '')\n"
+    tool = TOOL.replace("shout", "ask_user")
+    project.commit({"tool.py": tool, "flows.py": flows} | config("tool.py", "flows.py"), [makes("A")])
+    cast = Cast({"developer": [call("ask_user", text="hello"), *builds("A")]})
+    view = cast.run(project, flow="direct")
+    assert (view.exit_code, cast.requests[1].last, "left out" in "".join(view.notices)) == (0, "HELLO", False)
+
+
 def test_an_entry_points_package_reaches_a_node_that_has_not_installed_it(project, monkeypatch, tmp_path):
     info = "loud-1.dist-info"
     points = "[greenline.plugins]\nloud = loud_plugin.tools\n"
