@@ -334,8 +334,7 @@ class BatchView:
         if feature.dropped or self.progress[feature.id].cancelled:
             return "dropped" if feature.dropped else "cancelled"
         if unmet := [self.features[need] for need in self.unmet(feature)]:
-            marks = (" (dropped)" if f.dropped else " (blocked)" if f.state == "blocked" else "" for f in unmet)
-            return "waits for " + ", ".join(need.id + mark for need, mark in zip(unmet, marks, strict=True))
+            return "waits for " + ", ".join(map(_as_obstacle, unmet))
         return f"queued, to {feature.follow_up.action} it" if feature.follow_up else "queued"
 
     @property
@@ -355,6 +354,12 @@ class BatchView:
             "features": [feature.native() for feature in self.features.values()],
             "usage": self.usage.model_dump(),
         }
+
+
+def _as_obstacle(feature: Feature) -> str:
+    if feature.dropped or feature.state == "blocked":
+        return f"{feature.id} ({'dropped' if feature.dropped else 'needs you' if feature.needs else 'blocked'})"
+    return feature.id
 
 
 def _unproven(feature: Feature) -> Feature:

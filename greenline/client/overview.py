@@ -40,7 +40,7 @@ def kind_of_proof(feature: Feature) -> str:
     number = len(proof.tests) + proof.unnamed
     shown = f"{number} test{'s' * (number != 1)}" if proof.kind == "tests" else "exit code only"
     how = _ORIGINS[proof.origin] if proof.shows_change else f"{proof.work or 'refactor'}: {NOTHING_BROKE}"
-    return f"{shown}, {how}" + ", allowed by a person" * proof.approved
+    return f"{shown}, " * bool(number or proof.shows_change) + how + ", allowed by a person" * proof.approved
 
 
 def doing(view: BatchView, feature: Feature) -> str:

@@ -29,7 +29,7 @@ from greenline.workspace.dependencies import copied_files
 
 
 @dataclass
-class Draft:
+class Preparation:
     spec: BatchSpec
     repository: Repository
     blobs: Blobs
@@ -40,13 +40,13 @@ class Draft:
         self.spec = self.spec.but(attachments=self.spec.attachments | {name: self.blobs.put(body)})
 
 
-async def preflight(draft: Draft) -> None:
+async def preflight(draft: Preparation) -> None:
     """Raises Refusal."""
     for step in (_prepare_flows, _prepare_isolation, _prepare_holdout, _prepare_commits, _prepare_models):
         await step(draft)
 
 
-async def _prepare_flows(draft: Draft) -> None:
+async def _prepare_flows(draft: Preparation) -> None:
     spec, root = draft.spec, draft.repository.root
     draft.spec = spec.but(flows=load_flows(spec.features, spec.settings, root), rules=load_rules(spec.settings, root))
     plugins = discover(spec.settings.plugins, root)
@@ -57,7 +57,7 @@ async def _prepare_flows(draft: Draft) -> None:
     _note_idle_approvals(draft)
 
 
-def _require_tools(draft: Draft, plugins: Plugins) -> None:
+def _require_tools(draft: Preparation, plugins: Plugins) -> None:
     from greenline.actors.roles.toolbox import BUILT_IN
 
     known = BUILT_IN | plugins.of("tool")
@@ -72,7 +72,7 @@ def _require_tools(draft: Draft, plugins: Plugins) -> None:
         raise Refusal(*faults)
 
 
-def _note_idle_approvals(draft: Draft) -> None:
+def _note_idle_approvals(draft: Preparation) -> None:
     """Someone who asked to approve a step must not find out later that it never came."""
     spec = draft.spec
     if not spec.settings.approve:
@@ -88,7 +88,7 @@ def _note_idle_approvals(draft: Draft) -> None:
 _LOWEST_PORT = 1024
 
 
-async def _prepare_isolation(draft: Draft) -> None:
+async def _prepare_isolation(draft: Preparation) -> None:
     if faults := [*_setting_faults(draft), *_lfs_faults(draft), *await _submodule_faults(draft)]:
         raise Refusal(*faults)
     await _note_filters(draft)
@@ -101,7 +101,7 @@ async def _prepare_isolation(draft: Draft) -> None:
         draft.notices.append(warning)
 
 
-def _setting_faults(draft: Draft) -> Iterator[str]:
+def _setting_faults(draft: Preparation) -> Iterator[str]:
     settings, root = draft.spec.settings, draft.repository.root
     for pattern in settings.copy_files:
         if not copied_files(root, [pattern]):
@@ -116,14 +116,14 @@ def _setting_faults(draft: Draft) -> Iterator[str]:
         yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
 
 
-def _lfs_faults(draft: Draft) -> Iterator[str]:
+def _lfs_faults(draft: Preparation) -> Iterator[str]:
     if draft.spec.source.lfs and draft.travels:
         yield "the repository uses Git LFS, whose files cannot be sent to other machines. Use a plain `greenline run`."
     elif draft.spec.source.lfs and not shutil.which("git-lfs"):
         yield "the repository uses Git LFS, and git-lfs is not on the PATH. Install it, and run `git lfs pull`."
 
 
-async def _note_filters(draft: Draft) -> None:
+async def _note_filters(draft: Preparation) -> None:
     """A filter is a program of the user's, often with a key, so it never runs on an agent's files."""
     source, git = draft.spec.source, draft.repository.top_git
     for name in await local_rules.filters(git, source.head.commit):
@@ -136,7 +136,7 @@ async def _note_filters(draft: Draft) -> None:
             draft.notices.append(f"workspaces cannot run the git filter {name}, so its files land as they are written")
 
 
-async def _submodule_faults(draft: Draft) -> list[str]:
+async def _submodule_faults(draft: Preparation) -> list[str]:
     """Workspaces copy a submodule's files from the checkout, so those must be the committed ones."""
     names, root = draft.spec.source.submodules, draft.repository.top
     if not names:
@@ -155,7 +155,7 @@ async def _submodule_faults(draft: Draft) -> list[str]:
     ]
 
 
-async def _bring_agent_scripts(draft: Draft) -> None:
+async def _bring_agent_scripts(draft: Preparation) -> None:
     """A workspace takes the checkout's place, so an untracked script that --agent-cmd runs is copied into it."""
     settings, repository = draft.spec.settings, draft.repository
     lent = [repository.top / name for name in draft.spec.source.lent]
@@ -174,7 +174,7 @@ _MOST_BYTES = 200 * 2**20
 _FEWEST_TELLING_BYTES = 24  # shorter files, such as `42`, are alike without one being a copy of the other
 
 
-async def _prepare_holdout(draft: Draft) -> None:
+async def _prepare_holdout(draft: Preparation) -> None:
     spec, repository = draft.spec, draft.repository
     users = [feature.id for feature in (*spec.features, *spec.carried) if feature.holdout]
     if not spec.settings.holdout_dir:
@@ -234,7 +234,7 @@ async def _require_unknown(repository: Repository, folder: Path, files: list[Pat
             raise Refusal(f"the repository's history holds a copy of the held-out {named(copies)}. {cure}")
 
 
-async def _prepare_commits(draft: Draft) -> None:
+async def _prepare_commits(draft: Preparation) -> None:
     repository, head, settings = draft.repository, draft.spec.source.head.commit, draft.spec.settings
     rules, files = await find_hooks(repository, head) if settings.hooks else (CommitRules(), None)
     if await signs(repository):
@@ -252,7 +252,7 @@ _UNCOUNTED = "--agent-cmd reports no usage, so no cap covers it. Limit it with i
 _BETWEEN_RUNS = "caps are checked only between the coding program's runs, against the usage that it reports"
 
 
-async def _prepare_models(draft: Draft) -> None:
+async def _prepare_models(draft: Preparation) -> None:
     settings = draft.spec.settings
     require_program(settings, here=not draft.travels)
     in_dollars = settings.budget or settings.feature_budget

@@ -12,7 +12,7 @@ from greenline.bus.events.batch import BatchRevised, BatchSpec, BatchSubmitted, 
 from greenline.bus.events.task import Kept
 from greenline.bus.view import BatchView
 from greenline.client.notify import require_addresses
-from greenline.client.preflight import Draft, preflight
+from greenline.client.preflight import Preparation, preflight
 from greenline.client.steering import Order, Receipt, give
 from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
@@ -71,7 +71,7 @@ async def prepare(
     )
     if last:
         spec = await _with_kept_work(spec, last, blobs)
-    draft = Draft(spec, repository, blobs, travels)
+    draft = Preparation(spec, repository, blobs, travels)
     await preflight(draft)
     ours = {os.path.relpath(listed.path.resolve(), repository.root), "greenline.toml"}
     if dirty := set(await repository.uncommitted()) - ours:

@@ -18,6 +18,7 @@ from greenline.client.scratch_runs import scratch_runs
 from greenline.client.session import find_log
 from greenline.errors import Refusal, named, suggestion
 from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.kinds import needs_red_test
 from greenline.features.reading import FeatureList
 from greenline.flows.flow import Route
 from greenline.git.code import Blobs, Code, Source
@@ -90,7 +91,7 @@ async def _find_base(repository: Repository, settings: Settings, feature: Featur
         log = await git("log", "--first-parent", f"--max-count={_SEARCHED_COMMITS}", "--format=%H %s", "HEAD")
         # An agent's unverified work, which a person may have built on, is part of the candidate.
         commits = [line.split()[0] for line in log.splitlines() if not line.endswith(" Work in progress")]
-        if not feature.verification or feature.kind == "refactor":
+        if not feature.verification or not needs_red_test(feature):
             changed = set(await repository.uncommitted()) - set(_READ_FROM_THE_CHECKOUT)
             return commits[0 if changed else min(1, len(commits) - 1)]
         for commit in commits:

@@ -88,7 +88,12 @@ class _Writer:
         yield from self._table(
             "Look at this first",
             ("Feature", "What a machine cannot judge"),
-            [(text(f.id), text(line, 600)) for f in (*report.having("waiting"), *to_review(view)) for line in f.review],
+            [
+                (text(f.id), text(line, 600))
+                for f in (*report.having("waiting"), *to_review(view))
+                for line in f.review
+                if line != reason(view, f)
+            ],
         )
         yield from self._table(
             "Landed",

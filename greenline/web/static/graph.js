@@ -8,7 +8,7 @@ import { link } from "./route.js";
 const ROOMY = { least: 146, most: 250, height: 62, gap: 14, layerGap: 0.36 };
 const COMPACT = { least: 112, most: 150, height: 40, gap: 8, layerGap: 0.55 };
 const COMPACT_ABOVE = 48;
-const LETTER = 6.9;
+const LETTER = 7.1;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Graph {
