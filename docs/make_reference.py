@@ -23,10 +23,10 @@ _START = """# Reference
 
 | Code | Meaning |
 |---|---|
-| 0 | All features pass |
-| 1 | The batch is finished, and some do not pass |
+| 0 | All features pass, but for those that you dropped |
+| 1 | The batch is finished, and some are blocked, wait for you or could not start |
 | 2 | Bad input or set-up; nothing was spent |
-| 3 | Paused, at a cap, a quota or an approval. The same command goes on |
+| 3 | Paused, at a cap, a limit, a fault of the machine or a step of `--approve`. The same command goes on |
 | 130 | Interrupted. The same command goes on |
 
 ## JSON
@@ -45,7 +45,13 @@ are [native entries](feature-list.md). Input includes cached and written tokens.
 
 ## Settings
 
-A setting comes from its flag, then from `GREENLINE_NAME`, then from `greenline.toml` at the repository's root.
+[Configuration](configuration.md) says how to give them. Those marked * are also flags of `run`, `new` and `add`.
+"""
+_COMMON = ("--repo", "--server", "--batch", "--json")
+_COMMANDS = """## Commands
+
+`greenline COMMAND --help` gives examples, and the settings that are flags there. Where they apply, `--repo DIR` names
+the repository, `--server URL` a service and `--batch ID` an earlier batch, and `--json` prints one object.
 """
 
 
@@ -58,7 +64,8 @@ def _settings(kind: type[Record]) -> str:
     rows = []
     for name, field in kind.model_fields.items():
         unset = field.is_required() or field.default in (None, (), {})
-        rows.append([f"`{name}`", "" if unset else f"`{json.dumps(field.default)}`", field.description or ""])
+        flag = " *" * (kind is Settings and name in FLAGS)
+        rows.append([f"`{name}`{flag}", "" if unset else f"`{json.dumps(field.default)}`", field.description or ""])
     return _table(["Setting", "Default", "Meaning"], rows)
 
 
@@ -67,22 +74,17 @@ def _command(name: str, command: Any) -> Iterator[str]:
     words = [((each.metavar or each.name.upper()).strip("[]"), each.required) for each in given]
     arguments = [word if required else f"[{word}]" for word, required in words]
     yield f"### `{' '.join(['greenline', name, *arguments])}`\n"
-    text, _, examples = inspect.cleandoc(command.help).partition("\b")
-    yield f"{text.strip()}\n"
+    yield inspect.cleandoc(command.help).partition("\b")[0].strip() + "\n"
     options = [each for each in command.params if each.param_type_name == "option" and not each.hidden]
-    if own := [each for each in options if each.name not in FLAGS]:
+    if own := [each for each in options if each.name not in FLAGS and each.opts[0] not in _COMMON]:
         rows = [[f"`{' '.join(filter(None, [each.opts[0], each.metavar]))}`", each.help or ""] for each in own]
         yield _table(["Option", "Meaning"], rows)
-    if shared := [f"`{each.opts[0]}`" for each in options if each.name in FLAGS]:
-        yield f"Settings with a flag here: {', '.join(shared)}.\n"
-    if lines := [line.strip() for line in examples.splitlines() if line.startswith(" ")]:
-        yield "```sh\n" + "\n".join(lines) + "\n```\n"
 
 
 def reference() -> str:
     group: Any = typer.main.get_command(application(None))
     parts = [_START, _settings(Settings), "In a table `[roles.NAME]`:\n", _settings(RoleSettings)]
-    parts += ['In a table `[prices."PROVIDER:NAME"]`:\n', _settings(Price), "## Commands\n"]
+    parts += ['In a table `[prices."PROVIDER:NAME"]`:\n', _settings(Price), _COMMANDS]
     parts += [part for name, command in group.commands.items() for part in _command(name, command)]
     return "\n".join(parts)
 

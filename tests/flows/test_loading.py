@@ -147,7 +147,7 @@ def test_a_pattern_matches_the_same_texts_as_pythons(pattern, text):
     assert bool(rules.match(text)) == bool(re.search(pattern, text, re.I | re.M))
 
 
-def test_the_docs_draw_every_built_in_flow_as_its_file_is_now():
+def test_the_docs_name_every_built_in_flow_and_draw_one_as_its_file_is_now():
     page = PAGE.read_text("utf-8")
     assert drawn(page) == page, "run `python -m docs.draw_flows`"
-    assert page.count("```mermaid") == len(built_in())
+    assert "```mermaid" in page and [name for name in built_in() if f"`{name}`" not in page] == []
