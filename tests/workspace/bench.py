@@ -1,1 +1,0 @@
-from tests.workspace.helpers import need_sandbox  # noqa: F401
