@@ -16,7 +16,8 @@ from greenline.features.proof import SuiteChange
 from greenline.gate.commands.selection import only_runs_tests
 from greenline.gate.faults import Inconclusive
 from greenline.gate.flakiness import always_failing, at_best, sometimes_failing
-from greenline.gate.landing.hooks import Hooks
+from greenline.gate.landing.commit_rules import HOOK_FILES
+from greenline.gate.landing.hooks import Hooks, rules_of
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.proof.rules import Rejected, require_no_loss, require_proof
 from greenline.gate.proof.standing import expected
@@ -80,6 +81,7 @@ class GateContext:
     override: Settings | None = None  # for work that brings its own set-up and check
     flaky: set[str] = field(default_factory=set)  # tests, and commands that name none
     landings: Landings = field(default_factory=Landings)
+    hooks_left_out: set[str] = field(default_factory=set)
     unanswered: set[int] = field(default_factory=set)  # the revisions of the batch in which nobody came to sign
     check_seconds: dict[str, float] = field(default_factory=dict)  # by the blob of a landing's check
 
@@ -229,7 +231,8 @@ class GateContext:
         return await self.steady(commit, self.settings.check, "check", None, judge) if self.settings.check else None
 
     async def hooks(self) -> Hooks:
-        return await Hooks.of(self.view.spec, self.settings, self.runner, self.store, self.tell)
+        rules, files = await rules_of(self.view.spec, self.bus), self.view.spec.attachments.get(HOOK_FILES)
+        return Hooks(self.runner, self.store, self.settings, rules, files, self.tell, self.hooks_left_out)
 
     async def tell(self, text: str) -> None:
         await self.bus.publish(Notice(batch=self.view.id, text=text))

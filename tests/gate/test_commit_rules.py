@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
 from greenline.gate.landing import signing
 from tests.project import BRANCH, TOUCH, feature, makes, need, shell_agent, states
@@ -62,6 +63,13 @@ def test_a_hook_that_cannot_pass_here_is_said_and_blames_nobody(project, hook):
     install(project, pre_commit=hook)
     view = project.run(agent_cmd=TOUCH, max_fixes=0)
     assert view.exit_code == 0 and "pre-commit hook cannot pass" in view.notices[-1]
+
+
+def test_a_hook_that_fails_whatever_the_work_is_tried_once(project):
+    project.commit(features=[makes("A"), makes("B", depends_on=["A"])])
+    install(project, pre_commit="exit 1")
+    assert project.run(agent_cmd=TOUCH).exit_code == 0
+    assert [ran.feature for ran in project.events(Ran) if ran.purpose == "hook"] == ["A", None]
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import posixpath
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from greenline.bus.events.batch import BatchSpec
 from greenline.gate.execution import Staged
 from greenline.gate.faults import Inconclusive
-from greenline.gate.landing.commit_rules import COMMIT_MSG, HOOK_FILES, PRE_COMMIT, RULES, CommitRules
+from greenline.gate.landing.commit_rules import COMMIT_MSG, PRE_COMMIT, RULES, CommitRules
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner, Control
@@ -38,24 +38,14 @@ class Hooks:
     rules: CommitRules
     files: str | None  # a blob: the installed hooks
     tell: Callable[[str], Awaitable[object]]
-
-    @classmethod
-    async def of(
-        cls,
-        spec: BatchSpec,
-        settings: Settings,
-        runner: CommandRunner,
-        store: Store,
-        tell: Callable[[str], Awaitable[object]],
-    ) -> "Hooks":
-        return cls(runner, store, settings, await rules_of(spec, runner.bus), spec.attachments.get(HOOK_FILES), tell)
+    left_out: set[str] = field(default_factory=set)  # those that have failed whatever the work
 
     async def formatted(
         self, base: Code, commit: str, feature: str | None = None, locked: Collection[str] = ()
     ) -> tuple[str, Rejected | None]:
         """The tree with what `pre-commit` has mended in the changed files, and the hook's objection if it has one."""
         store = self.store
-        changed = [] if PRE_COMMIT not in self.rules.hooks else await store.changes(base.commit, commit)
+        changed = await store.changes(base.commit, commit) if self._runs(PRE_COMMIT) else []
         own = {c.path for c in changed if c.path not in locked and not self._is_hook(c.path)}
         for _ in range(_PASSES if changed else 0):
             result = await self._run(PRE_COMMIT, base, commit, feature)
@@ -74,7 +64,7 @@ class Hooks:
     async def choose(self, base: Code, commit: str, messages: Sequence[str], feature: str | None = None) -> int:
         """The first of the messages that `commit-msg` accepts. Raises Rejected if it accepts none."""
         results = []
-        for at, message in enumerate(messages if COMMIT_MSG in self.rules.hooks else ()):
+        for at, message in enumerate(messages if self._runs(COMMIT_MSG) else ()):
             results.append(await self._run(COMMIT_MSG, base, commit, feature, message))
             if results[-1].green:
                 return at
@@ -87,12 +77,15 @@ class Hooks:
         """Whether the hook passes with nothing staged, or with the subject of one of the user's own commits."""
         if failed and failed.caused == "setup":
             return False  # the proof's own run will say so
-        if not (failed and (failed.fault or _LACKS_A_PROGRAM.search(failed.output))):
+        if failed and failed.fault:
+            self.left_out.add(name)
+        elif not (failed and _LACKS_A_PROGRAM.search(failed.output)):
             asked = ("--no-merges", "--max-count=5", "--format=%s", "--invert-grep", "--grep=^Greenline-", base.commit)
             subjects = (await self.store.git("log", *asked)).splitlines() if name == COMMIT_MSG else [""]
             for subject in [*subjects, *["chore: tidy up"] * (name == COMMIT_MSG)]:
                 if (failed := await self._run(name, base, base.commit, None, subject)).green:
                     return True
+            self.left_out.add(name)
         assert failed
         why = f"it {failed.fault.text}" if failed.fault else failed.last_line
         await self.tell(
@@ -100,6 +93,9 @@ class Hooks:
             "Give it what it needs with setup, caches or network."
         )
         return False
+
+    def _runs(self, name: str) -> bool:
+        return name in self.rules.hooks and name not in self.left_out
 
     def _is_hook(self, path: str) -> bool:
         return posixpath.dirname(self.store.git.from_top(path)) == self.rules.folder
