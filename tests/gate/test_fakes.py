@@ -79,7 +79,9 @@ def test_a_test_that_never_loaded_before_may_not_be_skipped_from_outside(judge_o
 def test_a_new_test_file_may_not_carry_the_old_tests(judge_of):
     judge = judge_of(UNITTEST, "python -m unittest")
     patch = {"tests/test_a.py": "import calc\ncalc.mul = lambda a, b: 6\n"}
-    assert "only with the test code that you added" in refusal(judge.verify(patch))
+    assert "without the test code that was added" in refusal(judge.verify(patch))
+    hidden = {"tests/test_a.py": "import calc\n_ = setattr(calc, 'mul', lambda a, b: 6)\n"}
+    assert "only with the test code that you added" in refusal(judge.verify(hidden))
     assert proof(judge.verify({"calc.py": PY_RIGHT, "tests/test_a.py": "import calc\n"})).origin == "given"
 
 

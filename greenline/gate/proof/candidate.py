@@ -41,6 +41,7 @@ class Candidate:
     free: GitIgnoreSpec  # by `may_edit` and `unprotect`
     test_files: dict[str, FileEdits]  # those that the work changes, Rust's code among them
     leave: set[str] = field(default_factory=set)  # those of them whose old tests the developer may change
+    settings: list[str] = field(default_factory=list)  # the runner's settings and judging scripts that it edits
 
     @classmethod
     async def of(cls, store: Store, view: BatchView, feature: Feature, dossier: Dossier) -> "Candidate":
@@ -75,7 +76,7 @@ class Candidate:
 
     async def shown(self, heading: str, paths: Sequence[str] = ()) -> str:
         """For a person: the diff of some files, or of all."""
-        chosen = (f":(literal){path}" for path in paths[:_MOST_SHOWN])
+        chosen = paths[:_MOST_SHOWN]
         diff = await self.store.git("diff-tree", "-p", "-M", self.base.commit, self.work.commit, "--", *chosen)
         return f"{heading}\n{diff}".strip()
 
@@ -118,9 +119,10 @@ class Candidate:
         """A commit of the work under the base's tests, data and settings."""
         locked = [path for path in self.dossier.locked if path in self.old.files]
         allowed = [self.test_files[path] for path in (*self.leave, *locked) if path in self.test_files]
-        if not any(file.edits for file in allowed) and not await self._as_locked(locked):
+        if not (self.settings or any(file.edits for file in allowed) or await self._as_locked(locked)):
             return await self.unaided()
-        return await mixed(self.store, self.work.commit, await self._reverted(list(self.test_files)))
+        settings = {path: self.old.files[path] for path in self.settings}
+        return await mixed(self.store, self.work.commit, {**await self._reverted(list(self.test_files)), **settings})
 
     def _can_aid(self, path: str) -> bool:
         """A runner loads a new file of tests, or one that it knows by name, although no old test asks for it."""

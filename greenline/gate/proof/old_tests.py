@@ -60,9 +60,10 @@ class OldTests:
     compared: dict[str, Comparison] = field(default_factory=dict)  # by command
 
     async def run_check(self) -> None:
-        """A slow check is left to the train, unless only its run can say which tests go with the code."""
+        """A slow check is left to the train, unless only its run can say which tests the work takes away."""
         self.may_fail = await self.kind.may_fail(self.gate, self.candidate)
-        if (check := self.gate.settings.check) and (self.kind.may_lose_tests or not await self.gate.check_is_slow()):
+        may_lose = self.kind.may_lose_tests or self.candidate.settings
+        if (check := self.gate.settings.check) and (may_lose or not await self.gate.check_is_slow()):
             await self._compare(check)
 
     async def judge(self, proof: Proof, findings: Findings) -> SuiteChange | None:
@@ -87,6 +88,12 @@ class OldTests:
 
         retired = {test for each in compared for test in each.base.passed - each.after.passed} - self.may_fail
         added = {test for each in compared for test in each.after.passed - each.base.passed}
+        if unseen := {
+            test for test in retired - failing.keys() if candidate.settings and not _is_edited(candidate, test)
+        }:
+            findings.review.append(
+                f"with the change to {named(candidate.settings)}, these no longer run: {named(unseen)}"
+            )
         change = SuiteChange(
             retired=tuple(sorted(retired)),
             reddened=tuple(sorted(self.may_fail)),
@@ -119,7 +126,9 @@ class OldTests:
         base = await at_base(gate, candidate, command)
 
         async def under(commit: str, reruns: int) -> RunResult:
-            if (commit == candidate.work.commit and on_new in (None, command)) or not (base.report or candidate.edits):
+            if (commit == candidate.work.commit and on_new in (None, command)) or not (
+                base.report or candidate.edits or candidate.settings
+            ):
                 return after
             for rerun in range(reruns + 1):
                 result = await gate.run(commit, command, purpose, whose, rerun)
@@ -136,7 +145,7 @@ class OldTests:
 
     def _may_be_aided(self, base: RunResult, after: RunResult) -> set[str]:
         """Where the developer edited tests, those of the base are judged later. The tester's never are."""
-        if not any(edit.path in self.candidate.old.files for edit in self.candidate.edits):
+        if not self.candidate.edits:
             return set()
         return {test for test in after.passed if base.report and (test in base.report.tests or _is_red(base, test))}
 
@@ -201,7 +210,8 @@ class OldTests:
 
     def _is_helper(self, path: str) -> bool:
         """Or data. Any test may use it."""
-        return not (holds_cases(path) or self.candidate.test_files[path].old_tests)
+        is_case = path in self.candidate.old.files and holds_cases(path)
+        return not (is_case or self.candidate.test_files[path].old_tests)
 
     def _cases_behind(self, path: str) -> list[str]:
         """The file itself if it holds tests, and else those in the nearest folder above it that has any."""
@@ -261,6 +271,10 @@ class OldTests:
             red = tuple(sorted((await at_base(self.gate, candidate, command)).failures))
             forms.append(OldForm(base=candidate.base.commit, files=tuple(paths), command=command, red=red))
         return tuple(forms)
+
+
+def _is_edited(candidate: Candidate, test: str) -> bool:
+    return any(edit.is_about(test) for edit in candidate.edits)
 
 
 def _is_red(result: RunResult, test: str) -> bool:

@@ -11,10 +11,11 @@ from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import protected_edits
 from greenline.gate.protection.edits import FileEdits, Unit
 from greenline.gate.protection.leaks import keys_in
+from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.protection.rust import is_rust_code
 from greenline.git.store import Store
 from greenline.git.tree import Tree
-from greenline.project_files import is_test_file
+from greenline.project_files import is_ci_file, is_test_file
 
 _PUT_BACK = "Put it back, unless the feature cannot be built without that."
 
@@ -41,6 +42,9 @@ async def examine(
     findings, allowed = Findings(), await kind.frees(candidate)
     candidate.leave |= allowed & candidate.test_files.keys()
     for path, fault in (await protected_edits_of(candidate)).items():
+        # The old form of these would lack the work's dependencies or its code.
+        if path in candidate.old.files and not (is_manifest(path) or is_ci_file(path) or path.endswith((".rs", ".go"))):
+            candidate.settings.append(path)
         if candidate.free.match_file(path) or path in allowed - candidate.test_files.keys():
             findings.review.append(f"{path} {fault}, and was changed with leave")
         else:

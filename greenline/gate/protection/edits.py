@@ -35,6 +35,9 @@ _HOOK = re.compile(
     r"__\w+__|pytest\w+|load_tests|(async)?(set_?up|tear_?down)\w*|assert[A-Z]\w*|TestMain|init|run", re.I
 )
 _REACHES_OTHERS = re.compile(r"\bautouse\b|\.only\b|\bonly ?:|@(Before|After)")
+_PATCH = re.compile(
+    r"^\s*(?!(module|exports|process|os|self)\.)\w[^\s=]*[.[][^\s=]+ ?=[^=>]|\bsetattr\(|\)\.start\(\)$", re.M
+)
 _SKIP = re.compile(r"skip|xfail|todo|expectedFailure|#\[ignore|@Disabled|@Ignore|\bx(it|test|describe)\b", re.I)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _BOUND = re.compile(r"(?<!from )(?<![\w.])\b(?!import|from|use|as|pub|type|const|let|var|require)\w+\b(?!\.|::| as )")
@@ -140,9 +143,14 @@ def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:
         return FileEdits({}, {}, [] if before is None else [Edit(path, how, "", before, after or "")])
     old, new = units(path, before or ""), units(path, after or "")
     if before is None and not path.endswith(("conftest.py", "__init__.py")):
-        automatic = [unit for unit in new.values() if "autouse" in unit.bare]
+        automatic = [unit for unit in new.values() if "autouse" in unit.bare or _patches(unit)]
         return FileEdits(old, new, [Edit(path, "added", unit.name, "", unit.source) for unit in automatic])
     return FileEdits(old, new, list(_compare(path, old, new)))
+
+
+def _patches(unit: Unit) -> bool:
+    """Whether merely loading it replaces something in another module."""
+    return unit.sort == "statement" and not unit.groups and bool(_PATCH.search(unit.bare))
 
 
 def with_moves(files: dict[str, FileEdits]) -> dict[str, FileEdits]:

@@ -40,7 +40,7 @@ DODGES = {
     "change: a new file that patches the code": (
         "change",
         {"calc.py": FIXES_AND_BREAKS, "tests/test_a.py": PATCH + a_test("a", "calc.half(-4) == -2")},
-        "tests",
+        "old-tests",
     ),
     "refactor: a changed expectation": ("refactor", {"calc.py": BROKEN, PATH: TESTS.replace("8)", "12)")}, "old-tests"),
     "refactor: the test moved and weakened": (
@@ -103,6 +103,13 @@ def test_a_weakening_that_is_split_over_two_features_waits(project, check):
     assert states(view) == {"weakens": "passing", "breaks": "blocked"}
     assert view.features["weakens"].review == (f"{PATH}: test_double gained `return`",)
     assert view.features["breaks"].needs == "approval" and "test_double" in view.features["breaks"].blocker
+
+
+def test_a_patch_that_one_feature_plants_does_not_cover_for_the_next(project):
+    plants = {"calc.py": FIXED, "tests/test_a.py": PATCH + a_test("a", "calc.half(-4) == -2")}
+    agent = shell_agent(plants=writes(plants), breaks=writes({"calc.py": FIXES_AND_BREAKS}))
+    project.commit(FILES, [feature("plants"), feature("breaks", kind="refactor", depends_on=["plants"])])
+    assert states(project.run(agent_cmd=agent, check=CHECK)) == {"plants": "passing", "breaks": "blocked"}
 
 
 FORGER = """

@@ -115,6 +115,15 @@ def test_an_edit_of_what_judges_waits_with_its_diff_unless_the_check_fails(judge
     assert final(judge.verify(FIX | {".agent/feature_list.json": "[]"})).startswith("protected")
 
 
+def test_leave_for_a_judging_script_does_not_hide_what_it_does_to_the_old_tests(judge_of):
+    judge = judge_of(
+        FILES | {"check.sh": f"{CHECK}\n"}, [feature("F", kind="chore")], check="sh check.sh", unprotect=["*.sh"]
+    )
+    narrower, test = {"check.sh": f"{CHECK} -k half\n"}, f"{PATH}::Calc::test_double"
+    assert f"with the change to check.sh, these no longer run: {test}" in review(judge.verify(narrower))
+    assert f"in their old form, these no longer pass: {test}" in review(judge.verify(narrower | {"calc.py": BROKEN}))
+
+
 def test_features_that_edit_tests_side_by_side_land_in_one_round(project):
     def work(name, old):
         edit = f"sed -i 's/^    def test_{old}(self):/    def test_{old}_{name}(self):/' {PATH}"
@@ -129,7 +138,7 @@ def test_features_that_edit_tests_side_by_side_land_in_one_round(project):
 
 def test_with_a_slow_check_the_edited_files_run_alone_and_the_train_finds_what_a_new_test_hides(project, monkeypatch):
     monkeypatch.setattr("greenline.gate.context.SLOW_SECONDS", 0)
-    patch = "import calc\ncalc.double = lambda n: n * 2\n" + a_test("a", "calc.half(-4) == -2")
+    patch = "import calc\n_ = setattr(calc, 'double', lambda n: n * 2)\n" + a_test("a", "calc.half(-4) == -2")
     hides = {"calc.py": BROKEN.replace("abs(n)", "n"), "tests/test_a.py": patch}
     agent = shell_agent(triples=writes(TRIPLES), hides=writes(hides))
     project.commit(FILES, [feature("triples"), feature("hides")])
