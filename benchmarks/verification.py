@@ -77,7 +77,7 @@ def checks(release: Release) -> Iterator[str]:
             return f"32 features, {len(bad)} bad: {_runs(project, 'check')} checks, in {time.monotonic() - start:.0f} s"
 
     with ThreadPoolExecutor() as pool:  # they mostly sleep
-        yield from pool.map(count, [(), ("F2", "F5")])
+        yield from pool.map(count, [(), ("F10", "F21")])
 
 
 def scale(release: Release, most: int = 1000) -> Iterator[str]:
