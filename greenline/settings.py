@@ -90,7 +90,7 @@ class Settings(Record):
     verify_slots: Count | None = about(
         None, "Commands that each node runs at once for the verifier; its processors if unset."
     )
-    flaky_reruns: Limit = about(2, "Further runs of a command that was green and now fails.")
+    flaky_reruns: Limit = about(2, "Further runs of a failing command, to see whether it is flaky.")
 
     sandbox: Literal["auto", "require", "off"] = about("auto", "`require` refuses to run without bubblewrap.")
     network: bool = about(False, "Lets commands reach the network. `setup` always may.")

@@ -97,6 +97,6 @@ class Target:
             elif session.served:
                 print("The service takes it up" + ("." if session.attended else " when it is started again."))
             elif not session.attended or session.view.ended:
-                print(f"Nothing is running. Go on with `{self.command('run')}`.")
+                print(f"Nothing is running. Go on with `{self.command('run')}`, and any flags that you gave it.")
 
         asyncio.run(give())

@@ -61,9 +61,9 @@ class Plan:
         if given := given_kind(feature):
             return given
         if feature.verification:
-            return "feature", "it names no other"
+            return "feature", "the list gives no kind"
         if self._routes[feature.id].flow in _WITHOUT_AN_EARLY_TESTER:
-            return "feature", "it names no other, and no tester comes before its developer"
+            return "feature", "the list gives no kind, and no tester comes before its developer"
         return None, "left to the tester"
 
     def json(self) -> dict[str, Any]:

@@ -155,7 +155,7 @@ class Sections:
         idle = not context.attended or view.ended or (view.held and not view.resumes_at)
         if idle and (not view.ended or view.exit_code):
             again = f"greenline {'submit' if context.server else 'run'}{self._where}"
-            yield from self._commands([(again, "go on, with the same list and flags")], indent=2)
+            yield from self._commands([(again, "go on; repeat any list and flags that you gave")], indent=2)
 
     def _review(self) -> Iterator[str]:
         view = self._view

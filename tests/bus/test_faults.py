@@ -10,7 +10,7 @@ import redis
 
 from greenline.bus.bus import Bus
 from greenline.bus.events.batch import Notice
-from greenline.bus.log import location_of, open_log, shown
+from greenline.bus.log import FORMAT, location_of, open_log, shown
 from greenline.errors import Refusal
 from tests.bus.servers import RedisServer
 
@@ -27,7 +27,7 @@ def test_a_newer_file_is_refused_by_name_and_left_alone(tmp_path):
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 7")
     before = path.read_bytes()
-    with pytest.raises(Refusal, match=r"format 7, and this Greenline reads up to format 1\. Upgrade"):
+    with pytest.raises(Refusal, match=rf"format 7, and this Greenline reads up to format {FORMAT}\. Upgrade"):
         asyncio.run(tell(path))
     assert path.read_bytes() == before
 
@@ -35,8 +35,8 @@ def test_a_newer_file_is_refused_by_name_and_left_alone(tmp_path):
 def test_a_newer_log_in_redis_is_refused_by_name(tmp_path):
     with RedisServer(tmp_path) as server, redis.Redis(port=server.port, host="127.0.0.1") as client:
         asyncio.run(tell(f"{server.url}#n", "one"))
-        assert client.hincrby("greenline:{n}:meta", "format") == 2
-        with pytest.raises(Refusal, match="format 2"):
+        assert client.hincrby("greenline:{n}:meta", "format") == FORMAT + 1
+        with pytest.raises(Refusal, match=f"format {FORMAT + 1}"):
             asyncio.run(tell(f"{server.url}#n"))
 
 

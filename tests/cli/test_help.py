@@ -37,7 +37,7 @@ def test_the_first_help_names_every_command_and_has_examples(project):
 
 def test_the_version_is_the_packages(project):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert project.cli("--version").stdout == f"greenline {version}\n"
+    assert project.cli("--version").stdout.startswith(f"greenline {version}+")
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("pl", ["plan"]), ("run --max-", ["--max-fixes", "--max-tokens"])])

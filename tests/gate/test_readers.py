@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenline.gate.commands import makefile, programs, shell
-from greenline.gate.protection import growth, statements
+from greenline.gate.protection import edits, rust
 from greenline.gate.results import Report
 from greenline.gate.runners import channel, junit, printed
 
@@ -61,8 +61,8 @@ def test_any_text_can_be_read_as_a_command_and_as_a_make_file(text):
 
 @given(texts, st.sampled_from(["a.test.js", "tests/a.rs"]))
 def test_a_test_file_that_did_not_change_has_no_fault(text, path):
-    assert growth.fault(path, text, text) is None
-    assert statements.with_tests_of(text, text) == text
+    assert edits.edits_of(path, text, text).edits == []
+    assert rust.with_tests_of(text, text) == text
 
 
 @pytest.mark.parametrize(

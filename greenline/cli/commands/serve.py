@@ -44,8 +44,8 @@ def command(
     """Run the long-lived service, with its web page, its API and /metrics.
 
     Clients need its token: GREENLINE_TOKEN, or one that is made and shown. --workers is the limit over all
-    batches. The model, agent, caps and sandbox serve each submission that names none; the flow, check, set-up,
-    approvals and branch are for work from the page. It waits out a limit for 24 hours, unless --wait says otherwise.
+    batches. The model, agent, caps and sandbox are defaults for submissions. The flow, check, set-up, approvals and
+    branch apply to work that is entered on the page. It waits out a limit for 24 hours, unless --wait says otherwise.
 
     \b
     Examples:

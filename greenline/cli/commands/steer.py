@@ -90,7 +90,7 @@ def cancel(
 ) -> None:
     """Stop features, or the whole batch. What has landed stays.
 
-    A cancelled feature is `not_started` again, and waits for `retry` or the next batch.
+    A cancelled feature is `not_started` again, and waits for `retry` or the next `run`.
 
     \b
     Examples:

@@ -186,7 +186,11 @@ class Checkup:
             )
         if result.green:
             passed = len(result.passed)
-            tests = f"{passed} test{'s' * (passed != 1)}" if report else "by its exit code; no runner reports"
+            tests = (
+                f"{passed} test{'s' * (passed != 1)}"
+                if report
+                else "judged by its exit code, as it names no single tests"
+            )
             return Diagnosis("ok", f"`{command}` passes in a clean checkout ({tests})")
         if report and report.broken:
             return await self._not_loading(result)
