@@ -10,6 +10,7 @@ from greenline.settings import Settings
 
 _WARNING = 0.8
 _AMPLE_OUTPUT = 4096  # tokens; sharing a cap never shortens a reply to fewer
+_SHARE_MARGIN = 1.1  # calls in flight hold shares of an earlier, larger room, and the last must still fit
 
 
 class _Cap(NamedTuple):
@@ -74,8 +75,9 @@ class Caps:
     def _share(self, wanted: CallWanted, tokens: int, price: float) -> float:
         """The output that one worker's part of the batch's room pays for. A call that held more would idle others."""
         prices = {"tokens": (1.0, 1.0), "dollars": (price, wanted.terms.output_price)}
+        parts = self._workers * _SHARE_MARGIN
         shares = [
-            ((limit - self._spent(cap, "")[0]) / self._workers - tokens * prices[cap.unit][0]) / prices[cap.unit][1]
+            ((limit - self._spent(cap, "")[0]) / parts - tokens * prices[cap.unit][0]) / prices[cap.unit][1]
             for cap, limit in self._limits.items()
             if not cap.of_feature and prices[cap.unit][1]
         ]
