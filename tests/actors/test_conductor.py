@@ -30,7 +30,7 @@ from greenline.settings import Settings
 
 HEAD = Code(commit="0" * 40)
 WORK = Node(role="developer", edges=(Edge(outcome="fail", to="work", limit="max_fixes"),))
-FLOWS = ("work", "order.revise", "order.drop")
+ONE_STEP = ("work", "order.revise", "order.drop")
 FLOWS = {
     name: flow
     for name, flow in load_flows((), Settings(approve=("tests",)), Path()).items()
@@ -43,7 +43,7 @@ def spec(*features, **settings):
         source=Source(path="", git_dir="", key="", head=HEAD),
         features=tuple(Feature(id=f, behavior=f) if isinstance(f, str) else f for f in features),
         settings=Settings(**{"flow": "work"} | settings),
-        flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in FLOWS} | FLOWS,
+        flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in ONE_STEP} | FLOWS,
     )
 
 
