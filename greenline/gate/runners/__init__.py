@@ -97,7 +97,8 @@ async def _listen(workspace: Workspace, tree: Tree, command: str, traced: Trace)
     )
     told = {test for test in report.tests if "::doc " not in test} if report else set()
     said = printed.summary(done.output.partition("   Doc-tests ")[0])
-    quiet = not told and not (report and report.doubts) and not any(events["broken"] for events in runs)
+    heard_of_none = any(events["broken"] or events["missing"] for events in runs)
+    quiet = not told and not (report and report.doubts) and not heard_of_none
     return result, done.seconds, bool(traced.runners and said and quiet)
 
 
