@@ -50,7 +50,7 @@ def test_each_format_tells_what_landed_and_what_did_not(ran):
         "**Completion rate:** 50%",
         f"| `test -f A.txt` | {evidence} | exit code only, red before, green after |",
         "`refs/greenline/blocked/B`",
-        "| C | C works | waits for B |",
+        "| C | C works | waits for B (blocked) |",
         "| reviewer | p:m | 2 | 2.0k | 40% | 20 | $0.50 |",
         "| A | reviewer | prefix changed in the tools | 1 |",
         "| A | - | - | - | 0.80 | - |",

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shlex
 from functools import partial
 
@@ -59,7 +60,7 @@ def test_a_blocked_feature_is_shown_retried_and_then_lands(project):
     project.commit(features=[makes("A"), makes("B")])
     view = project.run(agent_cmd=shell_agent(A=TOUCH), max_fixes=0)
     assert json.loads(project.cli("status", "--json").stdout) == view.summary()
-    assert "B is blocked: " in project.cli("status").stdout
+    assert "B  is blocked: " in project.cli("status").stdout
     for words, fault in [
         (("retry", "A"), "A is passing"),
         (("retry", "B", "b"), "did you mean B?"),
@@ -177,7 +178,7 @@ def test_a_stopped_batchs_step_is_read_rejected_and_approved_with_an_edit(projec
 def test_the_advice_takes_the_branch_although_the_list_is_not_committed(project, before):
     project.commit({"README": ""}, before)
     project.write({LIST_PATH: json.dumps([makes("A")])})
-    advice = project.cli("run", "--agent-cmd", TOUCH).stdout.partition("Next:\n")[2]
-    for line in advice.splitlines():
+    advice = project.cli("run", "--agent-cmd", TOUCH).stdout
+    for line in re.findall(r"(?m)^ +(git .*)", advice):
         project.git(*shlex.split(line, comments=True)[1:])
     assert project.landed("HEAD") == ["A"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -167,7 +168,8 @@ def test_made_up_ids_do_not_depend_on_the_order_and_are_safe_names(tmp_path):
 def test_ids_of_any_shape_land(project):
     ids = ["../up", "a b/c.lock", "-rf", "naïve:水", "$(touch x)`id`", "HEAD@{1}"]
     project.commit(features=[feature(name, f"test -f {at}.txt") for at, name in enumerate(ids)])
-    view = project.run(agent_cmd="""touch "$(grep -om1 '[0-9].txt' | head -1)" """)
+    arms = " ".join(f"{shlex.quote(name)}) touch {at}.txt;;" for at, name in enumerate(ids))
+    view = project.run(agent_cmd=f'case "$GREENLINE_FEATURE" in {arms} esac')
     assert [(name, each.state) for name, each in view.features.items()] == [(name, "passing") for name in ids]
     assert project.files() == {LIST_PATH, *(f"{at}.txt" for at in range(len(ids)))}
 
