@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.cluster import URL, Cluster
@@ -81,8 +82,8 @@ def checks(release: Release) -> Iterator[str]:
 
 
 def scale(release: Release, most: int = 1000) -> Iterator[str]:
-    """An earlier release's runs grow with the square of the batch, so it gets a tenth of the sizes."""
-    for count in (most // 100, most // 10) if release else (most // 10, most):
+    """An earlier release's runs grow with the square of the batch, so it gets 100 features at most."""
+    for count in (10, 100) if release else (most // 10, most):
         with scratch(release) as project:
             project.commit(*_tested([f"F{at:04}" for at in range(count)], "python -m unittest"))
             start = os.times()
@@ -145,7 +146,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--beside", type=Path, help="the `greenline` command of an earlier release")
+    parser.add_argument("--features", type=int, default=1000, help="the larger batch of the row `scale`")
     given = parser.parse_args()
+    rows = ROWS | {"scale": partial(scale, most=given.features)}
     if unknown := set(given.rows) - ROWS.keys():
         parser.error(f"there is no row {min(unknown)}")
     if "nodes" in given.rows:
@@ -154,7 +157,7 @@ def main() -> None:
             del os.environ[name]
     for name in given.rows or list(ROWS)[:-1]:
         for release in [None, *filter(None, [given.beside])]:
-            for line in ROWS[name](release):
+            for line in rows[name](release):
                 print(f"{'earlier' if release else 'this':8}{line} (load {os.getloadavg()[0]:.1f})", flush=True)
 
 
