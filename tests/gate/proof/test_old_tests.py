@@ -162,7 +162,7 @@ def test_earlier_proofs_follow_their_tests(project):
         D="echo more >> README.md",
     )
     view = project.commit(FILES, features).run(agent_cmd=agent, check=CHECK)
-    assert set(states(view).values()) == {"passing"}
+    assert [each.blocker for each in view.features.values()] == [None] * 4 and view.exit_code == 0
     assert view.features["A"].proof.tests == ("tests/test_signs.py::T::test_a",)
     assert f"the proof of B, `{CHECK} tests.test_b`, is left with no test" in view.features["C"].review
     audited = project.cli("audit", "--rerun")
