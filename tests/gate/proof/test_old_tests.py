@@ -5,7 +5,7 @@ import pytest
 from tests.gate.judging import Append, doubt, final, proof, review
 from tests.gate.proof.halves import BROKEN, CHECK, FILES, FIX, FIXED, NEGATIVE, PATH, TESTS, TRIPLES, a_test
 from tests.gate.samples import GO, GO_RIGHT, RUST, RUST_RIGHT
-from tests.project import feature, need, shell_agent, states, writes
+from tests.project import feature, need, shell_agent, writes
 
 CHANGED = (
     f"{PATH}: test_double was changed from `self.assertEqual(double(4), 8)` to `self.assertEqual(double(4), 12)`; "
