@@ -93,7 +93,7 @@ STATES = {
         DIRECT | {"max_output": 200},
         [("developer", "B", 1)],
         ["A", "B"],
-        limits={"max_tokens": 3000},
+        limits={"max_tokens": 4000},
     ),
     "blocked": State(
         [makes("A", priority=1), makes("B"), makes("C", depends_on=["B"])],
