@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Mapping
 
 from greenline.agent.job import Job
 from greenline.agent.text import paragraphs
+from greenline.features.feature import LESSONS_PATH
 from greenline.git.store import Blob
 from greenline.sandbox.process import clip
 
 RULES_FILES = ("AGENTS.md", "CLAUDE.md")
-LESSONS_PATH = ".agent/lessons.md"
 LINK = "120000"  # git's mode
 
 _NESTED = tuple(f"/{name}" for name in RULES_FILES)

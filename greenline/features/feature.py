@@ -9,6 +9,7 @@ from greenline.record import Record
 
 LIST_PATH = ".agent/feature_list.json"
 BACKLOG_PATH = "BACKLOG.md"
+LESSONS_PATH = ".agent/lessons.md"
 
 State = Literal["not_started", "active", "passing", "blocked"]
 Needs = Literal["approval", "answer"]

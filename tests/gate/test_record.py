@@ -6,11 +6,11 @@ import json
 import pytest
 
 from greenline.actors import roles
-from greenline.features.feature import LIST_PATH, Feature, FollowUp
+from greenline.features.feature import LESSONS_PATH, LIST_PATH, Feature, FollowUp
 from greenline.features.proof import Proof
 from greenline.features.reading import read_list
 from greenline.gate.landing.message import feature_message
-from greenline.gate.landing.record import LESSONS_PATH, read_record, read_states
+from greenline.gate.landing.record import read_record, read_states
 from greenline.git.repository import Repository
 from tests.project import BRANCH, TOUCH, feature, makes
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
-from greenline.features.feature import BACKLOG_PATH, LIST_PATH, Feature
+from greenline.features.feature import BACKLOG_PATH, LESSONS_PATH, LIST_PATH, Feature
 from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
 from greenline.features.writing import render_list
@@ -16,7 +16,6 @@ from greenline.git.command import Git
 from greenline.git.store import Store
 
 RECORD = "Record"  # the trailer that marks a commit of states and evidence
-LESSONS_PATH = ".agent/lessons.md"
 RECORD_PATHS = frozenset({LIST_PATH, BACKLOG_PATH, LESSONS_PATH})
 NAMED_TESTS = 20
 _NEW_LESSONS, _ALL_LESSONS, _LESSON_CHARACTERS = 5, 30, 240
