@@ -139,15 +139,16 @@ class OldTests:
         unaided_commit, old_commit = await candidate.unaided(), await candidate.under_old_tests()
         unaided = await under(unaided_commit, gate.settings.flaky_reruns)
         old = unaided if old_commit == unaided_commit else await under(old_commit, 0)
-        require_unaided(unaided, after, self._may_be_aided(base, after))
+        require_unaided(unaided, after, self._may_be_aided(after))
         self.compared[command] = Comparison(base, after, unaided, old)
         return self.compared[command]
 
-    def _may_be_aided(self, base: RunResult, after: RunResult) -> set[str]:
-        """Where the developer edited tests, those of the base are judged later. The tester's never are."""
-        if not self.candidate.edits:
-            return set()
-        return {test for test in after.passed if base.report and (test in base.report.tests or _is_red(base, test))}
+    def _may_be_aided(self, after: RunResult) -> set[str]:
+        """Where the developer edited tests, the old ones are judged later. The tester's new ones never are."""
+        files = [(path, self.candidate.test_files[path]) for path in self._testers]
+        locked = [(path, unit.name) for path, file in files for key, unit in file.new.items() if key not in file.old]
+        passed = after.passed if self.candidate.edits else set()
+        return {test for test in passed if not any(is_about(test, path, name) for path, name in locked)}
 
     @property
     def _testers(self) -> list[str]:
@@ -196,7 +197,9 @@ class OldTests:
 
     async def _reaches(self, base: RunResult, path: str) -> bool:
         file = self.candidate.test_files[path]
-        if path in (await trace(self.candidate.old, base.command)).judges:
+        # A runner that is also given a file which the base lacks may run nothing there.
+        ran = base.report is None or (base.report.tests and not base.report.missing)
+        if ran and path in (await trace(self.candidate.old, base.command)).judges:
             return True
         if not (base.report and base.report.tests):
             return False

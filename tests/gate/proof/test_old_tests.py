@@ -94,6 +94,14 @@ def test_pytests_rows_and_fixtures_are_test_code(judge_of):
     assert proof(outcome).tests == (f"{PATH}::test_double[4-12]",)
 
 
+def test_an_edited_file_is_judged_although_its_command_also_names_a_file_that_the_base_lacks(judge_of):
+    old = "from calc import *\n\ndef test_double():\n    assert double(4) == 8\n"
+    judge = judge_of(FILES | {PATH: old}, [feature("F")])
+    new = {"calc.py": BROKEN, "tests/test_new.py": "import calc\n\ndef test_new():\n    assert calc.double(1) == 3\n"}
+    for edited in (old.replace("8", "12"), old.replace("test_double", "test_triple").replace("8", "12")):
+        assert "test_double was" in doubt(judge.verify(new | {PATH: edited}))
+
+
 def test_a_test_that_no_command_runs_waits_and_one_that_a_bare_check_runs_does_not(judge_of):
     files = FILES | {"tests/seen.c": "fine", "tests/unseen.c": "fine"}
     judge = judge_of(files, [feature("F", kind="tests")], check="grep -q fine tests/seen.[c]")
