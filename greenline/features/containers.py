@@ -32,13 +32,13 @@ def _search(node: Any, findings: Findings) -> tuple[str, list[Entry]] | None:
         return folded(key), _entries(node[key], folded(key), node.line_of(key), findings)
     if alone:
         return "", [node]
-    if tags := [key for key, value in node.items() if isinstance(value, Entry) and _container(value, ["tasks"])]:
-        filled = [tag for tag in tags if node[tag][_container(node[tag], ["tasks"])]] or tags
+    objects = {key: value for key, value in node.items() if isinstance(value, Entry)}
+    if tags := {tag: value[key] for tag, value in objects.items() if (key := _container(value, ["tasks"]))}:
+        filled = [tag for tag in tags if tags[tag]] or list(tags)
         tag = "master" if "master" in filled else filled[0]
-        for other in filled:
-            if other != tag:
-                findings.warn(node.line_of(other), f"left out, as only the tag `{tag}` is read.", other)
-        return "tag", _entries(node[tag][_container(node[tag], ["tasks"])], "tasks", None, findings)
+        for other in (other for other in filled if other != tag):
+            findings.warn(node.line_of(other), f"left out, as only the tag `{tag}` is read.", other)
+        return "tag", _entries(tags[tag], "tasks", None, findings)
     if node and all(_describes(value) or _is_state(value) for value in node.values()):
         return "", _entries(node, "", None, findings)
     inner = [

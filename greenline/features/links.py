@@ -2,13 +2,11 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 
-from greenline.errors import suggestion
 from greenline.features.fields import folded, says_nothing
 from greenline.features.graph import cycle_fault
 from greenline.features.mapping import Draft
@@ -16,7 +14,6 @@ from greenline.features.source import Findings
 
 _SLUG = 40
 _CYCLES_SHOWN = 20
-_NEAR = 300  # in a long list, a suggestion is sought among so many ids on either side
 _MAY_BE_REMARKS = ("requires", "needs", "prerequisites")  # as in "prerequisites: the user is logged in"
 _ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
 _LABELLED = re.compile(r"(?m)^[-*_ ]*([^\W\d][\w ]{1,24}?)[*_ ]*:[*_ ]+(.{1,200})$")
@@ -100,7 +97,6 @@ def _loosely(name: str) -> str:
 class _Index:
     def __init__(self, drafts: Mapping[str, Draft], findings: Findings, in_words: bool) -> None:
         self._drafts, self._findings, self._in_words = drafts, findings, in_words
-        self._suggestions = 50  # each costs a search
 
     def needs(self, draft: Draft) -> Iterator[str]:
         for key, text in draft.needs:
@@ -179,18 +175,11 @@ class _Index:
                 groups.setdefault(_loosely(alias), []).append(name)
         return {k: v for k, v in titles.items() if len(v) == 1} | groups | {k: v for k, v in ids.items() if len(v) == 1}
 
-    @cached_property
-    def _sorted(self) -> list[str]:
-        return sorted(self._drafts)
-
     def _missing(self, draft: Draft, key: str, name: str) -> None:
         line = draft.entry.line_of(key)
-        at = bisect_left(self._sorted, name)
-        others = (other for other in self._sorted[max(0, at - _NEAR) : at + _NEAR] if other != draft.id)
         loose = self._in_words or folded(key) in _MAY_BE_REMARKS
         remark = loose and " " in name
-        self._suggestions -= not remark
-        near = "" if remark or self._suggestions < 0 else suggestion(name[:200], others)
+        near = "" if remark else self._findings.suggestion(name[:200], self._drafts, but=draft.id)
         if remark or (loose and not near and not re.search(r"\d", name)):
             self._findings.warn(line, f"`{name[:60]}` names no feature, so it sets no order.", draft.label)
         else:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from greenline.errors import suggestion
 from greenline.features import values
 from greenline.features.commands import Trust, all_of, command_in
 from greenline.features.feature import Feature
@@ -46,7 +45,8 @@ class Draft:
         results = values.results(entry) if "behavior" in entry else {}
         self._keys = by_meaning(tuple(key for key in entry if key not in results))
         self._native = "behavior" in self._keys
-        self._is_issue = "number" in entry and "title" in entry and _is_githubs(entry)
+        is_githubs = "node_id" in entry or str(entry.get("id", "I_")).startswith(("I_", "MD"))
+        self._is_issue = "number" in entry and "title" in entry and is_githubs
         self._used: set[str] = set()
         self._prose: dict[str, list[str]] = {}
         self.id: str | None = None
@@ -196,17 +196,14 @@ class Draft:
         labels = _flattened(self.entry.get("labels")) if state == "passing" or self._is_issue else ()
         for word in (*(str(value) for _, value in self._take("resolution")), *labels):
             if state_named(word) == "blocked":
-                closed = folded(word) == "notplanned"
-                state, self.fields["blocker"] = (
-                    "blocked",
-                    "the issue was closed as not planned" if closed else f"the list says: {values.text(word)}",
-                )
+                state, said = "blocked", f"the list says: {values.text(word)}"
+                self.fields["blocker"] = "the issue was closed as not planned" if folded(word) == "notplanned" else said
         self.fields["state"] = state or "not_started"
 
     def _unknown_state(self, key: str, word: str) -> None:
         line, value = self.entry.line_of(key), shown(self.entry[key])
         if not word or (self._native and folded(key) == "state"):
-            near = "" if self._findings.full else suggestion(word, STATE_WORDS)
+            near = self._findings.suggestion(word, STATE_WORDS)
             cure = "Use not_started, active, passing or blocked."
             self._findings.fault(line, f"`{key}` of {self.label} is {value}, which is no state{near}. {cure}")
         else:
@@ -301,7 +298,3 @@ def _flattened(value: Any) -> Iterator[str]:
             yield from _flattened(item)
     elif value is not None and not isinstance(value, bool) and (text := values.text(value)):
         yield text
-
-
-def _is_githubs(entry: Entry) -> bool:
-    return "node_id" in entry or str(entry.get("id", "I_")).startswith(("I_", "MD"))

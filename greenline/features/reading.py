@@ -28,9 +28,7 @@ _SYNTAXES = {
     "CSV": (".csv", ".tsv"),
     "Markdown": (".md", ".markdown"),
 }
-_FRONT_MATTER = re.compile(
-    r"(?ms)(\s*---\s(?=(?:(?!^---).)*^(?:id|status):)(?:(?!^---).)*^title:.*?)^---\s"
-)  # of one task
+_FRONT_MATTER = re.compile(r"(?ms)(\s*---\s(?=(?:(?!^---).)*^(?:id|status):)(?:(?!^---).)*^title:.*?)^---\s")
 # For a file whose name does not tell, in this order.
 _LOOKS = {
     "JSON": r"\A\s*(?:[\[{]|//|/\*)",
@@ -71,8 +69,9 @@ def read_content(name: str, text: str) -> FeatureList:
 
 
 def _listed(path: Path, text: str, findings: Findings, is_record: bool) -> FeatureList:
-    entries, dialect = _entries(text.removeprefix(BOM), path.suffix.lower(), findings)
-    features = _features(entries, findings, in_words=_syntax(text, path.suffix.lower()) == "Markdown")
+    syntax = _syntax(text, path.suffix.lower())
+    entries, dialect = _entries(text.removeprefix(BOM), syntax, findings)
+    features = _features(entries, findings, in_words=syntax == "Markdown")
     if not features:
         findings.warn(None, "holds no features yet.")
     warnings = (*findings.warnings, *filter(None, [findings.unfit]))
@@ -137,10 +136,9 @@ def _syntax(text: str, suffix: str) -> str:
     return next(named, None) or next(seen, "CSV")
 
 
-def _entries(text: str, suffix: str, findings: Findings) -> tuple[list[Entry], str]:
+def _entries(text: str, syntax: str, findings: Findings) -> tuple[list[Entry], str]:
     if not text.strip():
         findings.refuse(None, "is empty. Write features into it; `greenline init` shows how.")
-    syntax = _syntax(text, suffix)
     if syntax != "Markdown" and text.lstrip().startswith("```"):  # pasted from a chat, with its fence
         text = re.sub(r"\A(\s*)```\w*|```\s*\Z", r"\1", text)
     front = _FRONT_MATTER.match(text) if syntax == "Markdown" else None

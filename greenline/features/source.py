@@ -2,10 +2,11 @@
 
 import json
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from greenline.errors import Refusal
+from greenline.errors import Refusal, suggestion
 
 MAX_BYTES = 64 << 20
 MAX_DEPTH = 64
@@ -39,6 +40,7 @@ class Findings:
     def __init__(self, name: str) -> None:
         self.name = name
         self.unfit = ""  # why the file can be shown, and not run
+        self._compared = 0
         self._faults: list[tuple[int | None, str]] = []
         self._warnings: dict[str, tuple[int | None, dict[str, None]]] = {}
 
@@ -49,10 +51,6 @@ class Findings:
         """Warnings with one text are told once, with all their subjects."""
         self._warnings.setdefault(text, (line, {}))[1].update({subject: None} if subject else {})
 
-    def left_over(self, share: float) -> None:
-        cure = f"Keep the tasks in a file of their own, or hand this to the planner: greenline add --file {self.name}"
-        self.unfit = f"{self.name}: {share:.0%} of it belongs to no feature, and would be lost. {cure}"
-
     def refuse(self, line: int | None, text: str) -> NoReturn:
         """A fault after which the file cannot be read any further."""
         self.fault(line, text)
@@ -62,10 +60,10 @@ class Findings:
         if self._faults:
             raise self._refusal()
 
-    @property
-    def full(self) -> bool:
-        """Further faults are only counted, so no time should go into their suggestions."""
-        return len(self._faults) >= _SHOWN
+    def suggestion(self, word: str, among: Collection[str], but: str | None = None) -> str:
+        """Each costs a search, so a file with a great many slips gets them for the first alone."""
+        self._compared += len(among)
+        return suggestion(word, {*among} - {but}) if self._compared <= MAX_FEATURES else ""
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ _UNWANTED = re.compile(
 )
 _LISTED = {"command", "verification", "criteria", "depends_on", "blocked_by"}
 _FIELDS = _LISTED | set("id state done blocker priority estimate scope may_edit holdout kind flow model".split())  # noqa: SIM905
+_TO_THE_PLANNER = "or hand the file to the planner: greenline add --file"
 _MARKS = {"x": "done", "✓": "done", "✔": "done", "✅": "done", "-": "active", "~": "active", "/": "active"}
 
 
@@ -169,7 +170,8 @@ def _account(found: list[Block], used: set[Block], findings: Findings, most: flo
             findings.warn(rest[0].line, "the text under these headings is not used.", shown(section or "(top)"))
     unused = sum(len(block.source) for rest in left.values() for block in rest if not _BOX.fullmatch(block.text))
     if unused > 500 and (share := unused / sum(len(block.source) for block in found)) > most:
-        findings.left_over(share)
+        cure = f"Keep the tasks in a file of their own, {_TO_THE_PLANNER} {findings.name}"
+        findings.unfit = f"{findings.name}: {share:.0%} of it belongs to no feature, and would be lost. {cure}"
 
 
 def _leaves(items: list[_Item]) -> list[Entry]:
@@ -237,8 +239,8 @@ def _task(item: _Item) -> Task:
 def _tables(found: list[Block], findings: Findings) -> list[Entry]:
     tables = [list(rows) for kind, rows in groupby(found, lambda block: block.kind) if kind == "row"]
     if not (ours := [rows for rows in tables if table.header_score(rows[0].text.split("\0")) > 1]):
-        cure = "Write each feature on a line like `- [ ] A user can log in`, or hand the file to the planner"
-        findings.refuse(None, f"holds no checklist. {cure}: greenline add --file {findings.name}")
+        cure = f"Write each feature on a line like `- [ ] A user can log in`, {_TO_THE_PLANNER} {findings.name}"
+        findings.refuse(None, f"holds no checklist. {cure}")
     _account(found, {row for rows in ours for row in rows}, findings, 0.5)
     cells = [[(row.line, row.text.split("\0")) for row in rows] for rows in ours]
     return [entry for rows in cells for entry in table.entries(rows[0][1], rows[1:], findings)]
