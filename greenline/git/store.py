@@ -210,11 +210,13 @@ class Store:
         return Merge(tree, tuple(map(self.git.from_project, conflicts)) or (("(a folder)",) if done.returncode else ()))
 
     async def edit(self, tree: str, files: Mapping[str, Blob | bytes | None]) -> str:
-        """`tree` with some files replaced, added or, for None, removed."""
+        """`tree` with some files replaced, added or, for None, removed. A program stays one."""
         lines = []
         for path, file in files.items():
             if isinstance(file, bytes):
-                file = Blob("100644", await self.git("hash-object", "-w", "--stdin", stdin=file))
+                was = (await self.files(tree)).get(path)
+                mode = "100755" if was and was.mode == "100755" else "100644"
+                file = Blob(mode, await self.git("hash-object", "-w", "--stdin", stdin=file))
             mode, name = file or ("0", "0" * len(tree))
             lines.append(os.fsencode(f"{mode} {name}\t{self.git.from_top(path)}\0"))
         with tempfile.TemporaryDirectory(dir=self.root) as folder:

@@ -13,6 +13,7 @@ from greenline.features.feature import Feature
 from greenline.gate.commands.inferred import command_for, starts_as_usual
 from greenline.gate.commands.trace import trace
 from greenline.gate.protection import freed
+from greenline.gate.protection.doctests import edited_doctests, may_hold_doctests, with_doctests_of
 from greenline.gate.protection.edits import Edit, FileEdits, edits_of, with_moves
 from greenline.gate.protection.leaks import require_no_secret, require_small
 from greenline.gate.protection.rust import is_rust_code, with_tests_of
@@ -39,7 +40,7 @@ class Candidate:
     old: Tree
     new: Tree
     free: GitIgnoreSpec  # by `may_edit` and `unprotect`
-    test_files: dict[str, FileEdits]  # those that the work changes, Rust's code among them
+    test_files: dict[str, FileEdits]  # those that the work changes, code that holds tests among them
     leave: set[str] = field(default_factory=set)  # those of them whose old tests the developer may change
     settings: list[str] = field(default_factory=list)  # the runner's settings and judging scripts that it edits
 
@@ -55,6 +56,8 @@ class Candidate:
         await require_small(store, changes, view.settings)
         await require_no_secret(store, base.commit, changes, new, view.settings)
         test_files = await changed_tests(changes, old, new)
+        if (doctests := await _changed_doctests(changes, old, new)) and await _runs_doctests(store, view, base):
+            test_files |= doctests
         leave = set(free.match_files(test_files))
         dossier = dossier.but(base=base, work=work)
         return cls(store, view, feature, dossier, base, work, changes, old, new, free, test_files, leave)
@@ -164,6 +167,20 @@ async def changed_tests(changes: Iterable[Change], old: Tree, new: Tree) -> dict
     return with_moves(found)
 
 
+async def _changed_doctests(changes: Iterable[Change], old: Tree, new: Tree) -> dict[str, FileEdits]:
+    paths = [path for path, was, now in changes if was and now and may_hold_doctests(path)]
+    found = {path: edited_doctests(path, await old.text(path), await new.text(path)) for path in paths}
+    return {path: FileEdits({}, {}, edits) for path, edits in found.items() if edits}
+
+
+async def _runs_doctests(store: Store, view: BatchView, base: Code) -> bool:
+    """A project that never speaks of them has examples that are only prose."""
+    commands = [view.settings.check, *(feature.verification for feature in view.features.values())]
+    if any("doctest" in command for command in filter(None, commands)):
+        return True
+    return not (await store.git.run("grep", "-qiIE", "doctest|sybil", base.commit, ok=(0, 1))).returncode
+
+
 async def tests_of(then: Tree, now: Tree, paths: Iterable[str]) -> Files:
     """What puts the tests of `then` back into these files of `now`. New data stays, as only new tests read it.
 
@@ -173,6 +190,9 @@ async def tests_of(then: Tree, now: Tree, paths: Iterable[str]) -> Files:
     for path in paths:
         if is_rust_code(path):
             files |= {path: await _under_tests_of(now, then, path)} if path in now.files else {}
+        elif may_hold_doctests(path):
+            if path in now.files:
+                files[path] = with_doctests_of(path, await now.text(path), await then.text(path))
         elif path in then.files:
             files[path] = then.files[path]
         elif is_test_source(path):

@@ -41,11 +41,11 @@ async def was_red(gate: GateContext, feature: Feature, now: RunResult) -> bool:
 
 
 async def hollowed(
-    gate: GateContext, feature: Feature, whose: Feature, commit: str, now: str | None = None
+    gate: GateContext, feature: Feature, whose: Feature, commit: str, now: str | None = None, also: Collection[str] = ()
 ) -> RunResult | None:
     """A run of `whose` given tests in their first form on `commit`, if one fails there that no longer does on `now`.
 
-    Its report holds only those. `feature` is the one whose leave counts.
+    Its report holds only those. `feature` is the one whose leave counts. `also` are further files with tests.
     """
     command, base = whose.verification, gate.view.base
     if not (command and base) or whose.follow_up:
@@ -55,7 +55,7 @@ async def hollowed(
 
     async def edited_since(first: Tree) -> list[str]:
         paths = [path for path, blob in first.files.items() if blob != tree.files.get(path)]
-        tests = [path for path in paths if is_test_file(path) or await _differs_inline(first, tree, path)]
+        tests = [p for p in paths if is_test_file(p) or p in also or await _differs_inline(first, tree, p)]
         return await _reached(first, command, [path for path in tests if not free.match_file(path)])
 
     start = base.commit
@@ -84,7 +84,7 @@ async def require_given(gate: GateContext, candidate: Candidate, others_too: boo
     feature, unaided = candidate.feature, await candidate.unaided()
     others = [whose async for whose in _givers(gate, candidate)] if others_too else []
     for whose in {each.verification: each for each in (*others, feature)}.values():
-        if run := await hollowed(gate, feature, whose, unaided, candidate.work.commit):
+        if run := await hollowed(gate, feature, whose, unaided, candidate.work.commit, candidate.test_files):
             tests = named({test.removesuffix("::") for test in run.failures})
             why = f"{tests} was given as the proof of {whose.id}, and fails in the form that it had"
             raise Rejected("protected", f"{why}, without the test code that was added or changed. {_CURE}", run)

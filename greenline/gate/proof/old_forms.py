@@ -48,7 +48,7 @@ def _agree(one: Tree, other: Tree, paths: Sequence[str]) -> bool:
 
 async def _failing(gate: GateContext, commit: str, form: OldForm, then: Tree, excused: set[str]) -> Failing:
     changes = await gate.store.changes(form.base, commit)
-    paths = [path for path, _, _ in changes if is_test_file(path) or is_rust_code(path)]
+    paths = [path for path, _, _ in changes if is_test_file(path) or is_rust_code(path) or path in form.files]
     trial = await mixed(gate.store, commit, await tests_of(then, then.changed(changes), paths))
     failing: set[str] | None = None
     for rerun in range(gate.settings.flaky_reruns + 1):

@@ -16,6 +16,8 @@ from greenline.project_files import is_source, is_test_source
 
 How = Literal["removed", "skipped", "changed", "added", "renamed", "moved"]  # in the order for a reader
 
+EXAMPLE = "an example"  # stands for the name of a doctest, which has none
+
 _DATA = re.compile(r"(^|/)(fixtures?|__fixtures__|test_?data|data|golden)/")
 _LEADS_IN = re.compile(r"@|#\[|\[[A-Z]")
 _GOES_ON = re.compile(r"[])}{]|(end|fi|done|esac|where)\b")
@@ -68,6 +70,8 @@ class Edit(NamedTuple):
     group: str = ""  # for a helper or a table inside a group, whose tests it bears on
 
     def is_about(self, test: str) -> bool:
+        if self.name == EXAMPLE and not self.group:
+            return test.startswith(f"{self.path}::")
         return bool(self.name) and is_about(test, self.path, self.group or self.name)
 
     @property

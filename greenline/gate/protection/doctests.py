@@ -1,0 +1,79 @@
+"""Python's doctests: examples in docstrings and in the documentation, which a project may run as tests."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from greenline.gate.protection.edits import EXAMPLE, Edit
+from greenline.project_files import is_test_file
+
+_EXAMPLE = re.compile(r"^[ \t]*>>>.*(?:\n[ \t]*(?!```|\"\"\"|''')\S.*)*", re.M)  # with its output
+_Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class _Docstring(NamedTuple):
+    start: int  # in bytes
+    end: int
+    examples: str
+
+
+def may_hold_doctests(path: str) -> bool:
+    return path.endswith((".py", ".md", ".rst", ".txt")) and not is_test_file(path)
+
+
+def edited_doctests(path: str, before: str, after: str) -> list[Edit]:
+    """Those that exist on both sides and differ. One that is gone shows in the runner's report."""
+    if ">>>" not in before:
+        return []
+    if not path.endswith(".py"):
+        old, new = _examples(before), _examples(after)
+        return [Edit(path, "changed", EXAMPLE, old, new)] if old != new else []
+    return [
+        Edit(path, "changed", EXAMPLE, was.examples, now.examples, group=name)
+        for name, was, now in _differing(before, after)
+    ]
+
+
+def with_doctests_of(path: str, code: str, tests: str) -> bytes:
+    """The code of one form of a file, under the doctests of another."""
+    if not path.endswith(".py"):
+        return _encoded(tests)
+    source = _encoded(code)
+    for _, was, now in sorted(_differing(tests, code), key=lambda found: -found[2].start):
+        source = source[: now.start] + _encoded(tests)[was.start : was.end] + source[now.end :]
+    return source
+
+
+def _differing(before: str, after: str) -> Iterator[tuple[str, _Docstring, _Docstring]]:
+    new = _docstrings(after)
+    for name, was in _docstrings(before).items():
+        if was.examples and name in new and new[name].examples != was.examples:
+            yield name, was, new[name]
+
+
+def _docstrings(text: str) -> dict[str, _Docstring]:
+    """By the name of what each describes. Empty where the project's Python is newer than ours."""
+    source, starts, found = _encoded(text), [0], {}
+    for line in source.splitlines(keepends=True):
+        starts.append(starts[-1] + len(line))
+    try:
+        ahead: list[tuple[str, ast.AST]] = [("", ast.parse(source))]
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    for outer, node in ahead:
+        name = f"{outer}.{node.name}".lstrip(".") if isinstance(node, _Scope) and hasattr(node, "name") else outer
+        ahead += [(name, child) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+        if isinstance(node, _Scope) and (words := ast.get_docstring(node)) is not None:
+            doc = node.body[0]
+            end = starts[(doc.end_lineno or 1) - 1] + (doc.end_col_offset or 0)
+            found[name] = _Docstring(starts[doc.lineno - 1] + doc.col_offset, end, _examples(words))
+    return found
+
+
+def _examples(text: str) -> str:
+    return "\n".join(_EXAMPLE.findall(text.replace("\r\n", "\n")))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
