@@ -212,6 +212,24 @@ def test_project_sends_back_a_broken_skeleton_and_a_readme_whose_commands_fail(p
     assert not any(path.startswith("assets/") for path in project.files())
 
 
+def test_a_new_project_keeps_the_lock_file_that_its_setup_writes_and_nothing_else_of_it(project):
+    project.commit(features=[feature("P")])
+    setup = "mkdir -p installed; echo 1.0 | tee installed/own.lock > packages.lock"
+    cast = Cast(
+        {
+            "architect": foundation("test -f installed/own.lock", setup=setup),
+            "designer": NO_ASSETS,
+            "planner": answer(features=[{"id": "x", "behavior": "x.txt says done"}]),
+            "tester": shell_test("x"),
+            "developer": builds("x"),
+            "writer": answer(readme="```sh\ncat x.txt\n```"),
+        }
+    )
+    assert cast.run(project, flow="project", network=True).exit_code == 0
+    assert project.show("packages.lock") == "1.0"
+    assert "installed/own.lock" not in project.files()
+
+
 def test_script_builds_a_small_request_with_a_test_and_a_readme(project):
     project.commit(features=[feature("A")])
     readmes = [

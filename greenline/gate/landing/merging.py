@@ -44,6 +44,19 @@ class _Sides(NamedTuple):
     work: Blob | None
 
 
+async def written_lock_files(gate: GateContext, tree: str, parent: str) -> dict[str, Blob | None]:
+    """What the set-up writes for the tree's manifests. Nothing if it fails."""
+    store = gate.store
+    if not gate.settings.setup:
+        return {}
+    commit = await store.commit(tree, [parent], "Trial\n", dated=False)
+    async with borrow(store, gate.settings, "gate") as workspace:
+        if await workspace.checkout(commit, relock=True):
+            return {}
+        written = await workspace.snapshot(Code(commit=commit))
+    return {change.path: change.new for change in await store.changes(commit, written.commit)}
+
+
 class Merger:
     def __init__(self, gate: GateContext) -> None:
         self._gate, self._store = gate, gate.store
@@ -82,8 +95,9 @@ class Merger:
         tree = await store.edit(tree, files) if files else tree
         if conflicts and all(map(LOCK_FILE.search, conflicts)):
             plain = await store.edit(tree, {path: listings[0].get(path) for path in conflicts})
-            if relocked := await self._relocked(plain, branch, set(conflicts)):
-                return Merged(relocked, {})
+            locks = await written_lock_files(self._gate, plain, branch)
+            if conflicts.keys() <= locks.keys():  # one that the set-up left alone would lose the work's side
+                return Merged(await store.edit(plain, {path: locks[path] for path in conflicts}), {})
         return Merged(tree, conflicts)
 
     async def _text(self, blob: Blob | None) -> str:
@@ -116,20 +130,6 @@ class Merger:
             await git("read-tree", branch, env=env)
             fields = (await git("check-attr", "--cached", "-z", "--stdin", "merge", stdin=listed, env=env)).split("\0")
         return {path for path, value in zip(paths, fields[2::3], strict=False) if value == "union"}
-
-    async def _relocked(self, tree: str, branch: str, locks: set[str]) -> str | None:
-        """The tree with the lock files that the set-up writes for its merged manifests, starting from the branch's."""
-        store, settings = self._store, self._gate.settings
-        if not settings.setup:
-            return None
-        commit = await store.commit(tree, [branch], "Trial\n", dated=False)
-        async with borrow(store, settings, "gate") as workspace:
-            if await workspace.checkout(commit, relock=True):
-                return None
-            written = await workspace.snapshot(Code(commit=commit))
-        files = {change.path: change.new for change in await store.changes(commit, written.commit)}
-        # One that the set-up left alone is not its to write, and would lose the work's side.
-        return await store.edit(tree, {path: files[path] for path in locks}) if locks <= files.keys() else None
 
     async def send_back(self, merged: Merged, head: Code, dossier: Dossier) -> Outcome:
         """The developer goes on from the merged files."""

@@ -12,6 +12,7 @@ from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext
 from greenline.gate.landing.landing import Landing
+from greenline.gate.landing.merging import written_lock_files
 from greenline.gate.landing.signing import delivered
 from greenline.gate.proof.rules import Rejected
 from greenline.gate.protection import require_allowed
@@ -43,7 +44,9 @@ async def found(gate: GateContext, landing: Landing, feature: Feature, dossier: 
             why = f"other work has landed at {named(conflicts)}, so start again from the project as it is now"
             return Outcome("fail", dossier.but(base=head, work=head, feedback=why), why, "conflict")
         if adopts:
-            tree = await store.edit(tree, {CONFIG: _config(adopts, await store.git.read(head.commit, CONFIG))})
+            config = _config(adopts, await store.git.read(head.commit, CONFIG))
+            locks = await written_lock_files(_adopting(gate, adopts), tree, head.commit)
+            tree = await store.edit(tree, {CONFIG: config, **locks})
         if tree != await store.tree(head.commit):
             name = " ".join(feature.id.split())
             message = f"{name}: Add the spec and the groundwork\n\nGreenline-Skeleton: {name}\n"
