@@ -182,13 +182,21 @@ class Store:
         """The whole repository's, named from its top. The last few answers are remembered."""
         commit = self._trees.get(commit, commit)
         if (listing := self._listings.pop(commit, None)) is None:
-            rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
-            entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
-            listing = {path: Blob(mode, name) for mode, _, name, path in entries}
+            listing = await self._list(commit)
         self._listings[commit] = listing
         if len(self._listings) > _REMEMBERED_LISTINGS:
             del self._listings[next(iter(self._listings))]
         return dict(listing)
+
+    async def _list(self, commit: str) -> dict[str, Blob]:
+        """From the last listing and what differs, since that is little beside a large repository."""
+        if not self._listings:
+            rows = (await self.git("ls-tree", "-r", "-z", commit)).split("\0")[:-1]
+            entries = ((*head.split(), path) for head, _, path in (row.partition("\t") for row in rows))
+            return {path: Blob(mode, name) for mode, _, name, path in entries}
+        last, known = next(reversed(self._listings.items()))
+        files = known | {self.git.from_top(path): new for path, _, new in await self.changes(last, commit)}
+        return {path: blob for path in sorted(files) if (blob := files[path])}
 
     async def changes(self, old: str, new: str) -> list[Change]:
         fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")[:-1]

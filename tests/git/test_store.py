@@ -5,6 +5,8 @@ import gc
 import os
 import random
 
+import pytest
+
 from greenline.git.code import renew_parcels
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -35,6 +37,33 @@ def test_each_step_stores_only_what_it_changed(open_workspace, tmp_path, monkeyp
     assert blobs.size() < 1.1 * len(LARGE)
     assert ready.snapshot() == work
     assert read_elsewhere(ready.store.source, blobs, work, "large", tmp_path / "node", monkeypatch) == LARGE + b"\3"
+
+
+@pytest.mark.parametrize("folder", ["", "a"])
+def test_a_listing_made_from_the_last_one_is_the_one_that_git_gives(project, folder):
+    chance, names = random.Random(0), ["a/x", "a/x/y", "a/x.py", "a/é", "a.py", "a-b/x", "b", "b/z"]
+    project.commit({"a/kept": ""})
+    commits = []
+    for step in range(12):
+        project.git("read-tree", "HEAD")
+        for name in chance.sample(names, 4):
+            (project.root / "blob").write_text(str(step % 3))
+            mode, blob = (
+                chance.choice(["100644", "100755", "120000", "160000"]),
+                project.git("hash-object", "-w", "blob"),
+            )
+            project.git("update-index", "--add", "--replace", "--cacheinfo", f"{mode},{blob},{name}")
+        commits.append(project.git("commit-tree", project.git("write-tree"), "-p", ["HEAD", *commits][-1], "-m", "."))
+    project.git("update-ref", "HEAD", commits[-1])
+
+    async def compare():
+        source = (await Repository(project.root).source("result")).but(folder=folder)
+        await (store := Store(source, MemoryBlobs())).fetch(source.head)
+        for commit in commits:
+            fresh = await Store(source, store.blobs).all_files(commit)
+            assert list((await store.all_files(commit)).items()) == list(fresh.items())
+
+    asyncio.run(compare())
 
 
 def test_each_submission_stores_only_its_new_commits(project, tmp_path, monkeypatch):
