@@ -22,7 +22,7 @@ from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Stepped
 from greenline.testing import StandIn
 
-ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor", "ray::LogHost")
+ACTORS = ("ray::Developer", "ray::Verifier", "ray::Conductor")
 EVERYTHING, COMMAND = "every process", "the command"
 WIDER = (
     EVERYTHING,
@@ -60,10 +60,10 @@ class Result:
     faults: list[str] = field(default_factory=list)
 
 
-def victims(kills: int, chance: random.Random, embedded_log: bool) -> list[str]:
+def victims(kills: int, chance: random.Random) -> list[str]:
     """One kill in six is wider than an actor, and the rest are spread evenly over the actors."""
     wider = list(itertools.islice(itertools.cycle(WIDER), -(-kills // 6)))
-    actors = itertools.cycle(ACTORS if embedded_log else ACTORS[:-1])
+    actors = itertools.cycle(ACTORS)
     return chance.sample([*wider, *itertools.islice(actors, kills - len(wider))], kills)
 
 
@@ -107,7 +107,7 @@ def chaos(
     chance, result, listed = random.Random(seed), Result(), tally_features(features, seed)
     result.calls = tally_calls(listed)
     model, marks = HeldModel(result.calls), sorted(chance.choices(range(1, result.calls), k=kills))
-    plan = [(mark, chance.random(), who) for mark, who in zip(marks, victims(kills, chance, not bus), strict=True)]
+    plan = [(mark, chance.random(), who) for mark, who in zip(marks, victims(kills, chance), strict=True)]
     spans = []
     with scratch() as project, StandIn(model) as stand_in:
         project.commit({}, listed)

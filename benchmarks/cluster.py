@@ -3,7 +3,8 @@
 python -m benchmarks.cluster [--features 24] [--bus sqlite|redis]
 
 The head and two workers start as deploy/greenline-node starts them. One worker is killed, another joins, and one
-with another version is turned away. With Redis, the head is then replaced. It needs Linux, `unshare` and `ip`.
+with another version is turned away. Then the actor that lends the log is killed or, with Redis, the head is replaced.
+It needs Linux, `unshare` and `ip`.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from collections.abc import Iterator
 
 import greenline
 from benchmarks.nodes import OUTSIDE, Node, enter_own_network
-from benchmarks.processes import titled, until
+from benchmarks.processes import kill, titled, until
 from benchmarks.scratch import Scratch, scratch
 from benchmarks.tally import HeldModel, faults, tally_calls, tally_features
 from greenline.bus.events import Event
@@ -133,6 +134,9 @@ def upset(cluster: Cluster, model: HeldModel, replace_head: bool) -> None:
         cluster.start_worker("worker4", 15)
         cluster.start_worker("worker5", 16)
         work_reaches("worker4", "worker5")
+    else:
+        kill(until(lambda: titled(cluster.nodes[0].pid, "ray::LogHost"), "the actor that lends the log"))
+        say("killed the actor that lends the log")
 
 
 def run(features: int, bus: str) -> list[str]:

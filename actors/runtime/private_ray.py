@@ -27,7 +27,7 @@ _PRIVATE = {
 }
 _SET_BY_RAY = ("OMP_NUM_THREADS", "PYTHONBREAKPOINT", "CUDA_VISIBLE_DEVICES", "SPT_NOENV")
 _UNUSED_PROCESSES = ("start_monitor", "start_api_server", "start_log_monitor")
-_FIRST_ACTORS = 4  # the log, the conductor, the verifier and an agent
+_FIRST_ACTORS = 3  # the conductor, the verifier and an agent
 
 
 def start(folder: Path) -> Changes:

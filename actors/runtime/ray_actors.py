@@ -1,4 +1,4 @@
-"""Ray's actors: the embedded log in one and a service in each of the others, on the nodes that can run them."""
+"""Ray's actors: a service in each, on the nodes that can run them, and one that lends a cluster the embedded log."""
 
 import asyncio
 import contextlib
@@ -77,12 +77,11 @@ class RemoteLog:
         await self._call("prune", before, spared)
 
 
-def reach(log: RemoteLog | str) -> contextlib.AbstractAsyncContextManager[Any]:
-    """The embedded log through its actor, or Redis directly."""
-    return open_log(log) if isinstance(log, str) else contextlib.nullcontext(log)
+def reach(log: RemoteLog | LogLocation) -> contextlib.AbstractAsyncContextManager[Any]:
+    return contextlib.nullcontext(log) if isinstance(log, RemoteLog) else open_log(log)
 
 
-async def run_service(post: "Post", log: RemoteLog | str, environment: "Changes") -> None:
+async def run_service(post: "Post", log: RemoteLog | LogLocation, environment: "Changes") -> None:
     """Keys arrive here as an argument, so they are in neither the log nor Ray's records of the job."""
     from greenline.actors.runtime.supervisor import build
 
@@ -98,7 +97,8 @@ _LOOK_SECONDS = 2.0  # Ray tells no driver when a node joins
 
 
 async def staff_on_ray(place: LogLocation, settings: Settings, environment: Changes) -> None:
-    log = RemoteLog(_start(LogHost, HERE, place)) if isinstance(place, Path) else place
+    # On one machine each actor opens the file itself, since a call through Ray costs more than the write.
+    log = RemoteLog(_start(LogHost, HERE, place)) if settings.address and isinstance(place, Path) else place
     site = Cluster() if settings.address else Site()
 
     async def launch(post: Post) -> None:

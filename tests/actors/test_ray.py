@@ -101,7 +101,7 @@ def test_a_short_chaos_run_lands_each_feature_once(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     result = chaos(features=4, kills=6, seed=1, workers=4)
     assert result.faults == []
-    assert result.kills.total() == 6 and len(result.kills) == 5
+    assert result.kills.total() == 6 and len(result.kills) == 4
 
 
 def test_a_log_on_a_full_disk_pauses_the_run_and_stays_whole(project, tmp_path):
