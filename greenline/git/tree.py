@@ -1,7 +1,7 @@
 """The files of one commit, and which of them are tests."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from greenline.git.store import Blob, Change, Store
@@ -14,7 +14,7 @@ LINK = "120000"
 
 
 class Tree:
-    def __init__(self, store: Store, files: dict[str, Blob]) -> None:
+    def __init__(self, store: Store, files: Mapping[str, Blob]) -> None:
         self._store, self.files = store, files
         self._texts: dict[str, str] = {}
 
@@ -36,10 +36,10 @@ class Tree:
         return self._texts[path]
 
     @cached_property
-    def folders(self) -> set[str]:
+    def folders(self) -> Collection[str]:
         found = {""}
         for path in self.files:
-            while (path := posixpath.dirname(path)) not in found:
+            while (path := path.rpartition("/")[0]) not in found:
                 found.add(path)
         return found
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from greenline.gate.commands import makefile, programs, shell
 from greenline.git.tree import Tree
+from greenline.git.watched_tree import Answers, WatchedTree
 from greenline.project_files import is_test_file
 
 _CHECK_NAME = re.compile(r"(^|[/_.-]|run)(tests?|checks?|verify|lint|smoke|e2e|ci|acceptance|prove)([/_.\d-]|$)", re.I)
@@ -38,6 +39,7 @@ _TEST_OPERAND = re.compile(r"(?!.*node_modules/)[\w.][\w./-]*\.(py|[cm]?[jt]sx?)
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _OWN_FOLDER = re.compile(r"\$\((cd \W*\$\()?dirname [^()]*\)([^()]*pwd\))?|\$\{(0|BASH_SOURCE[^%]*)%/\*\}")
 _DEEPEST = 12
+_MOST_KEPT, _LONGEST_KEPT = 10_000, 1000
 
 
 class Invocation(NamedTuple):
@@ -64,7 +66,24 @@ class Trace:
     exports: bool = False  # something on the way sets variables for the steps after it
 
 
+_traced: dict[str, tuple[Answers, Trace]] = {}  # by command, the least recently used first
+
+
 async def trace(tree: Tree, command: str) -> Trace:
+    """Each candidate is judged by the traces of all features, so they are kept while their files stay the same.
+
+    The result is shared, and must not be changed.
+    """
+    if not (known := _traced.pop(command, None)) or not known[0].hold_for(tree):
+        known = (watched := WatchedTree(tree)).answers, await _trace(watched, command)
+    if len(command) <= _LONGEST_KEPT:
+        _traced[command] = known
+    if len(_traced) > _MOST_KEPT:
+        del _traced[next(iter(_traced))]
+    return known[1]
+
+
+async def _trace(tree: Tree, command: str) -> Trace:
     tracer = _Tracer(tree)
     await tracer.follow(command, "", verdict=True)
     found = tracer.found

@@ -83,7 +83,7 @@ def forbidden(path: str, settings: Settings) -> str | None:
 
 def tools_in_use(texts: Iterable[str], programs: set[str]) -> set[str]:
     """Every word of the commands and of the scripts behind them. Settings of any other tool are ordinary files."""
-    tools = programs | {word for text in texts for word in re.findall(r"[a-z][a-z0-9]*", text)}
+    tools = programs | set(re.findall(r"[a-z][a-z0-9]*", "\n".join(texts)))
     for rivals in _RIVALS:
         tools |= set() if rivals & programs else rivals
     return tools | ({"coverage"} if "cov" in tools else set())

@@ -5,7 +5,6 @@ nothing of Greenline, and get there through variables and PATH, so the checkout 
 """
 
 import os
-import posixpath
 import re
 import shlex
 import shutil
@@ -142,10 +141,10 @@ def _hooked(command: str, hooks: Path, traced: Trace) -> str:
 
 
 def _stamps(root: Path, paths: Iterable[str]) -> dict[str, os.stat_result]:
-    found = {}
+    found, top = {}, str(root)
     for path in paths:
         try:
-            found[path] = os.lstat(posixpath.join(root, path))
+            found[path] = os.lstat(f"{top}/{path}")
         except OSError:
             continue
     return found
