@@ -16,6 +16,8 @@ from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.git.code import Code
 
+_ONLY_TOOLS = "Code in a reply changes no file. Call edit_file or write_file."
+
 
 async def developer(job: Job) -> Outcome:
     """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), waits, stopped."""
@@ -69,4 +71,5 @@ def _news(job: Job, conversation: Conversation) -> str:
         if not any(note in text for text in told)
     ]
     closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
-    return paragraphs(*fresh, closing, context.INTERRUPTED if job.interrupted else "")
+    in_words = any("```" in message.text for message in conversation.messages[-1:] if message.role == "assistant")
+    return paragraphs(*fresh, closing, in_words and _ONLY_TOOLS, context.INTERRUPTED if job.interrupted else "")

@@ -1,6 +1,7 @@
 """The agent loop: ask the model, run its tools, and repeat until it ends its turn."""
 
 import errno
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +21,9 @@ _NUDGES = {
     "length": "Your reply was cut off at the length limit. Go on in smaller steps.",
     "malformed": "Your last reply could not be read. Try again.",
     "end": "Your reply was empty. Go on, or say that you are done.",
+    "as-text": "You wrote a tool call as text, so it was not run. Call the tool itself.",
 }
+_CALL_AS_TEXT = re.compile(r'"name"\s*:\s*"(\w+)"\s*,\s*"(?:arguments|parameters)"')
 
 
 class Ending(NamedTuple):
@@ -41,11 +44,12 @@ async def take_turn(
             raise Stopped(f"the model refused: {reply.text or 'no reason was given'}")
         if not reply.calls:
             after_tools = any(message.role == "tool" for message in conversation.messages[-2:])
-            if reply.stop == "end" and (reply.text.strip() or after_tools):
+            stop = "as-text" if by_name.keys() & set(_CALL_AS_TEXT.findall(reply.text)) else reply.stop
+            if stop == "end" and (reply.text.strip() or after_tools):
                 return Ending(reply.text)
             if (bad := bad + 1) >= _BAD_REPLIES:
                 raise Stopped(f"the model gave {bad} empty, cut-off or unreadable replies in a row")
-            conversation.say(_NUDGES[reply.stop])
+            conversation.say(_NUDGES[stop])
             continue
         bad = 0
         results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls))

@@ -45,6 +45,20 @@ def test_file_tools_stay_inside_the_workspace(develop, tmp_path):
     assert view.exit_code == 0
 
 
+def test_a_call_that_was_written_as_text_is_asked_for_again_and_uses_no_round(develop):
+    as_text = say('I will write it.\n{"name": "write_file", "arguments": {"path": "A.txt", "content": "done"}}')
+    view, requests = develop([as_text, DONE], max_fixes=0)
+    assert "as text, so it was not run" in requests[1].last
+    assert view.exit_code == 0
+
+
+@pytest.mark.parametrize(("reply", "told"), [("Here:\n```\ndone\n```", True), ("It is done.", False)])
+def test_a_developer_that_put_its_code_in_its_reply_learns_why_nothing_changed(develop, reply, told):
+    view, requests = develop([say(reply), DONE])
+    assert ("Code in a reply changes no file" in requests[1].last) == told
+    assert view.exit_code == 0
+
+
 def test_a_wrong_call_is_answered_and_the_loop_goes_on(develop):
     view, requests = develop([call("red_file", path="x"), call("read_file"), call("read_file", path="none"), DONE])
     assert "did you mean read_file" in requests[1].last
