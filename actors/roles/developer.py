@@ -16,8 +16,6 @@ from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.git.code import Code
 
-_ONLY_TOOLS = "Code in a reply changes no file. Call edit_file or write_file."
-
 
 async def developer(job: Job) -> Outcome:
     """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), waits, stopped."""
@@ -49,7 +47,7 @@ async def _own(job: Job) -> Outcome:
         rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
         system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
         brief = paragraphs(await context.surroundings(job), context.brief(job))
-        conversation = Conversation.begin(system, brief, await head_start(job))
+        conversation = Conversation.begin(system, brief, paragraphs(await head_start(job), context.USE_TOOLS))
         if job.dossier.feedback:
             conversation.say(context.repair(job))
     tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
@@ -72,4 +70,4 @@ def _news(job: Job, conversation: Conversation) -> str:
     ]
     closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
     in_words = any("```" in message.text for message in conversation.messages[-1:] if message.role == "assistant")
-    return paragraphs(*fresh, closing, in_words and _ONLY_TOOLS, context.INTERRUPTED if job.interrupted else "")
+    return paragraphs(*fresh, closing, job.interrupted and context.INTERRUPTED, in_words and context.USE_TOOLS)

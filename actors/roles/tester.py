@@ -19,6 +19,7 @@ from greenline.project_files import is_test_file
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
 _NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
+_WRITE_IT = "If it needs a test, write that by calling a tool. Code in a reply changes no file."
 _KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
 
 
@@ -81,7 +82,7 @@ def _instructions(job: Job, after: bool) -> str:
 
 async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
-    task = "\n\n".join([context.brief(job), *await background(job)])
+    task = "\n\n".join([context.brief(job), *await background(job), _WRITE_IT])
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
         job, Written, task, instructions=_instructions(job, after), tools=_TOOLS, default=silent

@@ -14,6 +14,8 @@ from greenline.features.mapping import further_text
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 
+# It ends a message. After a brief that ends in code, a small model would go on writing the document.
+USE_TOOLS = "Now act, by calling a tool. Code in a reply changes no file."
 INTERRUPTED = "You were interrupted. Your changes so far are in the files, and `git diff` shows them. Go on."
 
 _NEIGHBOURS = 8

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from greenline.agent.context import USE_TOOLS
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
-from greenline.agent.text import uncoloured
+from greenline.agent.text import paragraphs, uncoloured
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
@@ -49,7 +50,8 @@ async def take_turn(
                 return Ending(reply.text)
             if (bad := bad + 1) >= _BAD_REPLIES:
                 raise Stopped(f"the model gave {bad} empty, cut-off or unreadable replies in a row")
-            conversation.say(_NUDGES[stop])
+            in_words = "```" in reply.text and "write_file" in by_name
+            conversation.say(paragraphs(_NUDGES[stop], in_words and USE_TOOLS))
             continue
         bad = 0
         results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls))
