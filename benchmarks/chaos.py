@@ -12,7 +12,7 @@ import random
 import shlex
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from benchmarks.processes import alive, cut_power, family, kill, titled, until
@@ -143,11 +143,13 @@ def chaos(
 def _count_repeats(result: Result, model: HeldModel, project: Scratch, spans: list[tuple[float, float]]) -> None:
     """A call is in flight from its request until its reply, or the edit that a program made of it, is in the log."""
     turns, logged = Counter[str](), dict[Call, float]()
+    steps = defaultdict[str, list[float]](list)
     entries = project.entries()
     saved = {entry.event.head.commit for entry in entries if isinstance(entry.event, Landed)}
     for _, when, event in entries:
         if not (isinstance(event, Stepped) and event.feature):
             continue
+        steps[event.feature].append(when)
         # Each new state of a program's files holds at least one more edit.
         edited = event.what in ("saved", "program") and event.work and event.work.commit not in saved
         if edited and event.work:
@@ -156,7 +158,8 @@ def _count_repeats(result: Result, model: HeldModel, project: Scratch, spans: li
             logged[event.feature, turns[event.feature]] = when
             turns[event.feature] += 1
     for call, times in model.asked.items():
-        answered = logged.get(call, float("inf"))
+        # A program's last call makes no edit, and one save may hold several. Then its feature's next step counts.
+        answered = logged.get(call) or min((when for when in steps[call[0]] if when > times[-1]), default=float("inf"))
         flights = sum(times[0] <= ended + 1 and answered >= began for began, ended in spans)  # a request takes a moment
         result.repeated, result.in_flight = result.repeated + len(times) - 1, result.in_flight + flights
         if len(times) - 1 > flights or times[-1] > answered:
