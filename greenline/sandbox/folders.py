@@ -4,8 +4,11 @@ import contextlib
 import os
 import shutil
 import stat
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+
+_COARSEST_TICK_NS = 2 * 10**9
 
 
 def remove(path: Path) -> None:
@@ -60,6 +63,22 @@ def walk(root: Path, skipped: Collection[str] = ()) -> Iterator[os.DirEntry[str]
                 if entry.is_dir(follow_symlinks=False):
                     stack.append(entry.path)
                 yield entry
+
+
+def fingerprint(root: Path, skipped: Collection[str]) -> int | None:
+    """It changes with any file below `root`. None while a further write might get the same time as the last."""
+    left_out, times = {str(root / name) for name in skipped}, []
+    latest = time.time_ns() - _COARSEST_TICK_NS
+    for parent, folders, files in os.walk(root):
+        folders[:] = sorted(name for name in folders if f"{parent}/{name}" not in left_out)
+        for path in (parent, *(f"{parent}/{name}" for name in sorted(files))):
+            try:
+                times.append(os.lstat(path).st_ctime_ns)
+            except OSError:
+                return None
+            if times[-1] > latest:
+                return None
+    return hash(tuple(times))
 
 
 def mirror(source: Path, target: Path, trusted_until: int, relink: Callable[[str], str]) -> None:

@@ -15,7 +15,7 @@ from greenline.git.command import GitError
 from greenline.git.store import Store
 from greenline.sandbox import bubblewrap, environment, seatbelt
 from greenline.sandbox.bubblewrap import Access
-from greenline.sandbox.folders import remove, renew
+from greenline.sandbox.folders import fingerprint, remove, renew
 from greenline.sandbox.mounts import MountPlan
 from greenline.sandbox.paths import WorkspacePaths
 from greenline.sandbox.ports import forwarding
@@ -44,6 +44,7 @@ class Workspace:
         self._dependencies = Dependencies(paths, source, settings, Setups(store.root / "setups", pool))
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
         self._saved: str | None = None  # the commit that was last checked out or stored
+        self._peeked: tuple[int | None, Code, Code] | None = None  # the files' fingerprint, the base and the work
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
         self._shown = ShownCommit("")
@@ -155,13 +156,17 @@ class Workspace:
 
     async def peek(self, base: Code) -> Code:
         """A snapshot that is safe while a program is at work. If files move under it, it gives the last one again."""
+        stamp = await asyncio.to_thread(fingerprint, self._paths.tree, (*self._dependencies.names, ".git"))
+        if stamp and self._peeked and self._peeked[:2] == (stamp, base) and self._peeked[2].commit == self._saved:
+            return self._peeked[2]
         with self._tree.beside_program() as twin:
             try:
                 tree = await twin.capture(self._dependencies.names)
             except GitError:
                 return await self._save(await self.store.tree(self._saved or self._files), base)
         files = await self._shown.real_tree(self.store, tree) if tree else await self.store.tree(self._files)
-        return await self._save(files, base)
+        self._peeked = stamp, base, await self._save(files, base)
+        return self._peeked[2]
 
     async def _save(self, tree: str, base: Code) -> Code:
         work = await self.store.work(tree, base, after=self._saved)
