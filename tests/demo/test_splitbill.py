@@ -24,7 +24,10 @@ def test_the_demo_command_builds_every_feature_and_says_that_the_model_is_script
     assert project.cli("audit", "--repo", tmp_path / "clone").returncode == 0
 
 
-@pytest.mark.parametrize(("provider", "api"), [("gemini", None), ("openai", None), ("openai", "responses")])
+@pytest.mark.parametrize(
+    ("provider", "api"),
+    [("openai", "responses"), *(pytest.param(name, None, marks=pytest.mark.slow) for name in ("gemini", "openai"))],
+)
 def test_the_demos_batch_passes_through_the_other_sdks(project, provider, api):
     """The command itself takes Claude's."""
     model = "gpt-6-astra" if api else "scripted"
