@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from greenline.agent.context import USE_TOOLS
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
-from greenline.agent.text import paragraphs, uncoloured
+from greenline.agent.text import uncoloured
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
@@ -19,7 +18,7 @@ from greenline.models.model import Message, ToolCall, ToolResult
 _REPEATS = 4
 _BAD_REPLIES = 3
 _NUDGES = {
-    "length": "Your reply was cut off at the length limit. Go on in smaller steps.",
+    "length": "Your reply was cut off at the length limit. Go on in smaller steps, or end in a few words.",
     "malformed": "Your last reply could not be read. Try again.",
     "end": "Your reply was empty. Go on, or say that you are done.",
     "as-text": "You wrote a tool call as text, so it was not run. Call the tool itself.",
@@ -50,8 +49,7 @@ async def take_turn(
                 return Ending(reply.text)
             if (bad := bad + 1) >= _BAD_REPLIES:
                 raise Stopped(f"the model gave {bad} empty, cut-off or unreadable replies in a row")
-            in_words = "```" in reply.text and "write_file" in by_name
-            conversation.say(paragraphs(_NUDGES[stop], in_words and USE_TOOLS))
+            conversation.say(_NUDGES[stop])
             continue
         bad = 0
         results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls))
