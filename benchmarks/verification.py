@@ -86,10 +86,9 @@ def scale(release: Release, most: int = 1000) -> Iterator[str]:
     for count in (10, 100) if release else (most // 10, most):
         with scratch(release) as project:
             project.commit(*_tested([f"F{at:04}" for at in range(count)], "python -m unittest"))
-            start = os.times()
+            start = time.monotonic()
             project.land_all("--agent-cmd", TOUCH, "--workers", 64)
-            *used, seconds = (after - before for before, after in zip(start, os.times(), strict=True))
-            yield f"{count} features that select tests: {seconds:.0f} s, CPU {sum(used):.0f} s, {_runs(project)} runs"
+            yield f"{count} features that select tests: {time.monotonic() - start:.0f} s, {_runs(project)} runs"
 
 
 def nodes(release: Release) -> Iterator[str]:
