@@ -9,7 +9,7 @@ RUN := $(UV) run --locked --quiet --python '$(PYTHON)'
 demo: python
 	$(RUN) --no-dev greenline demo $(DIR)
 
-# Tests start hundreds of processes, and none may write bytecode from a sandbox.
+# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
 test: python
 	$(RUN) python -m compileall -q greenline actors bus
 	$(RUN) pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)

@@ -28,6 +28,7 @@ _SYNTAXES = {
     "CSV": (".csv", ".tsv"),
     "Markdown": (".md", ".markdown"),
 }
+# Of a file that holds one task.
 _FRONT_MATTER = re.compile(r"(?ms)(\s*---\s(?=(?:(?!^---).)*^(?:id|status):)(?:(?!^---).)*^title:.*?)^---\s")
 # For a file whose name does not tell, in this order.
 _LOOKS = {

@@ -220,10 +220,10 @@ class Store:
     async def edit(self, tree: str, files: Mapping[str, Blob | bytes | None]) -> str:
         """`tree` with some files replaced, added or, for None, removed. A program stays one."""
         lines = []
+        before = await self.files(tree) if any(isinstance(file, bytes) for file in files.values()) else {}
         for path, file in files.items():
             if isinstance(file, bytes):
-                was = (await self.files(tree)).get(path)
-                mode = "100755" if was and was.mode == "100755" else "100644"
+                mode = "100755" if path in before and before[path].mode == "100755" else "100644"
                 file = Blob(mode, await self.git("hash-object", "-w", "--stdin", stdin=file))
             mode, name = file or ("0", "0" * len(tree))
             lines.append(os.fsencode(f"{mode} {name}\t{self.git.from_top(path)}\0"))

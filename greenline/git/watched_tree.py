@@ -1,5 +1,6 @@
 """Notes what is asked of a tree, so that a result can stand for any other tree that would answer alike."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -21,12 +22,12 @@ class Answers:
         )
 
 
-class _Listing:
+class _Listing(ABC):
     def __init__(self, tree: Tree, answers: Answers) -> None:
         self._tree, self._answers = tree, answers
 
-    def _names(self) -> Collection[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _names(self) -> Collection[str]: ...
 
     def __iter__(self) -> Iterator[str]:
         self._answers.listed = True
