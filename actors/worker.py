@@ -20,8 +20,9 @@ from greenline.bus.events.fleet import Assigned
 from greenline.bus.events.gate import RUNNER, Landed, RunEnded
 from greenline.bus.events.task import Outcome, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.log import LEASE_SECONDS, Ask, Claim, Lease, LogFailed, Pool
+from greenline.bus.open_batches import Views
 from greenline.bus.queue import SUSPECT
-from greenline.bus.view import BatchView, Views
+from greenline.bus.view import BatchView
 from greenline.flows.flow import VERIFIER
 from greenline.git.command import GitError
 from greenline.git.store import Store, cache_root

@@ -10,7 +10,7 @@ from greenline.actors.conductor.history import DECISIONS, INPUTS
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchRevised, BatchSubmitted
-from greenline.bus.view import before_open_batches
+from greenline.bus.open_batches import before_open_batches
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import time
 
 from greenline.actors.pacer.pacing import INPUTS, Pacing
 from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
-from greenline.bus.view import Views
+from greenline.bus.open_batches import Views
 
 
 class Pacer:

@@ -21,8 +21,9 @@ from greenline.bus.events.batch import (
 from greenline.bus.events.fleet import FLEET, Assigned, Pooled
 from greenline.bus.events.gate import RUNNER, Landed, RunEnded, RunWanted
 from greenline.bus.events.task import Task, TaskCancelled, TaskDone, TaskReady
+from greenline.bus.open_batches import Views
 from greenline.bus.retention import prune_log
-from greenline.bus.view import BatchView, Views
+from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.flows.flow import PARTS, PERSON, VERIFIER
 from greenline.flows.routing import route
