@@ -16,6 +16,7 @@ class _Docstring(NamedTuple):
     start: int  # in bytes
     end: int
     examples: str
+    gap: bytes = b""  # where there is none: what would part one from the code that follows
 
 
 def may_hold_doctests(path: str) -> bool:
@@ -23,7 +24,7 @@ def may_hold_doctests(path: str) -> bool:
 
 
 def edited_doctests(path: str, before: str, after: str) -> list[Edit]:
-    """Those that exist on both sides and differ. One that is gone shows in the runner's report."""
+    """Those of the functions and classes that exist on both sides."""
     if ">>>" not in before:
         return []
     if not path.endswith(".py"):
@@ -41,7 +42,7 @@ def with_doctests_of(path: str, code: str, tests: str) -> bytes:
         return _encoded(tests)
     source = _encoded(code)
     for _, was, now in sorted(_differing(tests, code), key=lambda found: -found[2].start):
-        source = source[: now.start] + _encoded(tests)[was.start : was.end] + source[now.end :]
+        source = source[: now.start] + _encoded(tests)[was.start : was.end] + now.gap + source[now.end :]
     return source
 
 
@@ -53,7 +54,7 @@ def _differing(before: str, after: str) -> Iterator[tuple[str, _Docstring, _Docs
 
 
 def _docstrings(text: str) -> dict[str, _Docstring]:
-    """By the name of what each describes. Empty where the project's Python is newer than ours."""
+    """By what each describes, with an empty one where there is none. Code in a newer Python gives nothing."""
     source, starts, found = _encoded(text), [0], {}
     for line in source.splitlines(keepends=True):
         starts.append(starts[-1] + len(line))
@@ -64,10 +65,17 @@ def _docstrings(text: str) -> dict[str, _Docstring]:
     for outer, node in ahead:
         name = f"{outer}.{node.name}".lstrip(".") if isinstance(node, _Scope) and hasattr(node, "name") else outer
         ahead += [(name, child) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
-        if isinstance(node, _Scope) and (words := ast.get_docstring(node)) is not None:
-            doc = node.body[0]
-            end = starts[(doc.end_lineno or 1) - 1] + (doc.end_col_offset or 0)
-            found[name] = _Docstring(starts[doc.lineno - 1] + doc.col_offset, end, _examples(words))
+        if not (isinstance(node, _Scope) and node.body):
+            continue
+        first = [*getattr(node.body[0], "decorator_list", ()), node.body[0]][0]
+        start = starts[first.lineno - 1] + first.col_offset
+        if (words := ast.get_docstring(node)) is not None:
+            end = starts[(first.end_lineno or 1) - 1] + (first.end_col_offset or 0)
+            found[name] = _Docstring(start, end, _examples(words))
+        else:
+            start = source.rindex(b"@", 0, start) if isinstance(first, ast.expr) else start
+            indent = source[source.rfind(b"\n", 0, start) + 1 : start]
+            found.setdefault(name, _Docstring(start, start, "", b"; " if indent.strip() else b"\n" + indent))
     return found
 
 

@@ -1,7 +1,10 @@
 """Python's doctests are judged like any other old test, in a project that runs them."""
 
+import re
+
 import pytest
 
+from greenline.gate.protection.doctests import with_doctests_of
 from tests.gate.judging import doubt, final, review
 from tests.project import feature
 
@@ -28,6 +31,29 @@ CHANGED = "calc.py: an example in Calc.double was changed from `8` to `12`"
 def test_a_refactoring_that_rewrites_an_example_to_fit_its_code_waits(judge_of, check):
     judge = judge_of({"calc.py": CODE}, [feature("F", kind="refactor")], check=check)
     assert doubt(judge.verify({"calc.py": TRIPLES})).startswith("old-tests: ")
+
+
+@pytest.mark.parametrize("check", [CHECK, "python -m doctest calc.py"])
+def test_so_does_one_that_deletes_the_docstring(judge_of, check):
+    judge = judge_of({"calc.py": CODE, "README.md": ">>> 1\n1\n"}, [feature("F", kind="refactor")], check=check)
+    work = "class Calc:\n    def double(self, n):\n        return 3 * n\n"
+    assert re.search("old form fails on the new code|fail on the new code", doubt(judge.verify({"calc.py": work})))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f():\n    return 1\n",
+        "def f(): return 1\n",
+        "def f():\r\n\t# größer\r\n\tif True:\r\n\t\treturn 1\r\n",
+        "def f():\n    @staticmethod\n    def g(): ...\n    return 1\n",
+        "def f():\n    @(\n        staticmethod\n    )\n    def g(): ...\n    return 1\n",
+    ],
+)
+def test_deleted_docstrings_go_back_into_code_of_any_layout(code):
+    module = {}
+    exec(with_doctests_of("a.py", code, '">>> 0"\ndef f():\n    ">>> f()"\n'), module)
+    assert (module["__doc__"], module["f"].__doc__, module["f"]()) == (">>> 0", ">>> f()", 1)
 
 
 def test_it_is_shown_before_and_after_and_lands_with_leave(judge_of):
