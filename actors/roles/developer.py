@@ -1,5 +1,7 @@
 """The developer builds one feature with tools, and repairs it in the same conversation."""
 
+from functools import partial
+
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, put, taken_names
 from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
@@ -15,6 +17,8 @@ from greenline.agent.text import paragraphs
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.git.code import Code
+
+_WRITE = "make the change"
 
 
 async def developer(job: Job) -> Outcome:
@@ -44,20 +48,26 @@ async def _own(job: Job) -> Outcome:
     if conversation := await Conversation.resume(job):
         conversation.say(_news(job, conversation))
     else:
-        rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
-        system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
-        brief = paragraphs(await context.surroundings(job), context.brief(job))
-        conversation = Conversation.begin(system, brief, paragraphs(await head_start(job), context.USE_TOOLS))
-        if job.dossier.feedback:
-            conversation.say(context.repair(job))
+        conversation = await _opening(job)
     tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
     with conversation.kept_if_cut_short(job):
-        ending = await take_turn(job, conversation, tools)
+        ending = await take_turn(job, conversation, tools, opening=partial(_opening, job))
     dossier = conversation.saved(job).but(attempt=job.dossier.attempt + 1, feedback="")
     if not ending.gave_up:
-        return Outcome("pass", with_closing_words(dossier, ending.text), ending.text)
+        closed = with_closing_words(dossier, ending.text, conversation.brief)
+        # Small models moralise after every feature. What one step did cost no time, and so taught nothing.
+        at_once = not job.dossier.attempt and sum(bool(message.calls) for message in conversation.messages) < 2
+        return Outcome("pass", closed.but(lesson="") if at_once else closed, ending.text)
     why = f"the developer gave up: {ending.text}"
     return Outcome("objects" if dossier.locked else "gave_up", dossier.but(feedback=why), why, "gave-up")
+
+
+async def _opening(job: Job) -> Conversation:
+    rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
+    system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
+    back = job.dossier.feedback and context.repair(job)
+    brief = paragraphs(await context.surroundings(job), context.brief(job), back)
+    return Conversation.begin(system, brief, paragraphs(await head_start(job), context.call_to_act(job, _WRITE)))
 
 
 def _news(job: Job, conversation: Conversation) -> str:
@@ -70,4 +80,5 @@ def _news(job: Job, conversation: Conversation) -> str:
     ]
     closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
     in_words = any("```" in message.text for message in conversation.messages[-1:] if message.role == "assistant")
-    return paragraphs(*fresh, closing, job.interrupted and context.INTERRUPTED, in_words and context.USE_TOOLS)
+    act = in_words and context.call_to_act(job, _WRITE)
+    return paragraphs(*fresh, closing, job.interrupted and context.INTERRUPTED, act)

@@ -13,7 +13,7 @@ from greenline.actors.roles.toolbox import tools_for
 from greenline.agent import context
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job, Stopped
-from greenline.agent.loop import take_turn
+from greenline.agent.loop import Opening, take_turn
 from greenline.agent.project import project
 from greenline.agent.text import paragraphs
 from greenline.agent.tool import PlainSchema, Tool, describe
@@ -48,6 +48,7 @@ async def consult(
     kind: type[R],
     task: str,
     *,
+    material: str = "",
     instructions: str | None = None,
     tools: Sequence[str] = (),
     check: Callable[[R], object] = lambda result: None,
@@ -56,21 +57,27 @@ async def consult(
 ) -> tuple[R, Dossier]:
     """The result, and the job's dossier with the conversation saved and the feedback dealt with.
 
+    `material` follows the task of a role that changes files.
     `check` may raise Invalid. A `default` stands for a reply that does not even try to be JSON.
     If the role `resumes`, feedback goes into the conversation of its last visit.
     """
     schema = schema_of(kind)
     back = f"The work came back: {job.dossier.feedback}" if job.dossier.feedback else ""
+
+    async def opening() -> Conversation:
+        form = _fields_text(kind) if default else schema_text(schema)
+        system = (paragraphs(instructions or prompt(job.task.role), form), await project(job))
+        return Conversation.begin(system, paragraphs(await context.surroundings(job), task, back), material)
+
     if conversation := await Conversation.resume(job) if back and resumes else None:
         conversation.say(f"{back}\n\nDo your part of what that calls for, and give your whole answer again.")
     else:
-        system = (f"{instructions or prompt(job.task.role)}\n\n{schema_text(schema)}", await project(job))
-        conversation = Conversation.begin(system, paragraphs(await context.surroundings(job), task, back))
+        conversation = await opening()
     offered = await tools_for(job, tools)
     with conversation.kept_if_cut_short(job) if resumes else contextlib.nullcontext():
         for _ in range(TRIES):
             try:
-                text = await _reply(job, conversation, offered, schema)
+                text = await _reply(job, conversation, offered, schema, opening if material else None)
                 result = default if default and not _OPENING.search(text) else parse(kind, text)
                 check(result)
             except Invalid as invalid:
@@ -85,6 +92,14 @@ async def consult(
 
 def schema_of(kind: type[Result]) -> dict[str, Any]:
     return kind.model_json_schema(schema_generator=_Bare)
+
+
+def _fields_text(kind: type[Result]) -> str:
+    """For a role whose work is in the files. Shown a schema, a small model recites it, and calls no tool."""
+    fields = [f"- {name}: {field.description}" for name, field in kind.model_fields.items()]
+    return "\n".join(
+        ["When the files are written, end with one JSON object. Its fields are optional strings:", *fields]
+    )
 
 
 def parse(kind: type[R], text: str) -> R:
@@ -111,9 +126,11 @@ def _objects(text: str) -> list[dict[str, Any]]:
     return found
 
 
-async def _reply(job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any]) -> str:
+async def _reply(
+    job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any], opening: Opening | None
+) -> str:
     if tools:
-        ending = await take_turn(job, conversation, tools, schema if list(tools) == [ask_user] else None)
+        ending = await take_turn(job, conversation, tools, schema if list(tools) == [ask_user] else None, opening)
         if ending.gave_up:
             raise Stopped(f"the {job.task.role} gave up: {ending.text}")
         return ending.text

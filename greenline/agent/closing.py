@@ -8,7 +8,7 @@ from greenline.bus.dossier import Dossier
 _LONGEST_SUBJECT = 100
 _LONGEST_LESSON = 240
 _SUBJECTS = 6
-_LESSON = re.compile(r"^[*_ -]*lesson[*_]*:[*_]*(.*)$", re.I | re.M)
+_LESSON = re.compile(r"^[#*_ -]*lesson[*_]*:[*_]*(.*)$", re.I | re.M)
 _LABEL = re.compile(r"^[#*_ ]*(?:(?:suggested |the )?commit(?: message)?|subject)[*_]*(?::[*_]*|$)\s*", re.I | re.M)
 _FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n\1", re.S)
 # Words to the reader about the turn, where a subject says what the commit does.
@@ -33,9 +33,11 @@ async def commit_style(job: Job) -> str:
     return _styles[commit]
 
 
-def with_closing_words(dossier: Dossier, words: str) -> Dossier:
-    """Words that hold no message or no lesson leave those of an earlier round."""
-    words = words.replace("\r\n", "\n")
+def with_closing_words(dossier: Dossier, words: str, brief: str = "") -> Dossier:
+    """Words that hold no message or no lesson, or only echo the `brief`, leave those of an earlier round."""
+    words = words.replace("\r\n", "\n").strip()
+    if words.startswith("# ") and words.partition("\n")[0] in brief.splitlines():
+        return dossier
     lesson = " ".join(["", *_LESSON.findall(words)][-1].split())
     if len(lesson.split()) < 3 or len(lesson) > _LONGEST_LESSON:  # "None.", or an essay
         lesson = ""

@@ -14,11 +14,10 @@ from greenline.features.mapping import further_text
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 
-# It ends a message. After a brief that ends in code, a small model would go on writing the document.
-USE_TOOLS = "Now act, by calling a tool. Code in a reply changes no file."
 INTERRUPTED = "You were interrupted. Your changes so far are in the files, and `git diff` shows them. Go on."
 
 _NEIGHBOURS = 8
+_TITLE_CHARACTERS = 200
 _NEW_LESSONS = 5
 _NEW_FILES_LINES = 80
 _FIRST_COMMIT_CHARACTERS = 16_000
@@ -106,6 +105,12 @@ def brief(job: Job) -> str:
         parts.append(f"You may also change these protected files: {', '.join(feature.may_edit)}")
     parts += [f"## From the {role}\n{note}" for role, note in dossier.notes.items()]
     return "\n\n".join(parts)
+
+
+def call_to_act(job: Job, what: str) -> str:
+    """Ends a message. After files and output, a small model would forget the task, or go on writing the document."""
+    task = f"The feature is: {job.feature.title[:_TITLE_CHARACTERS]}"
+    return f"{task}\nNow {what}, by calling a tool. Code in a reply changes no file."
 
 
 def repair(job: Job) -> str:

@@ -1,4 +1,4 @@
-"""A conversation. Its history only grows, until the context fills and it goes on from a summary."""
+"""A conversation. Its history only grows, until it goes on from a summary or a new opening."""
 
 import contextlib
 from collections.abc import Iterator
@@ -67,6 +67,9 @@ class Conversation:
         except (Asked, Stopped):
             job.keep(threads=self.saved(job).threads)
             raise
+
+    def give_way_to(self, other: "Conversation") -> None:
+        self.system, self.brief, self.messages, self.size = other.system, other.brief, other.messages, 0
 
     def say(self, text: str) -> None:
         self.messages.append(Message(role="user", text=text))

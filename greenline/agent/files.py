@@ -50,6 +50,8 @@ def show(file: Path) -> tuple[str, str]:
 
 
 def edit(file: Path, old: str, new: str) -> None:
+    if not file.exists():
+        raise ToolFailed(f"there is no file {file.name}; write_file makes one")
     if _RAW_BYTE.search(text := read(file)) and not (old + new).isascii():
         raise ToolFailed(_OTHER_ENCODING.format(file.name))
     write(file, replace(text, old, new), exact=True)
@@ -89,8 +91,8 @@ def replace(text: str, old: str, new: str) -> str:
     lines, wanted = text.splitlines(), old.strip().splitlines() or [""]
     near = difflib.get_close_matches(wanted[0][:200], [line[:200] for line in lines[:5000]], n=1, cutoff=0.5)
     at = next((at for at, line in enumerate(lines) if near and line.startswith(near[0])), None)
-    hint = "" if at is None else " The nearest lines are:\n" + "\n".join(lines[at : at + len(wanted) + 2])
-    raise ToolFailed(f"`old` is not in the file.{hint}")
+    what, shown = ("It begins", lines[:10]) if at is None else ("The nearest lines are", lines[at:][: len(wanted) + 2])
+    raise ToolFailed("\n".join([f"`old` is not in the file. {what}:", *(line[:200] for line in shown)]))
 
 
 def _crlf(text: str) -> str:

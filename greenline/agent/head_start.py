@@ -1,11 +1,11 @@
-"""What a developer would spend its first calls on: its test, how that fails, and the files that matter."""
+"""What an agent would spend its first calls on: its test, how that fails, and the files that matter."""
 
 import contextlib
 import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from pathspec import GitIgnoreSpec
 
@@ -25,7 +25,7 @@ async def head_start(job: Job) -> str:
     if job.interrupted:  # the files have moved on
         return ""
     feature, dossier = job.feature, job.dossier
-    room = min(_CHARACTERS, job.view.settings.context_tokens)
+    room = _room(job)
     known = await job.store.files(job.work.commit)
     named = _named(f"{dossier.verification or ''} {feature.verification or ''}", known)
     tests = [path for path in dict.fromkeys([*dossier.locked, *named]) if path in dossier.locked or is_test_file(path)]
@@ -33,20 +33,35 @@ async def head_start(job: Job) -> str:
     untried = not (dossier.attempt or dossier.feedback or dossier.needs_test)
     output = uncoloured(await job.gate.failing_output(job)).strip() if untried else ""
 
-    scoped = list(GitIgnoreSpec.from_lines(feature.scope).match_files(known)) if feature.scope else []
-    likely = [
-        *_named(feature.behavior, known),
-        *(scoped if len(scoped) <= _MOST_FILES else ()),
-        *named,
-        *await _read_by_tester(job),
-        *_imported(test_text, known),
-    ]
-    code = [path for path in dict.fromkeys(likely) if path in known and not (is_test_file(path) or is_reserved(path))]
-    files = paragraphs(test_text, await files_shown(job, code[:_MOST_FILES], room - len(test_text)))
+    changed = [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
+    likely = [*_in_feature(job, known), *named, *changed, *await _read_by_tester(job), *_imported(test_text, known)]
     return paragraphs(
         output and f"# How the command fails now\n{fenced(clip(output, min(_OUTPUT_CHARACTERS, room // 8)))}",
-        files and f"# Files as they are now, which you need not read again\n\n{files}",
+        test_text and f"# The tests, which you need not read again\n\n{test_text}",
+        await _code(job, likely, known, room - len(test_text)),
     )
+
+
+async def named_code(job: Job) -> str:
+    """For a tester: the files that the feature's words or its scope name."""
+    known = await job.store.files(job.work.commit)
+    return await _code(job, _in_feature(job, known), known, _room(job) // 2)
+
+
+def _room(job: Job) -> int:
+    return min(_CHARACTERS, job.view.settings.context_tokens)
+
+
+async def _code(job: Job, likely: Iterable[str], known: Collection[str], room: int) -> str:
+    paths = [path for path in dict.fromkeys(likely) if path in known and not (is_test_file(path) or is_reserved(path))]
+    text = await files_shown(job, paths[:_MOST_FILES], room)
+    return text and f"# The code as it is now, which you need not read again\n\n{text}"
+
+
+def _in_feature(job: Job, known: Collection[str]) -> list[str]:
+    scope = job.feature.scope
+    scoped = list(GitIgnoreSpec.from_lines(scope).match_files(known)) if scope else []
+    return [*_named(job.feature.behavior, known), *(scoped if len(scoped) <= _MOST_FILES else ())]
 
 
 def _named(text: str, known: Collection[str]) -> list[str]:

@@ -3,17 +3,19 @@
 import errno
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
-from greenline.agent.text import uncoloured
+from greenline.agent.text import paragraphs, uncoloured
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
 from greenline.models.model import Message, ToolCall, ToolResult
+
+Opening = Callable[[], Awaitable[Conversation]]
 
 _REPEATS = 4
 _BAD_REPLIES = 3
@@ -23,7 +25,9 @@ _NUDGES = {
     "end": "Your reply was empty. Go on, or say that you are done.",
     "as-text": "You wrote a tool call as text, so it was not run. Call the tool itself.",
 }
-_CALL_AS_TEXT = re.compile(r'"name"\s*:\s*"(\w+)"\s*,\s*"(?:arguments|parameters)"')
+_AGAIN = "You have made this call before, on the same files. Do something else, or you will be stopped."
+_CALL_AS_TEXT = re.compile(r'(\w+)(?:"\s*,\s*"(?:arguments|parameters)"|\s*\{\s*")')
+_CODE = re.compile(r"^\s*```(?!json|text)\w", re.M)
 
 
 class Ending(NamedTuple):
@@ -32,12 +36,20 @@ class Ending(NamedTuple):
 
 
 async def take_turn(
-    job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any] | None = None
+    job: Job,
+    conversation: Conversation,
+    tools: Sequence[Tool],
+    schema: dict[str, Any] | None = None,
+    opening: Opening | None = None,
 ) -> Ending:
-    """Raises Asked for a question, and Stopped for a loop that repeats itself, runs too long or gets no reply."""
+    """Raises Asked for a question, and Stopped for a loop that repeats itself, runs too long or gets no reply.
+
+    A model that has begun to write its work into its replies copies those, whatever it is told. So once in a turn,
+    such a conversation gives way to a new one from `opening`, which shows the work as it stands.
+    """
     by_name = {tool.spec.name: tool for tool in tools}
     seen: Counter[str] = Counter()
-    bad, limit = 0, job.view.settings.max_steps
+    bad, limit, begun_with = 0, job.view.settings.max_steps, job.work
     for _ in range(limit):
         reply = await conversation.ask(job, tuple(tool.spec for tool in tools), schema)
         if reply.stop == "refused":
@@ -45,6 +57,11 @@ async def take_turn(
         if not reply.calls:
             after_tools = any(message.role == "tool" for message in conversation.messages[-2:])
             stop = "as-text" if by_name.keys() & set(_CALL_AS_TEXT.findall(reply.text)) else reply.stop
+            in_words = stop == "as-text" or (job.work == begun_with and _CODE.search(reply.text))
+            if in_words and opening and len(conversation.messages) > 2:
+                conversation.give_way_to(await opening())
+                opening = None
+                continue
             if stop == "end" and (reply.text.strip() or after_tools):
                 return Ending(reply.text)
             if (bad := bad + 1) >= _BAD_REPLIES:
@@ -53,7 +70,9 @@ async def take_turn(
             continue
         bad = 0
         results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls))
-        conversation.messages.append(results)
+        signature = repr((job.work.commit, [(call.name, call.arguments) for call in reply.calls]))
+        seen[signature] += 1
+        conversation.messages.append(_with_note(results, _AGAIN if seen[signature] > 1 else ""))
         for call, result in zip(reply.calls, results.results, strict=True):
             if call.name == give_up.spec.name and not result.failed:
                 return Ending(call.arguments["reason"], gave_up=True)
@@ -63,8 +82,6 @@ async def take_turn(
             if by_name.get(call.name) is ask_user and not result.failed
         ]:
             raise Asked("\n".join(questions))
-        signature = repr((job.work.commit, [(call.name, call.arguments) for call in reply.calls]))
-        seen[signature] += 1
         if seen[signature] >= _REPEATS:
             raise Stopped(f"the agent repeated the same {reply.calls[0].name} call {_REPEATS} times")
     raise Stopped(f"the agent did not finish in {limit} steps (the setting max_steps)")
@@ -91,6 +108,9 @@ async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]
             text, failed = f"error: {error}", True
         text = text.encode(errors="replace").decode() or "(empty)"
         results.append(ToolResult(call_id=call.id, name=call.name, text=text, failed=failed))
-    if complaint := uncoloured(await job.install()):
-        results[-1] = results[-1].but(text=f"{results[-1].text}\n\n{complaint}")
-    return Message(role="tool", results=tuple(results))
+    return _with_note(Message(role="tool", results=tuple(results)), uncoloured(await job.install()))
+
+
+def _with_note(message: Message, note: str) -> Message:
+    *earlier, last = message.results
+    return message.but(results=(*earlier, last.but(text=paragraphs(last.text, note))))

@@ -6,7 +6,7 @@ from greenline.agent.closing import with_closing_words
 from greenline.agent.project import repository_map
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import TaskDone
-from greenline.testing import StandIn, call, say
+from greenline.testing import StandIn, by_feature, call, say
 from tests.agents import working
 from tests.project import TOUCH, feature, makes
 
@@ -42,6 +42,22 @@ def test_the_brief_holds_the_test_its_output_and_the_code_after_the_shared_prefi
     seen = first_requests(project, lambda seen: call("give_up", reason="no"))["A"]
     assert all(text in seen.last for text in ("assert fee.value == 1", "REDRED", "value = 0"))
     assert "\x1b" not in seen.last and "UNRELATED" not in seen.last and "value = 0" not in seen.system
+
+
+def test_a_tester_is_shown_the_named_code_and_its_edit_of_that_is_put_back(project):
+    project.commit({"fee.py": "value = 0\n"}, [{"id": "A", "behavior": "The value in fee.py is 1."}])
+    replies = [
+        call("write_file", path="fee.py", content="value = 1\n"),
+        say("Built."),
+        call("read_file", path="fee.py"),
+    ]
+    with StandIn(by_feature({"A": [*replies, call("give_up", reason="no")]})) as stand_in:
+        project.run_with(stand_in, flow="tested")
+    first, _, back, read = stand_in.requests
+    assert first.role == "tester" and "value = 0" in first.last and "The value in fee.py is 1." in first.last[-300:]
+    assert "- command: " in first.system and "anyOf" not in first.system
+    assert "no test was written" in back.last and "fee.py was put back" in back.last
+    assert read.last == "value = 0\n"
 
 
 def test_later_features_see_what_has_landed_and_neighbours_come_before_ones_own_words(project):
@@ -81,6 +97,12 @@ def test_only_a_commit_message_is_taken_as_one(words, message):
     assert (dossier.message, dossier.lesson) == (message, "")
 
 
+def test_an_echo_of_the_brief_is_no_commit_message():
+    brief = "# Feature fee\nAdd a fee"
+    assert with_closing_words(Dossier(), f"{brief}\n\nThis command must pass", brief).message == ""
+    assert with_closing_words(Dossier(), "# Add a fee\n\n# Lesson: none", brief).message == "Add a fee"
+
+
 def test_a_later_round_with_no_message_keeps_the_earlier_one():
     dossier = with_closing_words(with_closing_words(Dossier(), "Add a fee\n\nLesson: Run make first."), "Done.")
     assert (dossier.message, dossier.lesson) == ("Add a fee", "Run make first.")
@@ -98,12 +120,18 @@ def test_a_model_and_a_program_see_recent_subjects_and_give_the_message(project)
 
 def test_a_lesson_of_landed_work_reaches_later_features_and_later_batches(project):
     def script(seen):
-        return working(1)(seen) if seen.turn == 0 else say(f"Add {seen.feature}\n\nLesson: Run make first.")
+        return working(2)(seen) if seen.turn < 2 else say(f"Add {seen.feature}\n\nLesson: Run make first.")
 
     features = [makes("A"), makes("B", depends_on=["A"])]
     seen = first_requests(project.commit(features=features), script)
     assert "Run make first." in seen["B"].last and "Run make first." not in seen["A"].last + seen["A"].system
     assert "Run make first." in first_requests(project.commit(features=[*features, makes("C")]))["C"].system
+
+
+def test_a_feature_that_took_one_step_leaves_no_lesson(project):
+    replies = [call("write_file", path="A.txt", content=""), say("Add A\n\nLesson: Always write good code.")]
+    first_requests(project.commit(features=[makes("A")]), by_feature({"A": replies}))
+    assert sorted(project.files()) == [".agent/feature_list.json", "A.txt"]
 
 
 def test_a_revision_is_told_the_comment_and_what_the_first_commit_did(project):

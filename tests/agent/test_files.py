@@ -36,12 +36,18 @@ def test_an_edit_keeps_line_endings_bom_tabs_encoding_and_mode(tmp_path, content
         ("total", "x", "matches 2 places"),
         ("total = 9", "return total", "`new` already is"),
         ("totals = 1", "x", "nearest lines are:\ntotal = 1"),
+        ("@@@", "x", "It begins:\ntotal = 1\nreturn total"),
         ("", "x", "write_file"),
     ],
 )
 def test_a_failed_edit_says_what_would_help(tmp_path, old, new, help):
     with pytest.raises(ToolFailed, match=help):
         edited(tmp_path, b"total = 1\nreturn total\n", old, new)
+
+
+def test_an_edit_of_a_missing_file_names_the_tool_that_makes_one(tmp_path):
+    with pytest.raises(ToolFailed, match="write_file makes one"):
+        files.edit(tmp_path / "missing", "a", "b")
 
 
 def test_a_whole_file_takes_the_form_of_the_one_that_it_replaces(tmp_path):

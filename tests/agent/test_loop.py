@@ -7,6 +7,7 @@ from greenline.testing import Reply, StandIn, by_feature, call, say
 from tests.project import makes
 
 DONE = call("write_file", path="A.txt", content="done\n")
+IN_WORDS = say("Rename it:\n```sh\nmv a.txt A.txt\n```")
 
 
 @pytest.fixture
@@ -45,9 +46,9 @@ def test_file_tools_stay_inside_the_workspace(develop, tmp_path):
     assert view.exit_code == 0
 
 
-def test_a_call_that_was_written_as_text_is_asked_for_again_and_uses_no_round(develop):
-    as_text = say('I will write it.\n{"name": "write_file", "arguments": {"path": "A.txt", "content": "done"}}')
-    view, requests = develop([as_text, DONE], max_fixes=0)
+@pytest.mark.parametrize("form", ['I will write it.\n{{"name": "write_file", "arguments": {}}}', "write_file\n{}"])
+def test_a_call_that_was_written_as_text_is_asked_for_again_and_uses_no_round(develop, form):
+    view, requests = develop([say(form.format('{"path": "A.txt", "content": "done"}')), DONE], max_fixes=0)
     assert "as text, so it was not run" in requests[1].last
     assert view.exit_code == 0
 
@@ -57,6 +58,36 @@ def test_a_developer_that_put_its_code_in_its_reply_learns_why_nothing_changed(d
     view, requests = develop([say(reply), DONE])
     assert ("Code in a reply changes no file" in requests[1].last) == told
     assert view.exit_code == 0
+
+
+def test_a_repair_that_is_only_described_gives_way_to_a_new_conversation_in_the_same_round(develop):
+    def script(seen):
+        if "Your work came back" in seen.messages[0][1]:
+            return say("Add A") if seen.turn else DONE
+        return [call("write_file", path="a.txt", content="MISNAMED"), say("Add A"), IN_WORDS][seen.turn]
+
+    view, requests = develop(script, max_fixes=1)
+    assert view.exit_code == 0
+    assert [seen.turn for seen in requests] == [0, 1, 2, 0, 1]
+    assert all(text in requests[3].last for text in ("A works", "`test -f A.txt` fails", "MISNAMED"))
+    assert requests[3].system == requests[0].system and "mv a.txt" not in requests[3].last
+
+
+def test_a_round_begins_again_only_once(develop):
+    view, requests = develop(lambda seen: IN_WORDS, max_fixes=1)
+    assert [seen.turn for seen in requests] == [0, 1, 0]
+    assert "nothing was changed" in view.features["A"].blocker
+
+
+def test_closing_words_may_quote_code_that_was_written(develop):
+    view, requests = develop([say("No."), DONE, IN_WORDS])
+    assert [seen.turn for seen in requests] == [0, 1, 2] and view.exit_code == 0
+
+
+def test_a_call_that_is_repeated_on_the_same_files_is_pointed_out(develop):
+    look = call("execute_code", command="ls")
+    _, requests = develop([look, look, DONE, look])
+    assert ["made this call before" in seen.last for seen in requests[1:]] == [False, True, False, False]
 
 
 def test_a_wrong_call_is_answered_and_the_loop_goes_on(develop):

@@ -43,5 +43,5 @@ async def _lock(gate: GateContext, dossier: Dossier, untested: Code) -> Dossier:
     # A lock gives leave, and a tester who has seen the code gets none for the tests that existed.
     locked = tuple(sorted(written - theirs.keys()))
     if not written:
-        raise Rejected("no-test", "write a test, and give the command that runs it")
+        raise Rejected("no-test", "no test was written. Write one in a test file, and give the command that runs it")
     return dossier.but(locked=locked, locked_at=dossier.work, needs_test=False, untested=None)

@@ -57,7 +57,7 @@ def _of_kind(proof: Proof, kind: Kind) -> Proof:
 async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
     """Fixes the kind. Where that needs a test, the tester's is red for the right reason, and is locked from here on."""
     candidate = await Candidate.of(gate.store, gate.view, feature, dossier.but(locked=(), locked_at=None))
-    dossier = candidate.dossier
+    arrived, dossier = dossier, candidate.dossier
     if not (given_kind(feature) or dossier.kind or dossier.attempt or dossier.saved_work):
         dossier = dossier.but(kind=kind_named(dossier.named_kind or "") or "feature")
     if not (kind := kind_of(gate.view, feature, dossier)).starts_red:
@@ -66,13 +66,18 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
         return Outcome("pass", dossier, f"its kind is `{kind.name}`, so it needs no red test")
 
     side = await candidate.test_side(joined([dossier.verification, feature.verification]))
+    if not side:  # so no test needs what else was changed
+        undone = candidate.paths and f"A tester writes tests only, so {named(candidate.paths)} was put back."
+        why = "no test was written"
+        feedback = f"{why}. Write one in a test file, and give the command that runs it. {undone or ''}".strip()
+        return Outcome("fail", arrived.but(work=candidate.base, feedback=feedback), why, "no-test")
     derived = await candidate.command_for(candidate.new, candidate.tests) or gate.settings.check
     if dossier.verification:
         commands = [await _better_than_testers(gate, candidate, derived), dossier.verification]
     else:
         commands = [feature.verification, derived]  # the feature's own may not reach the test
-    if not (side and any(commands)):
-        raise Rejected("no-test", "write a test, and give the command that runs it")
+    if not any(commands):
+        raise Rejected("no-test", "no command is known that runs the new test, so give one")
     await _require_tests_only(gate, candidate, set(side))
 
     for command in filter(None, commands):
