@@ -80,6 +80,8 @@ def replace(text: str, old: str, new: str) -> str:
     """Replaces the one match of `old`. With none or several, says what would help."""
     if not old:
         raise ToolFailed("`old` is empty; write_file makes a whole file")
+    if old == new:
+        raise ToolFailed("`old` and `new` are the same, so nothing would change")
     if "\r\n" in text and (old not in text or "\n" not in old) and _crlf(old) in text:
         old, new = _crlf(old), _crlf(new)
     if (count := text.count(old)) == 1:

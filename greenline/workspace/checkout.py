@@ -144,7 +144,7 @@ class Checkout:
         while True:
             names = await self._git(*asked)
             if self._in_use or not (nested := [name for name in names if name.endswith("/")]):
-                return [name for name in names if name and self._make_readable(name)]
+                return [name for name in _outside_virtualenvs(names) if name and self._make_readable(name)]
             for name in nested:  # a repository of its own: its files count, and its history does not
                 remove(self._path / name / ".git")
 
@@ -206,6 +206,13 @@ class Checkout:
             await self._store.git("read-tree", "--reset", head, env=self._env | {"GIT_INDEX_FILE": f"{git_dir}/index"})
         if alone:
             await Git(git_dir, isolated=True).unpack(await self._store.git.pack([commit, head, *refs.values()]))
+
+
+def _outside_virtualenvs(names: list[str]) -> list[str]:
+    """A virtual environment may have any name, and ignores itself only from Python 3.13 on."""
+    folders = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
+    whole = tuple(folder for folder in folders if f"{folder}bin/python" in names)
+    return [name for name in names if not name.startswith(whole)]
 
 
 def _excluding(names: Iterable[str]) -> list[str]:

@@ -37,6 +37,7 @@ def test_an_edit_keeps_line_endings_bom_tabs_encoding_and_mode(tmp_path, content
         ("total = 9", "return total", "`new` already is"),
         ("totals = 1", "x", "nearest lines are:\ntotal = 1"),
         ("@@@", "x", "It begins:\ntotal = 1\nreturn total"),
+        ("total = 1", "total = 1", "nothing would change"),
         ("", "x", "write_file"),
     ],
 )

@@ -90,6 +90,13 @@ def test_a_call_that_is_repeated_on_the_same_files_is_pointed_out(develop):
     assert ["made this call before" in seen.last for seen in requests[1:]] == [False, True, False, False]
 
 
+def test_a_virtual_environment_of_any_name_is_no_part_of_the_work(develop, project):
+    make = call("execute_code", command="python -m venv --without-pip tools/env && touch tools/env.sh")
+    view, _ = develop([make, DONE], max_fixes=0)
+    assert view.exit_code == 0
+    assert project.files() == {".agent/feature_list.json", "A.txt", "tools/env.sh"}
+
+
 def test_a_wrong_call_is_answered_and_the_loop_goes_on(develop):
     view, requests = develop([call("red_file", path="x"), call("read_file"), call("read_file", path="none"), DONE])
     assert "did you mean read_file" in requests[1].last
