@@ -49,7 +49,7 @@ def serve_codex(home):
     (home / ".codex/config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{provider}\n')
 
 
-def main(name, folder):
+def main(name, model, folder):
     went_on = []
 
     def script(seen):
@@ -74,7 +74,6 @@ def main(name, folder):
             "AIDER_EDIT_FORMAT": "whole",
             **{f"{maker}_API_KEY": "stand-in" for maker in ("ANTHROPIC", "GEMINI", "OPENAI")},
         }
-        model = {"claude": "anthropic", "gemini": "gemini"}.get(name, "openai:gpt-4o")
         view = project.run(agent=name, model=model, flow="direct")
     ledger, calls = stand_in.ledger, len(Responses.results)
     seen = {
@@ -89,4 +88,4 @@ def main(name, folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))

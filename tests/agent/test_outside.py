@@ -184,11 +184,20 @@ def test_an_agent_that_cannot_be_had_is_refused_with_the_cure(settings, cure, mo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_the_real_program_lands_a_feature_after_a_fix_round(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("claude", "anthropic"),
+        ("codex", "openai:gpt-4o"),
+        ("gemini", "gemini"),
+        ("aider", "openai:gpt-4o"),
+        ("aider", "anthropic"),  # which refuses a temperature
+    ],
+)
+def test_the_real_program_lands_a_feature_after_a_fix_round(name, model, tmp_path):
     need(name, "unshare", "ip")
     # These programs call home, so they get a network with nothing but loopback.
-    inside = shlex.join([sys.executable, "-m", "tests.agent.real_program", name, str(tmp_path)])
+    inside = shlex.join([sys.executable, "-m", "tests.agent.real_program", name, model, str(tmp_path)])
     done = subprocess.run(
         ["unshare", "-rn", "sh", "-c", f"ip link set lo up && {inside}"], cwd=ROOT, stdout=subprocess.PIPE, text=True
     )
