@@ -8,7 +8,7 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent import context
-from greenline.agent.head_start import named_code
+from greenline.agent.head_start import testers_head_start
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.agent.text import paragraphs
@@ -21,7 +21,7 @@ from greenline.project_files import is_test_file
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
 _NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
-_WRITE = "leave the code to the developer, and write a test of this in a test file (unless its kind needs none)"
+_WRITE = "leave the feature to the developer, and write the code of a test for it (unless its kind needs none)"
 _KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
 
 
@@ -85,7 +85,7 @@ def _instructions(job: Job, after: bool) -> str:
 async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
     task = paragraphs(context.brief(job), *await background(job))
-    material = paragraphs(not after and await named_code(job), context.call_to_act(job, _WRITE))
+    material = paragraphs(not after and await testers_head_start(job), context.call_to_act(job, _WRITE))
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
         job, Written, task, material=material, instructions=_instructions(job, after), tools=_TOOLS, default=silent

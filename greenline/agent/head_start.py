@@ -28,12 +28,12 @@ async def head_start(job: Job) -> str:
     room = _room(job)
     known = await job.store.files(job.work.commit)
     named = _named(f"{dossier.verification or ''} {feature.verification or ''}", known)
-    tests = [path for path in dict.fromkeys([*dossier.locked, *named]) if path in dossier.locked or is_test_file(path)]
+    changed = await _changed(job)
+    tests = list(dict.fromkeys([*dossier.locked, *filter(is_test_file, [*named, *changed])]))
     test_text = await files_shown(job, tests[:_MOST_FILES], room // 2)
     untried = not (dossier.attempt or dossier.feedback or dossier.needs_test)
     output = uncoloured(await job.gate.failing_output(job)).strip() if untried else ""
 
-    changed = [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
     likely = [*_in_feature(job, known), *named, *changed, *await _read_by_tester(job), *_imported(test_text, known)]
     return paragraphs(
         output and f"# How the command fails now\n{fenced(clip(output, min(_OUTPUT_CHARACTERS, room // 8)))}",
@@ -42,10 +42,17 @@ async def head_start(job: Job) -> str:
     )
 
 
-async def named_code(job: Job) -> str:
-    """For a tester: the files that the feature's words or its scope name."""
-    known = await job.store.files(job.work.commit)
-    return await _code(job, _in_feature(job, known), known, _room(job) // 2)
+async def testers_head_start(job: Job) -> str:
+    """The files that the feature's words or its scope name, and the tests written so far."""
+    known, room = await job.store.files(job.work.commit), _room(job) // 2
+    tests = await files_shown(job, list(filter(is_test_file, await _changed(job)))[:_MOST_FILES], room)
+    return paragraphs(
+        await _code(job, _in_feature(job, known), known, room), tests and f"# Your tests as they are now\n\n{tests}"
+    )
+
+
+async def _changed(job: Job) -> list[str]:
+    return [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
 
 
 def _room(job: Job) -> int:

@@ -60,6 +60,17 @@ def test_a_tester_is_shown_the_named_code_and_its_edit_of_that_is_put_back(proje
     assert read.last == "value = 0\n"
 
 
+def test_a_tester_that_only_describes_its_repair_begins_again_with_its_test_before_it(project):
+    def script(seen):
+        if "The work came back" in seen.messages[0][1]:
+            return call("give_up", reason="no")
+        write = call("write_file", path="test_fee.py", content="NO CODE")
+        return [write, say("Written."), say("```python\ndef test_fee(): ...\n```")][seen.turn]
+
+    seen = first_requests(project.commit(features=[feature("A")]), script, flow="tested")["A"]
+    assert "The work came back" in seen.last and "## test_fee.py\n```\nNO CODE" in seen.last
+
+
 def test_later_features_see_what_has_landed_and_neighbours_come_before_ones_own_words(project):
     seen = first_requests(project.commit(features=[makes("A"), makes("B"), makes("C", depends_on=["A", "B"])]))
     assert seen["A"].last.index("B works") < seen["A"].last.index("# Feature A")
