@@ -85,7 +85,7 @@ def _prepare(home: Path, name: str) -> None:
         fetch += "allow_patterns=['*.json', 'model*.safetensors', 'merges.txt'])"
         _run(python, "-c", fetch, MODELS[name].hub_name, files)
         _run(python, source / "convert_hf_to_gguf.py", files, "--outtype", "f16", "--outfile", whole)
-        _run(home / "build/bin/llama-quantize", "--pure", whole, weights, "Q4_0")
+        _run(home / "build/bin/llama-quantize", whole, weights, "Q4_0")
         whole.unlink()
 
 
@@ -97,8 +97,8 @@ def served(name: str = "smollm2", threads: int = 1) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command: list[str | Path] = [home / "build/bin/llama-server", "-m", home / f"{name}.gguf"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "-c", "6144", "-np", "1", "-t", str(threads)]
-    command += ["--poll", "0", "--jinja", "--chat-template-file", template]
+    command += ["--host", "127.0.0.1", "--port", str(port), "-c", "8192", "-np", "1", "-t", str(threads)]
+    command += ["--poll", "0", "--flash-attn", "off", "--jinja", "--chat-template-file", template]
     with open(home / f"server-{port}.log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             while not _healthy(port):

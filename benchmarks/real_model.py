@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from benchmarks.local_model import MODELS, served
 from benchmarks.scratch import scratch
 
-_MAX_OUTPUT = 220
-_CONFIG = f"max_output = {_MAX_OUTPUT}\ntemperature = 0\nmax_steps = 5\ncall_timeout = 3600\n"
+_MAX_OUTPUT = 600
+_CONFIG = f"max_output = {_MAX_OUTPUT}\ntemperature = 0\nmax_steps = 10\ncontext_tokens = 6000\ncall_timeout = 3600\n"
 
 
 class Exercise(NamedTuple):
@@ -67,6 +67,11 @@ def _holds(code: str, exercise: Exercise) -> bool:
 
 def through_greenline(url: str, exercises: tuple[Exercise, ...], prose: bool, transcript: Path | None) -> None:
     files: dict[str, str] = {"greenline.toml": _CONFIG}
+    if prose:  # a project with a check, and one test whose style the tester can follow
+        old = WITH_TESTS[0]
+        files["greenline.toml"] += 'check = "python -m pytest -q --tb=line"\n'
+        files[f"{old.name}.py"] = old.stub.replace("raise NotImplementedError", "return min(max(x, low), high)")
+        files[f"test_{old.name}.py"] = old.test
     features: list[dict[str, Any]] = []
     for each in exercises:
         files[f"{each.name}.py"] = each.stub
@@ -74,7 +79,7 @@ def through_greenline(url: str, exercises: tuple[Exercise, ...], prose: bool, tr
         if not prose:
             files[f"test_{each.name}.py"] = each.test
             features[-1]["verification"] = f"python -m pytest -q --tb=line test_{each.name}.py"
-    flags = ["--model", "llama.cpp", "--base-url", url, "--workers", "1", "--max-fixes", "1"]
+    flags = ["--model", "llama.cpp", "--base-url", url, "--workers", "1", "--max-fixes", "2"]
     with scratch() as project:
         project.commit(files, features)
         result = project.run(*flags, *([] if prose else ["--flow", "direct"]))
