@@ -52,7 +52,8 @@ def test_work_with_no_red_test_is_asked_for_one_once_and_then_waits(judge_of):
 def test_the_kind_is_fixed_before_the_developer_starts_and_the_users_comes_first(judge_of):
     judge = judge_of(FILES, [feature("F"), feature("G", kind="feature")], check=CHECK)
     assert judge.confirm({}, kind="docs").dossier.kind == "docs"
-    assert final(judge.confirm({}, name="G", kind="docs")).startswith("no-test")
+    untested = judge.confirm({}, name="G", kind="docs")
+    assert (untested.name, untested.reason, untested.dossier.needs) == ("fail", "no-test", None)
     late = judge.verify({"README.md": "x"}, judge.probe().dossier.but(named_kind="docs"))
     assert doubt(late).startswith("not-red")
 
