@@ -26,8 +26,8 @@ _NUDGES = {
     "as-text": "You wrote a tool call as text, so it was not run. Call the tool itself.",
 }
 _AGAIN = "You have made this call before, on the same files. Do something else, or you will be stopped."
-_CALL_AS_TEXT = re.compile(r'(\w+)(?:"\s*,\s*"(?:arguments|parameters)"|\s*\{\s*")')
-_CODE = re.compile(r"^\s*```(?!json|text)\w", re.M)
+_CALL_AS_TEXT = re.compile(r'\b(\w+)(?:"\s*,\s*"(?:arguments|parameters)"|\s*\{\s*")')
+_CODE = re.compile(r"^[ \t]*```(?!json|text)\w", re.M)
 
 
 class Ending(NamedTuple):
