@@ -107,7 +107,7 @@ def test_the_terminal_shows_each_step_and_takes_an_edit_a_rejection_and_an_appro
                 reply(rb"A: merge.*\+done first.*\? ", b"r\n")
                 reply(rb"What should change\? ", b"say second\n")
                 reply(rb"\+done second.*\? ", b"a\n")
-                reply(rb"1 of 1 passing.*Next:", b"")
+                reply(rb"1 of 1 passing.*git merge.*in all", b"")
                 assert process.wait() == 0
             finally:
                 process.terminate()
