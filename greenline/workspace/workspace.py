@@ -233,6 +233,9 @@ class Workspace:
         keep: int = KEPT_BYTES,
     ) -> Exit:
         own = {"GREENLINE_SLOT": str(self.slot), **env}
+        offline = (self._confined or self._in_seatbelt) and not (access.network or self.settings.network)
+        if offline and any(os.path.basename(name) == ".venv" for name in self._dependencies.names):
+            own["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, for which it needs its index
         try:
             async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as spec:
                 seconds = timeout or self.settings.command_timeout

@@ -310,3 +310,11 @@ def test_a_new_dependency_works_although_the_set_up_insists_on_uvs_lock_file(ope
     agent.out(".venv/bin/python -c 'import iniconfig'")
     assert set(agent.changes()) == {"pyproject.toml", "uv.lock"}
     assert open_workspace(**settings).checkout(agent.snapshot()) is None
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_uv_is_told_not_to_sync_only_where_it_has_no_network(mode, open_workspace, project, network):
+    project.commit({"README": ""})
+    ready = open_workspace(setup='test -z "${UV_NO_SYNC-}" && python -m venv --without-pip .venv', network=network)
+    offline = mode != "no sandbox" and not network
+    assert ready.out('test -d .venv && echo "${UV_NO_SYNC-unset}"').strip() == ("1" if offline else "unset")

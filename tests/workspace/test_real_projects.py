@@ -154,4 +154,5 @@ def test_a_dependency_that_an_agent_adds_is_installed_by_the_set_up(mode, projec
     project.commit(files, [feature("A", f"{python} -c 'from shop import six'")])
     agent = writes({"pyproject.toml": PYPROJECT % '"six"', "src/shop/__init__.py": "import six\n"})
     assert_all_pass(project.run(agent_cmd=agent, setup=setup, max_fixes=0))
-    assert not {name for name in project.files() if name.startswith(".venv") or name == "uv.lock"}
+    assert not {name for name in project.files() if name.startswith(".venv")}
+    assert ("uv.lock" in project.files()) == (setup == "uv sync")
