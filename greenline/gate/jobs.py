@@ -65,7 +65,7 @@ def _proving(prove: Judgement) -> Job:
         await require_resolved(gate.store, asked.task.dossier)
         dossier, objection = await _formatted(gate, feature, asked.task.dossier)
         if objection:
-            return Outcome("fail", dossier.but(feedback=objection.feedback), objection.summary, objection.reason)
+            return objection.outcome(dossier)
         outcome = await prove(gate, feature, dossier)
         if outcome.name != "pass":
             return outcome
@@ -193,8 +193,7 @@ class Gate:
         try:
             return await JOBS[asked.task.options["do"]](asked)
         except Rejected as refusal:
-            name = FLAKY if refusal.reason == FLAKY else "fail"
-            return Outcome(name, dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+            return refusal.outcome(dossier, FLAKY if refusal.reason == FLAKY else "fail")
         except Inconclusive as why:
             if why.feature != asked.feature.id:
                 raise

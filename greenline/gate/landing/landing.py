@@ -106,8 +106,7 @@ class Landing:
                 moved = dossier.base is None or dossier.base.commit != head.commit
                 self.broke_the_check.update([feature.id] if refusal.reason == "check" else [])
                 dossier = dossier.but(base=head, work=await gate.store.work(merged.tree, head))
-                name = "conflict" if moved else "fail"
-                return Outcome(name, dossier.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+                return refusal.outcome(dossier, "conflict" if moved else "fail")
         return Outcome("pass", dossier, "landed")
 
     def _has_landed(self, feature: Feature, lease: Lease) -> bool:

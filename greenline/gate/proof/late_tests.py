@@ -7,7 +7,7 @@ from greenline.features.feature import Feature
 from greenline.gate.context import FLAKY, GateContext
 from greenline.gate.proof import verify
 from greenline.gate.proof.candidate import Candidate
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.proof.rules import Rejected, no_test_written
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
 
@@ -24,8 +24,7 @@ async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) ->
     except Rejected as refusal:
         if refusal.reason == FLAKY:
             raise
-        name, kept = ("weak", dossier) if refusal.reason == "no-test" else ("fail", locked)
-        return Outcome(name, kept.but(feedback=refusal.feedback), refusal.summary, refusal.reason)
+        return refusal.outcome(dossier, "weak") if refusal.reason == "no-test" else refusal.outcome(locked)
     if (outcome.name, outcome.reason) == ("fail", "not-red") and (locked.locked or fresh):
         unlocked = {name: getattr(dossier, name) for name in ("locked", "locked_at", "needs_test", "untested")}
         return outcome._replace(name="weak", dossier=outcome.dossier.but(**unlocked))
@@ -43,5 +42,5 @@ async def _lock(gate: GateContext, dossier: Dossier, untested: Code) -> Dossier:
     # A lock gives leave, and a tester who has seen the code gets none for the tests that existed.
     locked = tuple(sorted(written - theirs.keys()))
     if not written:
-        raise Rejected("no-test", "no test was written. Write one in a test file, and give the command that runs it")
+        raise no_test_written()
     return dossier.but(locked=locked, locked_at=dossier.work, needs_test=False, untested=None)

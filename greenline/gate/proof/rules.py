@@ -1,5 +1,7 @@
 """Judgements over results. Nothing here runs a command."""
 
+from greenline.bus.dossier import Dossier
+from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.proof import Proof
 from greenline.gate.results import RunResult
@@ -19,6 +21,15 @@ class Rejected(Exception):
     @property
     def feedback(self) -> str:
         return "\n\n".join(filter(None, [self.summary, quoted(self.result) if self.result else "", self.besides]))
+
+    def outcome(self, dossier: Dossier, name: str = "fail") -> Outcome:
+        return Outcome(name, dossier.but(feedback=self.feedback), self.summary, self.reason)
+
+
+def no_test_written() -> Rejected:
+    refusal = Rejected("no-test", "no test was written")
+    refusal.besides = "Write one in a test file, and give the command that runs it."
+    return refusal
 
 
 def quoted(result: RunResult) -> str:

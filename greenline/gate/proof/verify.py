@@ -15,7 +15,7 @@ from greenline.gate.proof.kinds import Kind, is_test_work, kind_of
 from greenline.gate.proof.old_tests import OldTests
 from greenline.gate.proof.proving import at_base, is_shared
 from greenline.gate.proof.quick import examine, protected_edits_of
-from greenline.gate.proof.rules import Rejected, proof_of, require_trusted
+from greenline.gate.proof.rules import Rejected, no_test_written, proof_of, require_trusted
 from greenline.gate.proof.tests import asserts_nothing, require_sound
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.results import RunResult
@@ -67,10 +67,10 @@ async def confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outc
 
     side = await candidate.test_side(joined([dossier.verification, feature.verification]))
     if not side:  # so no test needs what else was changed
-        undone = candidate.paths and f"A tester writes tests only, so {named(candidate.paths)} was put back."
-        why = "no test was written"
-        feedback = f"{why}. Write one in a test file, and give the command that runs it. {undone or ''}".strip()
-        return Outcome("fail", arrived.but(work=candidate.base, feedback=feedback), why, "no-test")
+        refusal = no_test_written()
+        if candidate.paths:
+            refusal.besides += f" A tester writes tests only, so {named(candidate.paths)} was put back."
+        return refusal.outcome(arrived.but(work=candidate.base))
     derived = await candidate.command_for(candidate.new, candidate.tests) or gate.settings.check
     if dossier.verification:
         commands = [await _better_than_testers(gate, candidate, derived), dossier.verification]
