@@ -75,9 +75,9 @@ async def consult(
         conversation = await opening()
     offered = await tools_for(job, tools)
     with conversation.kept_if_cut_short(job) if resumes else contextlib.nullcontext():
-        for _ in range(TRIES):
+        for tried in range(TRIES):
             try:
-                text = await _reply(job, conversation, offered, schema, opening if material else None)
+                text = await _reply(job, conversation, offered, schema, opening if material and not tried else None)
                 result = default if default and not _OPENING.search(text) else parse(kind, text)
                 check(result)
             except Invalid as invalid:

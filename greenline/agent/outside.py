@@ -80,7 +80,7 @@ async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outc
     dossier = job.dossier.but(attempt=job.dossier.attempt + 1, feedback="")
     said = clip(run.output, 1000) if program and run.code == 0 else ""
     summary = said or paragraphs(f"the program ended with exit {run.code}", _last_words(run))
-    return Outcome("pass", with_closing_words(dossier, run.message) if builds else dossier, summary)
+    return Outcome("pass", with_closing_words(dossier, run.message, prompt) if builds else dossier, summary)
 
 
 async def _project(job: Job, program: Program | None) -> str:

@@ -71,6 +71,16 @@ def test_a_tester_that_only_describes_its_repair_begins_again_with_its_test_befo
     assert "The work came back" in seen.last and "## test_fee.py\n```\nNO CODE" in seen.last
 
 
+def test_a_tester_begins_again_only_once_however_often_its_result_is_malformed(project):
+    def script(seen):
+        return say("```python\ndef test_fee(): ...\n```\n" + '{"kind": 1}')
+
+    with StandIn(script) as stand_in:
+        view = project.commit(features=[feature("A")]).run_with(stand_in, flow="tested")
+    assert "no usable result in 3 tries" in view.features["A"].blocker
+    assert [seen.turn for seen in stand_in.requests] == [0, 1, 2]
+
+
 def test_later_features_see_what_has_landed_and_neighbours_come_before_ones_own_words(project):
     seen = first_requests(project.commit(features=[makes("A"), makes("B"), makes("C", depends_on=["A", "B"])]))
     assert seen["A"].last.index("B works") < seen["A"].last.index("# Feature A")
@@ -112,6 +122,12 @@ def test_an_echo_of_the_brief_is_no_commit_message():
     brief = "# Feature fee\nAdd a fee"
     assert with_closing_words(Dossier(), f"{brief}\n\nThis command must pass", brief).message == ""
     assert with_closing_words(Dossier(), "# Add a fee\n\n# Lesson: none", brief).message == "Add a fee"
+
+
+def test_a_programs_echo_of_its_brief_is_no_commit_message_either(project):
+    project.commit(features=[makes("A")]).run(agent_cmd=f'grep -A1 "^# Feature" > "$GREENLINE_MESSAGE_FILE"; {TOUCH}')
+    assert project.landed() == ["A"]
+    assert {done.dossier.message for done in project.events(TaskDone)} == {""}
 
 
 def test_a_later_round_with_no_message_keeps_the_earlier_one():
