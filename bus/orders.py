@@ -36,6 +36,23 @@ def answered_step(order: Steered, tasks: Iterable[Task]) -> Task | None:
     return next(waiting, None) if order.action in ("approve", "reject") else None
 
 
+def answer(order: Steered, task: Task) -> TaskDone:
+    """How a step that waited for a person ends. Later rounds and roles find a rejection's words in the notes."""
+    outcome, dossier = "pass", task.dossier.but(feedback="", edit=order.edit)
+    if order.action == "reject":
+        said = f"On rejecting the step `{task.options.get('step', task.node)}`: {order.comment}"
+        outcome = "fail"
+        dossier = dossier.but(feedback=f"a person rejected it: {order.comment}", notes=_notes_with(dossier, said))
+    return TaskDone(
+        batch=order.batch,
+        task=task.id,
+        feature=order.feature or "",
+        outcome=outcome,
+        summary=dossier.feedback,
+        dossier=dossier,
+    )
+
+
 def carry_out(order: Steered, feature: Feature, kept: Kept | None) -> Effect | None:
     """None if the order does not apply to the feature as it is by now."""
     idle = feature.moved("not_started", ordered_by=(*feature.ordered_by[-_REMEMBERED_CAUSES:], *order.causes))
@@ -79,7 +96,11 @@ def _told(kept: Kept, cause: str, comment: str) -> Kept:
     dossier = kept.dossier
     words = f"{cause}\n\nThe user says: {comment}"
     said = f"Asked: {kept.summary}\nAnswer: {comment}" if dossier.needs == "answer" else comment
-    notes = dossier.notes | {USER: "\n\n".join(filter(None, [dossier.notes.get(USER), said]))}
+    notes = _notes_with(dossier, said)
     if kept.author is None:
         return Kept(dossier=Dossier(notes=notes))
     return kept.but(node=kept.author, dossier=dossier.but(feedback=words, notes=notes, needs=None))
+
+
+def _notes_with(dossier: Dossier, said: str) -> dict[str, str]:
+    return dossier.notes | {USER: "\n\n".join(filter(None, [dossier.notes.get(USER), said]))}

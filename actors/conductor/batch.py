@@ -11,7 +11,7 @@ from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchRevised, Decided, FeatureMoved, FeatureRemoved, Paused, Steered
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import EdgeTaken, Kept, Task, TaskCancelled, TaskDone, TaskReady
-from greenline.bus.orders import answered_step, carry_out
+from greenline.bus.orders import answer, answered_step, carry_out
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.features.graph import PASS, Scopes, add_features
@@ -148,13 +148,7 @@ class Batch:
         before = self._features.get(name)
         self._history.take(order)
         if steps and (task := answered_step(order, steps.running.values())):
-            outcome, feedback = "pass", ""
-            if order.action == "reject":
-                outcome, feedback = "fail", f"a person rejected it: {order.comment}"
-            dossier = task.dossier.but(feedback=feedback, edit=order.edit)
-            done = TaskDone(
-                batch=self._id, task=task.id, feature=name, outcome=outcome, summary=feedback, dossier=dossier
-            )
+            done = answer(order, task)
             self._emit(f"done/{task.id}", done)
             self._step_done(done)
         elif self._features.get(name) is not before:

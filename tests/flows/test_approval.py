@@ -44,6 +44,7 @@ def test_a_test_is_rejected_then_edited_and_an_edit_is_confirmed_like_the_tester
     steer(project, "A", "approve", edit="grep -qx done A.txt\n")
     assert run().exit_code == 0
     assert project.show("tests/A.sh") == "grep -qx done A.txt"
+    assert "look inside the file" in cast.asked("developer")[-1].messages[0][1]
 
 
 def test_a_spec_and_a_plan_are_edited_and_an_invalid_edit_comes_back(project):
