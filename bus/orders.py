@@ -40,7 +40,7 @@ def answer(order: Steered, task: Task) -> TaskDone:
     """How a step that waited for a person ends. Later rounds and roles find a rejection's words in the notes."""
     outcome, dossier = "pass", task.dossier.but(feedback="", edit=order.edit)
     if order.action == "reject":
-        said = f"On rejecting the step `{task.options.get('step', task.node)}`: {order.comment}"
+        said = f"On rejecting the step `{task.step}`: {order.comment}"
         outcome = "fail"
         dossier = dossier.but(feedback=f"a person rejected it: {order.comment}", notes=_notes_with(dossier, said))
     return TaskDone(

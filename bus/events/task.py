@@ -29,6 +29,11 @@ class Task(Record):
     route: Route | None = None
     dossier: Dossier = Dossier.model_construct()
 
+    @property
+    def step(self) -> str:
+        """The name under which a person is asked to approve it."""
+        return str(self.options.get("step", self.node))
+
 
 class Kept(Record):
     """A feature's work as it stood after its latest step, from which it can go on in any later batch."""

@@ -132,7 +132,7 @@ class Sections:
         for feature in (feature for feature in self._features if feature.needs == "answer"):
             yield from self._item(feature, f"asks: {overview.reason(view, feature)}", 1500)
             yield from self._commands([(self._order("retry", feature, "--comment ANSWER"), "answer it")])
-        steps = {task.feature.id: task.options.get("step", task.node) for task in view.approvals if task.feature}
+        steps = {task.feature.id: task.step for task in view.approvals if task.feature}
         for feature in (feature for feature in self._features if feature.needs == "approval" or feature.id in steps):
             why = f"the step {steps[feature.id]}" if feature.id in steps else overview.reason(view, feature)
             yield from self._item(feature, f"waits for your approval: {why}")

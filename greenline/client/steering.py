@@ -33,7 +33,7 @@ async def describe(view: BatchView, bus: Bus, task: Task | Kept) -> Subject:
         judged = (await bus.get(dossier.shown)).decode(errors="replace") if dossier.shown else "\n".join(dossier.review)
         return Subject("change", f"{task.summary}\n\n{judged}".strip())
     dossier, author = task.dossier, task.options.get("author")
-    step, note = task.options.get("step", task.node), dossier.notes.get(author or "")
+    step, note = task.step, dossier.notes.get(author or "")
     parts = [dossier.feedback]  # why an edit was not taken
     parts += [f"The {name} will be: {command}" for name, command in dossier.adopts.items()]
     if command := dossier.verification or (task.feature and task.feature.verification):
