@@ -13,32 +13,22 @@ from greenline.gate.context import GateContext, together
 from greenline.gate.faults import Inconclusive
 from greenline.gate.flakiness import sometimes_failing
 from greenline.gate.landing.earlier import EarlierProofs
-from greenline.gate.landing.record import RECORD, RECORD_PATHS, newest_commit, shortened
-from greenline.gate.landing.signing import delivered
+from greenline.gate.landing.record import RECORD, newest_commit, shortened
+from greenline.gate.landing.standing_on import find_base
 from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.proof.rules import Rejected, proof_of
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
-from greenline.git.store import Store
 from greenline.workspace.workspace import require_ready
-
-_SEARCHED_COMMITS = 200
 
 
 async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) -> Landed:
     """Raises Refusal if nothing could land, and Inconclusive if that is the machine's doing."""
-    view, store = gate.view, gate.store
-    head, tip = view.spec.source.head, view.head or view.spec.source.branch
-    await store.fetch(head, tip)
-    branch = tip
-    ahead = tip and await store.git.is_ancestor(head.commit, tip.commit)
-    if tip and not ahead and await holds_work(store, head.commit, tip.commit):
-        tip = None
+    view = gate.view
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
         require_hideable(gate.settings)
-    base = await _join(gate, tip, head) if tip and not ahead else tip or head
+    base, joined, branch = await find_base(gate)
     await _require_ready(gate, base)
-    joined = tip if tip and tip.commit != base.commit else None
     check = await _baseline(gate, base, joined)
 
     claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing" or f.follow_up}
@@ -65,33 +55,6 @@ async def _require_ready(gate: GateContext, base: Code) -> None:
             return await require_ready(gate.store, gate.settings, base.commit)
         await asyncio.sleep(wait)
     return await require_ready(gate.store, gate.settings, base.commit)
-
-
-async def holds_work(store: Store, head: str, tip: str) -> bool:
-    """Whether the user has merged, rebased or squashed the branch's work into `head`."""
-    if await store.git.is_ancestor(tip, head):
-        return True
-    # Later edits may hide a squash, so any commit since the fork will do.
-    since = (await store.git("rev-list", "--first-parent", "--reverse", head, f"^{tip}")).split()
-    for commit in dict.fromkeys([head, *since[:_SEARCHED_COMMITS]]):
-        merge = await store.merge(commit, tip)
-        if RECORD_PATHS.issuperset([*merge.conflicts, *(c.path for c in await store.changes(commit, merge.tree))]):
-            return True
-    return False
-
-
-async def _join(gate: GateContext, tip: Code, head: Code) -> Code:
-    store, branch = gate.store, gate.settings.branch
-    merge = await store.merge(tip.commit, head.commit)
-    if conflicts := set(merge.conflicts) - RECORD_PATHS:
-        raise Refusal(
-            f"your new commits conflict with {branch} in {named(conflicts)}. "
-            f"Run `git merge {branch}` and resolve them, or pass another --branch."
-        )
-    theirs = await store.files(head.commit)
-    tree = await store.edit(merge.tree, {path: theirs.get(path) for path in merge.conflicts})
-    message = f"Merge {head.commit[:10]} into {branch}\n"
-    return (await delivered(gate, [await store.commit(tree, [tip.commit, head.commit], message)], tip, head))[0]
 
 
 async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunResult | None:
