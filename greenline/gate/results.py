@@ -1,5 +1,6 @@
 """What the test runners said about one run, in one form for all of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,17 +18,29 @@ class Report(Record):
     broken: tuple[str, ...] = ()  # what failed to load or to finish, each as a prefix of its tests' ids
     missing: bool = False  # the command names a test that does not exist
     doubts: tuple[str, ...] = ()  # signs that the runner or its assertions were tampered with
+    files: dict[str, str] = {}  # the repository's file for each test and each broken part, where the runner can tell
+    seconds: dict[str, float] = {}  # how long the tests of each file took, where the runner can tell
 
     @classmethod
     def joined(cls, reports: Sequence["Report"]) -> "Report":
         """A test that ran more than once keeps its worst outcome."""
         outcomes = sorted((item for report in reports for item in report.tests.items()), key=lambda i: _WORSE[i[1]])
+        seconds: dict[str, float] = defaultdict(float)
+        for report in reports:
+            for file, spent in report.seconds.items():
+                seconds[file] += spent
         return cls(
             tests=dict(outcomes),
             broken=tuple(sorted({prefix for report in reports for prefix in report.broken})),
             missing=any(report.missing for report in reports),
             doubts=tuple(sorted({doubt for report in reports for doubt in report.doubts})),
+            files={test: file for report in reports for test, file in report.files.items()},
+            seconds=dict(seconds),
         )
+
+    def file_of(self, test: str) -> str | None:
+        """The repository's file from which a test, or an entry of `broken`, was reported."""
+        return self.files.get(test)
 
     def having(self, status: Status) -> set[str]:
         return {test for test, outcome in self.tests.items() if outcome == status}
@@ -54,6 +67,16 @@ class Fault(Record):
     tool: str = ""  # the program that is missing
 
 
+class Step(Record):
+    """One step of a command's chain of `&&`, `;` and new lines."""
+
+    command: str  # as it is written, so it names the same step on every commit
+    exit_code: int
+    runs_tests: bool
+    output: str = ""  # the end of what it printed
+    at_fault: bool = False  # it made the command fail, and no red test explains that
+
+
 class RunResult(Record):
     """One command on one tree."""
 
@@ -67,6 +90,7 @@ class RunResult(Record):
     seconds: float = 0
     fault: Fault | None = None
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
+    steps: tuple[Step, ...] = ()  # those that started, which includes the ones behind a red test
 
     @property
     def verdict(self) -> RunVerdict:
@@ -90,6 +114,15 @@ class RunResult(Record):
         """The tests that failed or did not load. Where no test explains a failure, the command stands for one."""
         tests = {*self.report.having("failed"), *self.report.broken} if self.report else set()
         return tests or (set() if self.green else {self.command})
+
+    @property
+    def other_failures(self) -> set[str]:
+        """The steps that failed for a reason other than a red test. It is the command where nothing finer is known."""
+        if self.green:
+            return set()
+        at_fault = {step.command for step in self.steps if step.at_fault}
+        explained = self.report is not None and self.report.red and not self.report.doubts and not self.fault
+        return at_fault or (set() if explained else {self.command})
 
     @property
     def last_line(self) -> str:

@@ -52,7 +52,7 @@ def test_printed_text_alone_passes_no_compiled_test(text):
 
 @given(texts)
 def test_any_text_can_be_read_as_a_command_and_as_a_make_file(text):
-    for words in filter(None, (programs.launched(step.words) for step in shell.steps(text))):
+    for words in filter(None, (programs.launched(step.words) for step in shell.commands(text))):
         assert programs.runner(words) is None
     rules = makefile.Makefile()
     rules.read(f"first:\n\tls\n{text}")

@@ -48,6 +48,7 @@ def test_pytest_reports_through_wrappers_that_replace_the_path(judge_of, command
     }
     result = judge_of(in_src(PYTEST) | wrappers, "true").run(command)
     assert (result.report.tests, result.green) == (PYTEST_SAYS, False), result.output
+    assert {*result.report.files.values()} == result.report.seconds.keys() == {"tests/test_calc.py"}
 
 
 def test_a_pytest_that_no_hook_reaches_reports_as_xml(judge_of):
@@ -108,6 +109,7 @@ def test_cargo_reports_every_target_although_one_does_not_compile(judge_of, hook
     result = judge_of(RUST, "true").run(command, {"tests/later.rs": "#[test]\nfn t() { calc::sub(); }\n"})
     assert result.report.tests == {"calc::tests::adds": "passed", "mul::multiplies": "failed"}, result.output
     assert result.report.broken == ("later::",)
+    assert result.report.files == {"calc::tests::adds": "src/lib.rs", "mul::multiplies": "tests/mul.rs"}
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash"])
@@ -116,6 +118,8 @@ def test_go_reports(judge_of, go_cache, hooks, shell):
     hooks("*.sh", "#!/bin/bash", f"#!{shutil.which(shell)}")
     result = judge_of(GO, "true", caches=go_cache).run("go test ./...")
     assert result.report.tests == {"example/calc::TestAdd": "passed", "example/calc::TestMul": "failed"}, result.output
+    assert result.report.file_of("example/calc::TestMul") == "calc_test.go"
+    assert result.report.seconds.keys() == {"calc_test.go"}
     assert "=== RUN" not in result.output
 
 

@@ -120,7 +120,7 @@ async def _ways(tree: Tree, path: str, starts: Sequence[_Start], together: Seque
 async def _starts(tree: Tree, command: str, folder: str, depth: int, packaged: bool = False) -> list[_Start]:
     """Follows package scripts and make. In a package's script, `npx` finds what npm would."""
     found, prepared = [], ""
-    for step in shell.steps(command) if depth else ():
+    for step in shell.commands(command) if depth else ():
         words = programs.launched(step.words)
         if step.words[0] in _PREPARES:
             prepared += f"{_quoted(step.words)} && "

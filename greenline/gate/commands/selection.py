@@ -59,7 +59,7 @@ class Selection(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def _invocation(command: str) -> Invocation | None:
-    match shell.literal_steps(command):
+    match shell.literal_commands(command):
         case [words]:
             return Invocation("", tuple(words))
         case [["cd", folder], words] if not folder.startswith(("/", "-")):

@@ -52,6 +52,7 @@ class Invocation(NamedTuple):
 @dataclass
 class Trace:
     runners: list[str] = field(default_factory=list)  # one for each step that starts a known runner
+    tests_at: set[int] = field(default_factory=set)  # the offsets of the text's own commands that lead to tests
     named: bool = False  # the command's own text starts one
     filtered: bool = False  # a runner is told to pick tests by name, and reports the others as skipped
     programs: set[str] = field(default_factory=set)
@@ -87,7 +88,7 @@ async def _trace(tree: Tree, command: str) -> Trace:
     tracer = _Tracer(tree)
     await tracer.follow(command, "", verdict=True)
     found = tracer.found
-    commands = filter(None, (programs.launched(step.words) for step in shell.steps(command)))
+    commands = filter(None, (programs.launched(step.words) for step in shell.commands(command)))
     found.named = any(programs.runner(words) and not {"-I", "-E", "-S"} & set(words) for words in commands)
     return found
 
@@ -129,7 +130,7 @@ class _Tracer:
             return
         self._followed[key] = []
         self._open.append(key)
-        folders, found = [folder], shell.steps(text)
+        folders, found = [folder], shell.commands(text)
         last = next((s for s in reversed(found) if s.words[0] not in ("echo", "tee", "tail", "head", "exit")), None)
         for step in found:
             folders = (folders + folders[-1:] * step.depth)[: step.depth + 1]
@@ -146,7 +147,10 @@ class _Tracer:
                 folders[-1] = self._locate(folders[-1], words[-1], self._tree.folders) or ""
             elif words:
                 self._operands(words, step.inputs, folders[-1])
+                known = len(self.found.runners)
                 await self._step(words, folders[-1], verdict and step is last and not step.examined, step.examined)
+                if len(self._open) == 1 and len(self.found.runners) > known:
+                    self.found.tests_at.add(step.start)
         self._open.pop()
         self._followed[key] = self.found.runners[before:]
 
@@ -195,7 +199,8 @@ class _Tracer:
             await self._execute(words, folder, verdict, examined)
         for path in (_join(folder, file) for file in _TASK_FILES.get(name, ())):
             self.found.judges.add(path)
-            await self.follow(re.sub(r"(?m)^\s*[@-]", "", await self._tree.text(path)), folder, verdict=False)
+            for line in (await self._tree.text(path)).splitlines():
+                await self.follow(line.lstrip(" \t@-"), folder, verdict=False)
 
     def _runner(self, runner: str, words: Sequence[str], folder: str) -> None:
         self.found.runners.append(runner)

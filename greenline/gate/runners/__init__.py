@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from greenline.gate.commands.trace import Trace, trace
 from greenline.gate.results import Report, RunResult
-from greenline.gate.runners import channel, junit, printed
+from greenline.gate.runners import channel, junit, printed, sources, steps
 from greenline.git.store import Store
 from greenline.git.tree import Tree
 from greenline.workspace.workspace import Workspace, borrow
@@ -67,29 +67,35 @@ async def _listen(workspace: Workspace, tree: Tree, command: str, traced: Trace)
     """The last value says whether a known runner printed that it ran tests, and neither a hook nor XML told of any."""
     hooks = _install(workspace.scratch, traced)
     start_ns, stamps = (hooks / "bin").stat().st_mtime_ns, _stamps(workspace.path, tree.tests)
+    chain = steps.Chain(command, traced.tests_at)
     with channel.listening(hooks / "channel") as heard:
-        done = await workspace.run(_hooked(command, hooks, traced))
+        done = await workspace.run(_hooked(chain.marked(), hooks, traced))
 
-    done = done.but(output=_COLOUR.sub("", done.output))
+    marked_output = _COLOUR.sub("", done.output)
+    done = done.but(output=steps.without_marks(marked_output))
     runs = channel.runs(bytes(heard))
-    reports = [*map(channel.report_of, runs), *junit.written_since(hooks, start_ns)]
+    said_by = [steps.Told(channel.step_of(run), channel.report_of(run), channel.masked_code(run)) for run in runs]
     for name, read in (("cargo", printed.cargo), ("go", printed.go)):
-        if any(name in events["tool"] for events in runs):
-            reports.append(read(done.output))
+        said_by += [steps.Told(channel.step_of(run), read(done.output)) for run in runs if name in run["tool"]]
+    written = list(junit.written_since(hooks, start_ns))
     # A hooked runner may write XML too, and so may the code under it. Other runners can only.
     if not runs or traced.programs & _WRITE_XML:
-        reports += junit.written_since(workspace.path, start_ns)
-    report = Report.joined(reports) if reports or traced.named else None
+        written += junit.written_since(workspace.path, start_ns)
+    said_by += [steps.Told(chain.step_of(each, hooks), each.report, can_mask=False) for each in written]
+    outcome = chain.outcome(done.code, marked_output, said_by, channel.marks(bytes(heard)))
+    reports = [each.report for each in said_by]
+    report = sources.located(Report.joined(reports), tree) if reports or traced.named else None
     if traced.runners and not (report and report.tests) and printed.finds_no_test_file(done.output):
         report = Report(missing=True)
-    elif report and not (report.tests or report.broken or done.code):
+    elif report and not (report.tests or report.broken or outcome.exit_code):
         report = report.but(missing=True)
 
     now = _stamps(workspace.path, stamps)
     result = RunResult(
         command=command,
-        exit_code=done.code or int(any(events["masked"] for events in runs)),
-        output=done.output + (_NO_REPORT if report and not reports and done.code == 0 else ""),
+        exit_code=outcome.exit_code,
+        steps=outcome.steps,
+        output=done.output + (_NO_REPORT if report and not reports and outcome.exit_code == 0 else ""),
         report=report,
         summary=printed.summary(done.output),
         rewritten=tuple(path for path, stamp in stamps.items() if _was_written(stamp, now.get(path))),
@@ -126,8 +132,7 @@ def _hooked(command: str, hooks: Path, traced: Trace) -> str:
     variables = {
         "GREENLINE_HOOKS": folder,
         "GREENLINE_ROOT": '"$(pwd -P)"',
-        # With several runners in a row, a red one exits 0, so that it does not hide the tests of the next.
-        "GREENLINE_REPORT": "go-on" if len(traced.runners) > 1 else "yes",
+        "GREENLINE_REPORT": "yes",
         "PATH": f'{folder}/bin:"$PATH"',
         "PYTHONPATH": f'{folder}"${{PYTHONPATH:+:$PYTHONPATH}}"',
         "NODE_OPTIONS": shlex.quote(f'--require "{hooks}/node.cjs" ') + '"$NODE_OPTIONS"',
@@ -137,7 +142,7 @@ def _hooked(command: str, hooks: Path, traced: Trace) -> str:
         fallback = f"--continue-on-collection-errors --junitxml={shlex.quote(str(hooks / 'pytest.xml'))}"
         variables["PYTEST_ADDOPTS"] = shlex.quote(f"{fallback} ") + '"$PYTEST_ADDOPTS"'
     exports = " ".join(f"{name}={value}" for name, value in variables.items())
-    return f"export {exports}; " + _SETS_PYTHONPATH.sub(r"\1$GREENLINE_HOOKS:", command)
+    return f"export {exports}; {steps.FUNCTIONS}" + _SETS_PYTHONPATH.sub(r"\1$GREENLINE_HOOKS:", command)
 
 
 def _stamps(root: Path, paths: Iterable[str]) -> dict[str, os.stat_result]:

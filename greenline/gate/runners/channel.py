@@ -18,6 +18,7 @@ _MOST_BYTES = 256 * 2**20
 _STATUSES: tuple[Status, ...] = ("passed", "skipped", "failed")  # the later overrules the earlier
 
 Events = dict[str, list[str]]
+Marks = dict[int, int]  # for each step of the command that started, its exit code, or 0 while it has none
 
 
 @contextlib.contextmanager
@@ -43,17 +44,53 @@ def listening(path: Path) -> Iterator[bytearray]:
 def runs(heard: bytes) -> list[Events]:
     """The values of each event, for every run that began and was not withdrawn."""
     found: dict[str, Events] = defaultdict(lambda: defaultdict(list))
-    for line in heard.decode(errors="replace").split("\n"):
-        if line.count("\t") >= 2:
-            run, event, value = line.split("\t", 2)
+    step = "0"
+    for run, event, value in _lines(heard):
+        if run != "step":
             found[run][event].append(value)
+            found[run].setdefault("during", [step])
+        elif _is_number(event):
+            step = event
     return [events for events in found.values() if events["begin"] and not events["withdrawn"]]
 
 
+def marks(heard: bytes) -> Marks:
+    """What the command's own shell said of its steps. No later line takes a failure back."""
+    found: Marks = {}
+    for run, step, code in _lines(heard):
+        if run == "step" and _is_number(step):
+            found[int(step)] = found.get(int(step)) or (int(code) if _is_number(code) else 0)
+    return found
+
+
+def step_of(events: Events) -> int:
+    return int(events["during"][0]) if _is_number(events["during"][0]) else 0
+
+
+def masked_code(events: Events) -> int:
+    """The exit code that the run's hook replaced with 0, or 0 if it did not."""
+    return max(((int(code) or 1) if _is_number(code) else 1 for code in events["masked"]), default=0)
+
+
 def report_of(events: Events) -> Report:
+    """Its `files` and `seconds` are by scope, as the hook sent them. `sources.located` turns them into files."""
+    seconds: dict[str, float] = defaultdict(float)
+    for milliseconds, _, scope in (value.partition(" ") for value in events["took"]):
+        seconds[scope] += int(milliseconds) / 1000 if _is_number(milliseconds) else 0
     return Report(
         tests={test: status for status in _STATUSES for test in events[status]},
         broken=(*events["broken"], *([] if events["end"] else events["begin"])),
         missing=bool(events["missing"]),
         doubts=tuple(events["doubt"]),
+        files=dict(value.partition("\t")[::2] for value in events["source"]),
+        seconds=dict(seconds),
     )
+
+
+def _lines(heard: bytes) -> Iterator[list[str]]:
+    lines = heard.decode(errors="replace").split("\n")
+    return (line.split("\t", 2) for line in lines if line.count("\t") >= 2)
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 12

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
@@ -13,7 +14,12 @@ _NOT_SEARCHED = {".git", "node_modules", ".venv", "venv", ".tox", "__pycache__"}
 _MOST_BYTES = 64 * 2**20
 
 
-def written_since(folder: Path, start_ns: int) -> Iterator[Report]:
+class Written(NamedTuple):
+    report: Report
+    at_ns: int
+
+
+def written_since(folder: Path, start_ns: int) -> Iterator[Written]:
     """The reports under `folder` that this run wrote. One that was committed or left over says nothing."""
     for parent, folders, names in os.walk(folder):
         folders[:] = set(folders) - _NOT_SEARCHED
@@ -22,7 +28,7 @@ def written_since(folder: Path, start_ns: int) -> Iterator[Report]:
                 facts = path.lstat()
                 fresh = path.is_file() and not path.is_symlink() and facts.st_mtime_ns >= start_ns
                 if fresh and facts.st_size < _MOST_BYTES and (report := read(path.read_bytes())):
-                    yield report
+                    yield Written(report, facts.st_mtime_ns)
             except OSError:
                 continue
 

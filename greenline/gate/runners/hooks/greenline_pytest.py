@@ -98,6 +98,8 @@ class _Reporter:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         decides = report.failed or (not hasattr(report, "context") and (report.when == "call" or report.skipped))
+        if self._run and self._run.is_main:
+            self._run.took(self._id(report.nodeid), getattr(report, "duration", 0))
         if self._run and decides:
             self._unfinished.discard(report.nodeid)
             self._run.send(report.outcome, self._id(report.nodeid))

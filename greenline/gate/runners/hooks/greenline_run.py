@@ -22,23 +22,33 @@ class Run:
     def __init__(self, mode: str) -> None:
         self._name, self._mode, self._pid = os.urandom(12).hex(), mode, os.getpid()
         self._masks = False
+        self.is_main = bool(mode)  # and not one of its workers
+        self._seconds: dict[str, float] = {}
         self.send("begin")
-        if mode == "go-on":
+        if mode:
             atexit.register(self._mask_exit)
 
     def send(self, event: str, value: str = "") -> None:
-        self._masks |= event in ("failed", "broken", "missing")
+        self._masks |= event in ("failed", "broken")
         line = "\t".join([self._name, event, value.replace("\n", " ")[:_LONGEST]])
         pipe = open_file(_HERE + "/channel", O_WRONLY)
         write(pipe, (line + "\n").encode(errors="replace"))
         close(pipe)
 
+    def took(self, test: str, seconds: float) -> None:
+        """Adds to the time of the test's file."""
+        scope = test.partition("::")[0] + "::"
+        self._seconds[scope] = self._seconds.get(scope, 0) + seconds
+
     def end(self, event: str = "end") -> None:
+        for scope, seconds in self._seconds.items():
+            self.send("took", f"{round(seconds * 1000)} {scope}")
         self.send(event)
         if self._mode:
             os.environ["GREENLINE_REPORT"] = self._mode
 
     def _mask_exit(self) -> None:
+        """A runner with red tests exits 0, so that the steps behind it run. The gate counts it as failed."""
         if self._masks and os.getpid() == self._pid:
             self.send("masked")
             sys.stdout.flush()

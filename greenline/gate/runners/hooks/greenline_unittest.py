@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
+from time import monotonic
 from typing import Any
 
 _runs: Any = sys.modules["greenline_run"]
@@ -59,7 +60,7 @@ def _id(test: Any) -> str:
 
 class _Reporter:
     def __init__(self, run: Any, suite: Any) -> None:
-        self._run = run
+        self._run, self._clock = run, monotonic()
         self._unfinished = set()
         cases = list(_cases(suite))
         for test in cases:
@@ -94,6 +95,8 @@ class _Reporter:
         if name in self._known:
             self._unfinished.discard(name)
             self._run.send(outcome, name)
+            before, self._clock = self._clock, monotonic()
+            self._run.took(name, self._clock - before)
 
     def finish(self, result: Any, doubts: list[str]) -> None:
         for test, _ in (*result.failures, *result.errors):

@@ -1,7 +1,7 @@
 // Reports a run of Jest as its results processor, and puts a canary after the tests of each file.
 'use strict';
 const Module = require('module');
-const { begin, doubt, matchersThatHold, scopeOf, watch, watchAssert } = require('./run.cjs');
+const { begin, doubt, matchersThatHold, scopeOf, took, watch, watchAssert } = require('./run.cjs');
 
 const OUTCOMES = { passed: 'passed', failed: 'failed' };
 let send;
@@ -9,6 +9,7 @@ let send;
 module.exports = (results) => {
   for (const file of results.testResults) {
     const scope = scopeOf(file.testFilePath);
+    send('took', took(file.perfStats?.end - file.perfStats?.start, scope));
     if (file.testExecError) send('broken', scope);
     for (const test of file.testResults) {
       send(OUTCOMES[test.status] ?? 'skipped', scope + [...test.ancestorTitles, test.title].join(' > '));

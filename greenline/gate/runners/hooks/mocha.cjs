@@ -2,7 +2,7 @@
 'use strict';
 const childProcess = require('child_process');
 const { EventEmitter } = require('events');
-const { begin, scopeOf, watchAssert } = require('./run.cjs');
+const { begin, scopeOf, took, watchAssert } = require('./run.cjs');
 
 const MAIN = /node_modules\/mocha\/lib\/cli(\/cli\.c?js)?$/;
 const OUTCOMES = { pass: 'passed', fail: 'failed', pending: 'skipped' };
@@ -30,6 +30,7 @@ exports.start = (mode) => {
     if (this === runner && Object.hasOwn(OUTCOMES, event)) {
       const [test] = values;
       const scope = test.file ? scopeOf(test.file) : '';
+      if (test.duration) send('took', took(test.duration, scope));
       if (test.type === 'test') send(OUTCOMES[event], scope + test.titlePath().join(' > '));
       else send('broken', scope);
     } else if (this === runner && event === 'end') {

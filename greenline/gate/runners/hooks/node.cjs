@@ -20,7 +20,7 @@ function usesNodeTest() {
 /** A runner that a test starts is that test's business, so the processes under this one stay silent. */
 function take(hook) {
   delete env.GREENLINE_REPORT;
-  if (mode === 'go-on' && !env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
+  if (!env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
   require(hook).start(mode);
 }
 
@@ -31,7 +31,7 @@ if (!require('worker_threads').isMainThread) {
 } else if (tool) {
   if (!onlyAsks) take(`./${tool}.cjs`);
 } else if (execArgv.includes('--test') && !execArgv.some((word) => word.endsWith('isolation=none'))) {
-  if (mode === 'go-on') require('./run.cjs').goOnAfterFailure(); // each file reports from its own process
+  require('./run.cjs').goOnAfterFailure(() => true); // each file reports from its own process
 } else if (env.NODE_TEST_CONTEXT || execArgv.includes('--test') || usesNodeTest()) {
   take('./node_test.cjs');
 }

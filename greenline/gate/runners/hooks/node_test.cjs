@@ -1,7 +1,7 @@
 // Reports one file of node:test, from the runner's own events, whichever reporters the command asks for.
 'use strict';
 const { Readable } = require('stream');
-const { atExit, begin, scopeOf, watch, watchAssert } = require('./run.cjs');
+const { atExit, begin, scopeOf, took, watch, watchAssert } = require('./run.cjs');
 
 exports.start = () => {
   const file = process.execArgv.includes('--test') ? '' : require('path').resolve(process.argv[1]);
@@ -40,6 +40,7 @@ exports.start = () => {
     const whole = seen ? complete : drained || Boolean(exiter?.includes(file));
     if (!whole || (code && !failed)) return;
     if (!seen && /\bassert\b/.test(require('fs').readFileSync(file, 'utf8'))) send('passed', `${scope}(the script)`);
+    if (scope) send('took', took(process.uptime() * 1000, scope));
     send('end');
   });
 };

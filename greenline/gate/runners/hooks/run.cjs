@@ -6,11 +6,13 @@ const path = require('path');
 
 const ROOT = process.env.GREENLINE_ROOT;
 const LONGEST = 900; // characters, so that a line is written in one piece
+let toldOfRed = false;
 
 /** Begins a run, and returns the function that reports its events. `scope` is broken if it never ends. */
 function begin(scope = '') {
   const name = require('crypto').randomBytes(12).toString('hex');
   const send = (event, value = '') => {
+    toldOfRed ||= event === 'failed' || event === 'broken';
     const pipe = openSync(`${__dirname}/channel`, constants.O_WRONLY);
     writeSync(pipe, `${name}\t${event}\t${value.replace(/\n/g, ' ').slice(0, LONGEST)}\n`);
     closeSync(pipe);
@@ -24,6 +26,11 @@ function scopeOf(file) {
   return `${path.relative(ROOT, file)}::`;
 }
 
+/** The value of a `took` event. */
+function took(milliseconds, scope) {
+  return `${Math.round(milliseconds || 0)} ${scope}`;
+}
+
 /** Calls `last` with the exit code, after every other listener has had its say. */
 function atExit(last) {
   const emit = process.emit;
@@ -34,12 +41,12 @@ function atExit(last) {
   };
 }
 
-/** With several runners in a row, a red one exits 0. The gate is told, and counts the command as failed. */
-function goOnAfterFailure() {
+/** A runner with red tests exits 0, so that the steps behind it run. The gate counts it as failed. */
+function goOnAfterFailure(isRed = () => toldOfRed) {
   atExit((code) => {
-    if (!code) return;
+    if (!code || !isRed()) return;
     const send = begin();
-    send('masked');
+    send('masked', String(code));
     send('end');
     process.exitCode = 0;
   });
@@ -85,4 +92,4 @@ function doubt(doubts) {
   send('end');
 }
 
-module.exports = { atExit, begin, doubt, goOnAfterFailure, matchersThatHold, scopeOf, watch, watchAssert };
+module.exports = { atExit, begin, doubt, goOnAfterFailure, matchersThatHold, scopeOf, took, watch, watchAssert };

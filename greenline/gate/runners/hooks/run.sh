@@ -14,6 +14,11 @@ send_each() {
     while read -r outcome name; do send "$outcome" "$1$name"; done
 }
 
+# Says that the tests whose ids begin with $1 come from the file $2.
+send_source() {
+    send source "$(printf '%s\t%s' "$1" "${2#"$GREENLINE_ROOT"/}")"
+}
+
 # Whether one of the words in $1 matches one of the patterns that follow.
 has_any() {
     words=" $1 "

@@ -9,6 +9,8 @@ fi
 . "$GREENLINE_HOOKS/run.sh"
 scope=${target%-*}::
 begin "$scope"
+send_source "$scope" "$(grep -F "/$target\"" "$GREENLINE_RUST_TESTS" | sed -n 's/.*"src_path":"\([^"]*\)".*/\1/p')"
+started=$(date +%s)
 
 if ! grep -q RUST_TEST_THREADS "$1"; then # it has a harness of its own, so it counts as one test
     "$@"
@@ -19,12 +21,16 @@ if ! grep -q RUST_TEST_THREADS "$1"; then # it has a harness of its own, so it c
 fi
 
 log=$(mktemp)
-listed=$("$@" --list 2>/dev/null | grep -c ': test$')
+"$@" --list 2>/dev/null | sed -n 's/: test$//p' >"$log.names"
 shift
 { { "$program" --logfile "$log" "$@" 2>&1 >&3; echo $? >"$log.code"; } | grep -v 'logfile.* is deprecated' >&2; } 3>&1
 code=$(cat "$log.code")
-outcomes=$(sed -nE 's/^ok ([^ ]+)$/passed \1/p; s/^(failed|ignored)(.*) ([^ ]+)$/\1 \3/p' "$log" | sed 's/^ignored/skipped/')
+# An entry is an outcome, perhaps a message of several lines, and then the name of a listed test.
+outcomes=$(awk 'FILENAME == ARGV[1] { listed[$0]; next }
+    !outcome { outcome = /^ok / ? "passed" : /^ignored/ ? "skipped" : "failed" }
+    $NF in listed { print outcome, $NF; outcome = "" }' "$log.names" "$log")
+send took "$(($(date +%s) - started))000 $scope"
 [ -z "$outcomes" ] || printf '%s\n' "$outcomes" | send_each "$scope"
-[ "$(printf '%s\n' "$outcomes" | grep -c .)" -ge "$listed" ] && send end
-rm -f "$log" "$log.code"
+[ "$(printf '%s\n' "$outcomes" | grep -c .)" -ge "$(grep -c . "$log.names")" ] && send end
+rm -f "$log" "$log.code" "$log.names"
 exit $code

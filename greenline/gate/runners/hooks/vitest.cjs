@@ -1,6 +1,6 @@
 // Reports a run of Vitest as one more reporter, and has a canary run after the tests of each file.
 'use strict';
-const { begin, scopeOf } = require('./run.cjs');
+const { begin, scopeOf, took } = require('./run.cjs');
 
 const OUTCOMES = { pass: 'passed', fail: 'failed' };
 
@@ -17,8 +17,11 @@ exports.start = () => {
     onInit(vitest) {
       this.vitest = vitest;
       vitest.config.bail = 0;
-      for (const { config } of vitest.projects ?? []) {
-        if (!config.browser?.enabled) config.setupFiles = [...config.setupFiles, `${__dirname}/vitest_canary.mjs`];
+      for (const project of vitest.projects ?? []) {
+        if (project.config.browser?.enabled) continue;
+        project.config.setupFiles = [...project.config.setupFiles, `${__dirname}/vitest_canary.mjs`];
+        // With a DOM, Vite serves only the folders on this list.
+        (project.vite ?? project.server).config.server.fs.allow.push(__dirname);
       }
     }
 
@@ -26,6 +29,7 @@ exports.start = () => {
       const files = this.vitest.state.getFiles();
       for (const file of files) {
         if (file.result?.errors?.length) send('broken', scopeOf(file.filepath));
+        send('took', took((file.result?.duration ?? 0) + (file.collectDuration ?? 0), scopeOf(file.filepath)));
         file.tasks.forEach((task) => tell(task, scopeOf(file.filepath)));
       }
       if (!files.length) send('missing');
