@@ -107,6 +107,7 @@ class _Reporter:
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if not self._run:
             return
+        self._run.exit_code = int(exitstatus)
         if exitstatus in (4, 5) and not self._broken:
             self._run.send("missing")
         for test in self._unfinished:

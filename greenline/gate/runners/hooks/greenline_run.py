@@ -21,7 +21,8 @@ _early: list[Run] = []
 class Run:
     def __init__(self, mode: str) -> None:
         self._name, self._mode, self._pid = os.urandom(12).hex(), mode, os.getpid()
-        self._masks = False
+        self._is_red = False
+        self.exit_code = 0  # with which the runner is about to exit
         self.is_main = bool(mode)  # and not one of its workers
         self._seconds: dict[str, float] = {}
         self.send("begin")
@@ -29,7 +30,7 @@ class Run:
             atexit.register(self._mask_exit)
 
     def send(self, event: str, value: str = "") -> None:
-        self._masks |= event in ("failed", "broken")
+        self._is_red |= event in ("failed", "broken")
         line = "\t".join([self._name, event, value.replace("\n", " ")[:_LONGEST]])
         pipe = open_file(_HERE + "/channel", O_WRONLY)
         write(pipe, (line + "\n").encode(errors="replace"))
@@ -49,8 +50,8 @@ class Run:
 
     def _mask_exit(self) -> None:
         """A runner with red tests exits 0, so that the steps behind it run. The gate counts it as failed."""
-        if self._masks and os.getpid() == self._pid:
-            self.send("masked")
+        if self._is_red and self.exit_code and os.getpid() == self._pid:
+            self.send("masked", str(self.exit_code))
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(0)

@@ -105,6 +105,7 @@ class _Reporter:
             self._run.send("failed" if result.errors or result.shouldStop else "skipped", name)
         for doubt in (*doubts, *_canary_doubts()):
             self._run.send("doubt", doubt)
+        self._run.exit_code = int(not result.wasSuccessful())
         self._run.end()
 
 
