@@ -242,14 +242,11 @@ def _float(dollars: Decimal | None) -> float | None:
 
 def outline(request: Request) -> Outline:
     tools = json.dumps([tool.model_dump() for tool in request.tools])
-    # A reply's native form repeats its text, and its thinking is bounded by the output that was reported.
-    messages = (json.dumps(message.model_dump(exclude={"native"}), ensure_ascii=False) for message in request.messages)
     running, hashes, sizes = hashlib.sha256(), [], [0]
-    for text in (tools, *request.system, *messages):
-        data = text.encode(errors="replace")
+    for data, size in (*map(_measure_text, (tools, *request.system)), *map(_measure_message, request.messages)):
         running.update(b"%d:%b" % (len(data), data))
         hashes.append(running.hexdigest()[:16])
-        sizes.append(sizes[-1] + len(data))
+        sizes.append(sizes[-1] + size)
     shared = 1 + len(request.system)
     replies = [at for at, message in enumerate(request.messages, shared) if message.role == "assistant"]
     size = sizes[-1] + (len(json.dumps(request.result_schema)) if request.result_schema else 0)
@@ -262,6 +259,21 @@ def outline(request: Request) -> Outline:
         added_size=size - sizes[replies[-1] if replies else 0],
         after_summary=request.after_summary,
     )
+
+
+def _measure_text(text: str) -> tuple[bytes, int]:
+    """The bytes that identify a part of a prompt, and the most tokens that it can take."""
+    data = text.encode(errors="replace")
+    return data, len(data)
+
+
+def _measure_message(message: Message) -> tuple[bytes, int]:
+    # A reply's native form repeats its text, and its thinking is bounded by the output that was reported.
+    words = message.model_dump(exclude={"native": True, "pictures": True, "results": {"__all__": {"pictures"}}})
+    data, size = _measure_text(json.dumps(words, ensure_ascii=False))
+    for picture in message.all_pictures:
+        data, size = data + picture.data.encode(), size + picture.most_tokens
+    return data, size
 
 
 def explain(usage: Usage, grant: CallGranted, terms: Terms) -> Miss | None:

@@ -135,8 +135,6 @@ async def _reply(
             raise Stopped(f"the {job.task.role} gave up: {ending.text}")
         return ending.text
     reply = await conversation.ask(job, schema=schema)
-    if reply.stop == "refused":
-        raise Stopped(f"the model refused: {reply.text or 'no reason was given'}")
     if reply.calls:  # no provider accepts a history with a call that has no result
         conversation.messages.pop()
         raise Invalid("it calls a tool, and there is none")

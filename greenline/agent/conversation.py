@@ -111,6 +111,8 @@ class Conversation:
                 after_summary=len(messages) == 1 and messages[0].text.startswith(self.brief + _SO_FAR),
             )
         )
+        if completion.reply.stop == "refused":
+            raise Stopped(f"the model refused: {completion.reply.text or 'no reason was given'}")
         self.size = completion.usage.tokens or 0
         self.cuts += completion.reply.stop == "length"
         return completion.reply

@@ -52,8 +52,6 @@ async def take_turn(
     bad, limit, begun_with = 0, job.view.settings.max_steps, job.work
     for _ in range(limit):
         reply = await conversation.ask(job, tuple(tool.spec for tool in tools), schema)
-        if reply.stop == "refused":
-            raise Stopped(f"the model refused: {reply.text or 'no reason was given'}")
         if not reply.calls:
             after_tools = any(message.role == "tool" for message in conversation.messages[-2:])
             stop = "as-text" if by_name.keys() & set(_CALL_AS_TEXT.findall(reply.text)) else reply.stop
@@ -68,8 +66,11 @@ async def take_turn(
                 raise Stopped(f"the model gave {bad} empty, cut-off or unreadable replies in a row")
             conversation.say(_NUDGES[stop])
             continue
-        bad = 0
-        results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls))
+        cut_off = reply.calls[-1] if reply.stop == "length" else None
+        bad = bad + 1 if cut_off is reply.calls[0] else 0
+        if bad >= _BAD_REPLIES:
+            raise Stopped(f"the model gave {bad} empty, cut-off or unreadable replies in a row")
+        results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls, cut_off))
         signature = repr((job.work.commit, [(call.name, call.arguments) for call in reply.calls]))
         seen[signature] += 1
         conversation.messages.append(_with_note(results, _AGAIN if seen[signature] > 1 else ""))
@@ -87,11 +88,13 @@ async def take_turn(
     raise Stopped(f"the agent did not finish in {limit} steps (the setting max_steps)")
 
 
-async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]) -> Message:
+async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall], cut_off: ToolCall | None) -> Message:
     """One after another, since later calls may depend on the files that earlier ones wrote."""
     results = []
     for call in calls:
         try:
+            if call is cut_off:  # a server may close its JSON, so it can look whole
+                raise ToolFailed("not run: your reply was cut off at the length limit. Go on in smaller steps")
             if call.fault:
                 raise ToolFailed(f"the arguments could not be read: {call.fault}")
             if call.name not in tools:

@@ -17,7 +17,7 @@ from greenline.agent.head_start import head_start
 from greenline.agent.job import Asked, Job, NoProgress, Stopped
 from greenline.agent.outside_bills import Session, bills, settled
 from greenline.agent.outside_programs import Launch, Program, chosen_program
-from greenline.agent.outside_reports import Hindrance, Report, hindrance
+from greenline.agent.outside_reports import Hindrance, Report, hindrance, is_context_full
 from greenline.agent.project import RULES_FILES, lessons, project
 from greenline.agent.text import paragraphs, uncoloured
 from greenline.bus.events.batch import Paused
@@ -53,7 +53,7 @@ _HOW_TO_CLOSE = (
 class _Run(Exit):
     session: Session | None = None
     hindrance: Hindrance | None = None
-    lost: bool = False  # the program did not find the conversation, as on another node
+    lost: bool = False  # the program cannot go on with the conversation: it is full, or on another node
     failed: bool = False
     question: str = ""
     message: str = ""
@@ -174,6 +174,8 @@ async def _run_program(job: Job, program: Program, session: Session | None, prom
         return run.but(session=session, hindrance=why or "setup")
     report = report or Report()
     await job.publish(*bills(job, program, model, report, session, run.seconds))
+    if is_context_full(report.error):
+        return run.but(output=report.error, session=None, lost=session is not None, failed=True)
     closing = report.answer if program.closes and not report.error else ""
     return run.but(
         output=report.error or report.answer or run.output,

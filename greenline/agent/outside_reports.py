@@ -12,11 +12,17 @@ Hindrance = Literal["quota", "setup", "outage"]
 
 UNNAMED = "default"  # the model of a program that does not say which it used
 
-_HINDRANCES: dict[Hindrance, str] = {
-    "quota": r"usage.limit|(hit|reached) your .{0,30}limit|limit reached|rate.?limit|quota|credit|extra usage|\b429\b",
-    "setup": r"api.?key|authenticat|auth method|log ?in|logged in|\b40[134]\b|not.?found|selected model",
-    "outage": r"overloaded|connect|unavailable|high demand|fetch failed|timed? ?out|server.?error|\b5\d\d\b",
-}
+_CONTEXT_FULL = r"context.(limit|window|length)|prompt is too long|ran out of room|input token count"
+# The first pattern that is found decides. None stands for the trouble of one conversation.
+_HINDRANCES: tuple[tuple[Hindrance | None, str], ...] = (
+    (None, rf"{_CONTEXT_FULL}|thread limit"),
+    ("outage", r"at capacity"),
+    ("quota", r"usage.limit|(hit|reached) your .{0,30}limit|limit reached|rate.?limit|quota|credit|extra usage"),
+    ("quota", r"\b429\b"),
+    ("setup", r"api.?key|authenticat|auth method|\b(log(ged)?|sign(ed)?) ?(in|out)|(access|refresh) token"),
+    ("setup", r"\b40[134]\b|not.?found|selected model|plan, upgrade|missing environment variable"),
+    ("outage", r"overloaded|connect|unavailable|high demand|fetch failed|timed? ?out|server.?error|\b5\d\d\b"),
+)
 
 
 class Report(NamedTuple):
@@ -29,7 +35,12 @@ class Report(NamedTuple):
 
 def hindrance(error: str) -> Hindrance | None:
     """Why the batch must pause, if the error is one that every other run would meet too."""
-    return next((cause for cause, pattern in _HINDRANCES.items() if re.search(pattern, error, re.I)), None)
+    return next((cause for cause, pattern in _HINDRANCES if re.search(pattern, error, re.I)), None)
+
+
+def is_context_full(error: str) -> bool:
+    """True if the conversation has outgrown the model's context, so that only a new one can go on."""
+    return bool(re.search(_CONTEXT_FULL, error, re.I))
 
 
 def _objects(output: str) -> Iterator[Json]:

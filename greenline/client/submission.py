@@ -48,7 +48,7 @@ async def prepare(
     if last and last.ended is None and "workers" not in settings.model_fields_set:  # `scale` outlives a restart
         settings = settings.but(workers=last.settings.workers)
     if not (settings.model or settings.outside_agent or travels):  # routing may ask whether there is a model
-        settings = settings.but(model=default_model())
+        settings = settings.but(model=default_model(settings))
     require_addresses(settings.notify)
     settings = settings.but(notify=())  # its addresses hold secrets, so they stay with whoever follows the batch
     source = await repository.source(settings.branch)

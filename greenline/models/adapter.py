@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any
@@ -14,17 +13,16 @@ import httpx2
 from pydantic_core import from_json
 
 from greenline.models.history import call_id, readable_by
-from greenline.models.model import Completion, ModelError, Request, ToolCall
+from greenline.models.model import Completion, Message, ModelError, PolicyBlock, Request, ToolCall
+from greenline.models.optional import Part, refused_part, without
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
 
 Json = dict[str, Any]
 
-CUT_OFF = "the reply was cut off at the length limit"
 _CONNECT_SECONDS = 20
 _SHORTEST_SECRET = 8
 _LEAST_FITTED_OUTPUT = 512
-_REFUSED_EFFORT = re.compile(r"effort|thinking[_ ]?(level|budget|config)|adaptive|support thinking", re.I)
 _CLOUD_LOGINS = ("botocore", "google.auth")
 
 
@@ -47,7 +45,8 @@ class Adapter(ABC):
     def __init__(self, choice: Choice, key: str | None, timeout: float) -> None:
         self.provider, self.name, self.choice = choice.provider, choice.name, choice
         self._key, self._timeout = key, timeout
-        self.takes_effort, self._most_output = True, math.inf  # until the server says otherwise
+        self._left_out: frozenset[Part] = frozenset()  # what this server has refused
+        self._most_output = math.inf
         # A redirect would lead to a server that nobody configured, and a proxy cannot reach our loopback.
         self.http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -57,28 +56,36 @@ class Adapter(ABC):
         )
 
     @abstractmethod
-    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
+    def start(self, request: Request, left_out: frozenset[Part]) -> tuple[AsyncGenerator[Json, None], Assembly]:
         """The call's events, and what gathers them. The SDK's own errors come out as ModelError."""
 
     async def complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
-        """A refusal of the effort or of the room for output costs nothing, and is learned from."""
+        """A refusal of an optional part, or of the room for output, costs nothing. The call is made again to fit."""
+        left_out = self._left_out
         while True:
             limit = int(min(request.max_output, self._most_output)) if request.fit_output else request.max_output
-            effort = request.effort if self.takes_effort else None
             try:
-                return await self._complete(request.but(max_output=limit, effort=effort), began)
+                completion = await self._complete(without(request, left_out).but(max_output=limit), left_out, began)
+            except PolicyBlock as block:
+                refusal = Message(role="assistant", text=str(block), stop="refused", author=str(self.choice))
+                return Completion(reply=refusal, usage=block.usage or Usage.unknown())
             except ModelError as error:
-                if request.fit_output and _LEAST_FITTED_OUTPUT <= (error.most_output or 0) < limit:
+                if part := refused_part(error.complaint, request, left_out):
+                    left_out |= {part}
+                elif request.fit_output and _LEAST_FITTED_OUTPUT <= (error.most_output or 0) < limit:
                     self._most_output = error.most_output or limit
-                elif effort and error.fault == "rejected" and _REFUSED_EFFORT.search(str(error)):
-                    self.takes_effort = False
                 else:
                     raise
+            else:
+                self._left_out |= left_out
+                return completion
 
-    async def _complete(self, request: Request, began: Callable[[], Awaitable[None]]) -> Completion:
+    async def _complete(
+        self, request: Request, left_out: frozenset[Part], began: Callable[[], Awaitable[None]]
+    ) -> Completion:
         history = tuple(readable_by(str(self.choice), request.messages))
         system = tuple(text for text in request.system if text.strip())
-        events, assembly = self.start(request.but(system=system, messages=history))
+        events, assembly = self.start(request.but(system=system, messages=history), left_out)
         try:
             await self._gather(events, assembly, began)
             with _readable():
@@ -89,12 +96,15 @@ class Adapter(ABC):
             message = whole_characters(str(error))
             if self._key and len(self._key) >= _SHORTEST_SECRET:
                 message = message.replace(self._key, "[key]")
-            error.args, error.usage = (message,), _reported(assembly)
+            error.args, error.usage = (message,), _reported(assembly) or error.usage
             raise error from None
         calls = completion.reply.calls
         if len({call.id for call in calls} - {""}) < len(calls):  # some servers give no ids, or one for all
             calls = tuple(call.but(id=call_id(len(request.messages), at)) for at, call in enumerate(calls))
-        return completion.but(reply=completion.reply.but(calls=calls, author=str(self.choice)))
+        reply = completion.reply.but(calls=calls, author=str(self.choice))
+        if calls and (completion.usage.output_tokens or 0) >= request.max_output:
+            reply = reply.but(stop="length")  # some servers say "tool_calls" of any reply that holds one
+        return completion.but(reply=reply)
 
     async def _gather(
         self, events: AsyncGenerator[Json, None], assembly: Assembly, began: Callable[[], Awaitable[None]]
@@ -155,14 +165,14 @@ def whole_characters(value: Any) -> Any:
     return json.loads(text)
 
 
-def read_call(identifier: str | None, name: str | None, arguments: Any, cut_off: bool = False) -> ToolCall:
+def read_call(identifier: str | None, name: str | None, arguments: Any) -> ToolCall:
     """Arguments that are unreadable become empty ones and a fault: sent back as they came, they wedge a server."""
     call = ToolCall(id=identifier or "", name=name or "unnamed")
     if isinstance(arguments, str):
         try:
             arguments = from_json(arguments, allow_inf_nan=False) if arguments.strip() else None
         except ValueError as error:
-            return call.but(fault=CUT_OFF if cut_off else f"they are not JSON ({error})")
+            return call.but(fault=f"they are not JSON ({error})")
     if arguments is None:
-        return call.but(fault=CUT_OFF) if cut_off else call
+        return call
     return call.but(arguments=arguments) if isinstance(arguments, dict) else call.but(fault="they are not an object")

@@ -10,11 +10,13 @@ from typing import Any
 
 import anthropic
 
-from greenline.models.adapter import CUT_OFF, Adapter, Assembly, Json, read_call, unstreamed, whole_characters
+from greenline.models.adapter import Adapter, Assembly, Json, read_call, unstreamed, whole_characters
 from greenline.models.effort import nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, Request, Stop
+from greenline.models.optional import Part
+from greenline.models.pictures import Picture
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
 from greenline.settings import Effort
@@ -53,7 +55,7 @@ class Claude(Adapter):
             http_client=self.http,
         )
 
-    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
+    def start(self, request: Request, left_out: frozenset[Part]) -> tuple[AsyncGenerator[Json, None], Assembly]:
         body: Json = {"model": self.name, "max_tokens": request.max_output}  # this API has no temperature
         if request.result_schema:
             try:
@@ -130,13 +132,20 @@ def _blocks(message: Message, prefix: str) -> Iterator[Json]:
         bound = message.native["prefix"] == prefix
         yield from (block for block in message.native["content"] if bound or block["type"] not in _THINKING)
         return
+    yield from map(_image, message.pictures)
     if message.text.strip():
         yield {"type": "text", "text": message.text}
     for call in message.calls:
         yield {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
     for result in message.results:
         failed = {"is_error": True} if result.failed else {}
-        yield {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, **failed}
+        images = [_image(picture) for picture in result.pictures]
+        content = [{"type": "text", "text": result.text}, *images] if images else result.text
+        yield {"type": "tool_result", "tool_use_id": result.call_id, "content": content, **failed}
+
+
+def _image(picture: Picture) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": picture.media_type, "data": picture.data}}
 
 
 class _Reply(Assembly):
@@ -203,8 +212,6 @@ class _Reply(Assembly):
         for block in blocks:
             if block["type"] == "tool_use":
                 call = read_call(block["id"], block["name"], block.get("partial_json") or block.get("input"))
-                if stop == "length" and block is blocks[-1]:
-                    call = call.but(arguments={}, fault=CUT_OFF)
                 calls.append(call)
                 echo.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
             elif block["type"] == "text" and block["text"].strip():

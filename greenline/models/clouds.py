@@ -17,11 +17,18 @@ def _token(choice: Choice, key: str | None) -> str | None:
 
 
 def bedrock(choice: Choice, key: str | None, timeout: float) -> Model:
-    from anthropic import AsyncAnthropicBedrockMantle
+    """Mantle serves the names `anthropic.NAME`, in some regions. Inference profiles are served by bedrock-runtime."""
+    from anthropic import AsyncAnthropicBedrock, AsyncAnthropicBedrockMantle
 
     from greenline.models.claude import Claude
 
-    own: Json = {"api_key": _token(choice, key), "aws_region": cloud_setting(choice)}
+    token, region = _token(choice, key), cloud_setting(choice)
+    own: Json = {"api_key": token, "aws_region": region}
+    if not choice.name.startswith("anthropic."):
+        if not token:  # only this client signs a request for bedrock-runtime
+            return Claude(choice, key, timeout, lambda **usual: AsyncAnthropicBedrock(**usual | own))
+        if not (choice.base_url or os.environ.get("ANTHROPIC_BEDROCK_MANTLE_BASE_URL")):
+            own["base_url"] = f"https://bedrock-runtime.{region}.amazonaws.com/anthropic"
     return Claude(choice, key, timeout, lambda **usual: AsyncAnthropicBedrockMantle(**usual | own))
 
 

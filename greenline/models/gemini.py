@@ -1,5 +1,6 @@
 """Google's Gemini API. Its cache is implicit: the same bytes at the start of a request are all that it needs."""
 
+import base64
 import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any, cast
@@ -12,6 +13,8 @@ from greenline.models.effort import nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, ModelError, Request, Stop
+from greenline.models.optional import Part
+from greenline.models.pictures import Picture
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
 
@@ -41,7 +44,7 @@ class Gemini(Adapter):
         login: Json = vertex or {"api_key": key or "none"}
         self._client = genai.Client(vertexai=bool(vertex), http_options=options, **login)
 
-    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
+    def start(self, request: Request, left_out: frozenset[Part]) -> tuple[AsyncGenerator[Json, None], Assembly]:
         if request.tools and "gemini-2" in self.name:
             request = schema_in_words(request)
         config: Json = {
@@ -64,7 +67,8 @@ class Gemini(Adapter):
             config["tools"] = [{"function_declarations": declarations}]
         if request.result_schema:
             config |= {"response_mime_type": "application/json", "response_json_schema": _taken(request.result_schema)}
-        contents = [types.Content.model_validate(content) for content in _contents(request.messages)]
+        history = _contents(request.messages, nested_pictures="gemini-2" not in self.name)
+        contents = [types.Content.model_validate(content) for content in history]
         return self._events(contents, types.GenerateContentConfig.model_validate(config)), _Reply()
 
     async def _events(self, contents: Any, config: types.GenerateContentConfig) -> AsyncGenerator[Json, None]:
@@ -92,23 +96,31 @@ def _taken(schema: Any) -> Any:
     }
 
 
-def _contents(messages: Sequence[Message]) -> Iterator[Json]:
+def _contents(messages: Sequence[Message], nested_pictures: bool) -> Iterator[Json]:
+    """From Gemini 3 on, a result's pictures stand inside it. Earlier models take them after the results."""
     issued: set[str | None] = set()  # Gemini's own call ids, which it wants back; some replies have none
     for message in messages:
-        parts = message.native or list(_parts(message, issued))
+        parts = message.native or list(_parts(message, issued, nested_pictures))
         issued = {part["function_call"].get("id") for part in parts if "function_call" in part}
         yield {"role": "model" if message.role == "assistant" else "user", "parts": parts}
 
 
-def _parts(message: Message, issued: set[str | None]) -> Iterator[Json]:
+def _parts(message: Message, issued: set[str | None], nested_pictures: bool) -> Iterator[Json]:
     if message.text.strip():
         yield {"text": message.text}
     for position, call in enumerate(message.calls):
         signature = {} if position else {"thought_signature": _UNSIGNED}
         yield {"function_call": {"name": call.name, "args": call.arguments}, **signature}
     for result in message.results:
-        response = {"name": result.name, "response": {"error" if result.failed else "output": result.text}}
+        response: Json = {"name": result.name, "response": {"error" if result.failed else "output": result.text}}
+        if result.pictures and nested_pictures:
+            response["parts"] = [_image(picture) for picture in result.pictures]
         yield {"function_response": response | ({"id": result.call_id} if result.call_id in issued else {})}
+    yield from map(_image, message.pictures if nested_pictures else message.all_pictures)
+
+
+def _image(picture: Picture) -> Json:
+    return {"inline_data": {"mime_type": picture.media_type, "data": base64.b64decode(picture.data)}}
 
 
 class _Reply(Assembly):

@@ -3,11 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from greenline.models.model import Message, Request, ToolResult
 
+Holder = TypeVar("Holder", Message, ToolResult)
+
 EMPTY = "(empty)"  # providers refuse a message with no text
+_UNSEEN = "\n[This model takes no pictures, so none is shown.]"
 
 
 def call_id(message: int, position: int) -> str:
@@ -33,6 +36,16 @@ def readable_by(author: str, messages: Sequence[Message]) -> Iterator[Message]:
                 for call, result in zip(calls, (*given, *[not_run] * len(calls)), strict=False)
             )
             yield Message(role="tool", results=tuple(results))
+
+
+def without_pictures(request: Request) -> Request:
+    """For a model that reads only text. A note stands where a picture was."""
+
+    def as_text(holder: Holder) -> Holder:
+        return holder.but(text=holder.text + _UNSEEN, pictures=()) if holder.pictures else holder
+
+    messages = (as_text(message).but(results=tuple(map(as_text, message.results))) for message in request.messages)
+    return request.but(messages=tuple(messages))
 
 
 def schema_in_words(request: Request) -> Request:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, Protocol
 
+from greenline.models.pictures import Picture
 from greenline.models.usage import Usage
 from greenline.record import Record
 from greenline.settings import Effort
@@ -28,6 +29,7 @@ class ToolResult(Record):
     name: str
     text: str
     failed: bool = False
+    pictures: tuple[Picture, ...] = ()
 
 
 class Message(Record):
@@ -35,12 +37,18 @@ class Message(Record):
 
     role: Literal["user", "assistant", "tool"]
     text: str = ""
+    pictures: tuple[Picture, ...] = ()  # only a user's message has any
     calls: tuple[ToolCall, ...] = ()
     results: tuple[ToolResult, ...] = ()
     stop: Stop = "end"
     # The reply in its provider's own JSON, with signatures and thinking. Only `author` gets it back.
     native: Any = None
     author: str | None = None
+
+    @property
+    def all_pictures(self) -> tuple[Picture, ...]:
+        """The message's own pictures, and those of its tool results."""
+        return (*self.pictures, *(picture for result in self.results for picture in result.pictures))
 
 
 class Request(Record):
@@ -56,6 +64,11 @@ class Request(Record):
     temperature: float | None = None
     long_cache: bool = False  # commands between calls may outlast the short cache lifetime
     after_summary: bool = False  # explains a cache miss; no provider sees it
+
+    @property
+    def system_text(self) -> str:
+        """The system texts as one, for an API that takes only one."""
+        return "\n\n".join(self.system)
 
 
 class Completion(Record):
@@ -84,6 +97,14 @@ class ModelError(Exception):
         self.retry_after = retry_after
         self.usage = usage  # what a reply that broke off had reported
         self.most_output: int | None = None  # if it refused `max_output`: a limit that it may take
+        self.complaint = ""  # the whole body of a refusal that may be about one part of the request
+
+
+class PolicyBlock(ModelError):
+    """The provider's usage policy forbids this conversation. It must not be sent again, or to another model."""
+
+    def __init__(self, message: str, usage: Usage | None) -> None:
+        super().__init__("rejected", message, usage=usage)
 
 
 class Model(Protocol):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import httpx2
@@ -15,6 +15,8 @@ from greenline.models.effort import LEVELS, nearest
 from greenline.models.faults import from_response
 from greenline.models.history import schema_in_words
 from greenline.models.model import Completion, Message, ModelError, Request, Stop, ToolCall
+from greenline.models.optional import Part
+from greenline.models.pictures import Picture
 from greenline.models.providers import Choice
 from greenline.models.usage import Usage
 from greenline.settings import Effort
@@ -45,15 +47,13 @@ _QUIRKS: tuple[tuple[str, Json], ...] = (
     (r"(?i)stral", {"strict_turns": True}),  # Mistral's models, on any server
     (r"^deepseek:|api\.deepseek\.com", {"schema": False, "needs_reasoning": True, "efforts": ("high", "max")}),
 )
-# A name does not tell what is behind a gateway. If a 400 or 422 names a field that was sent, later calls do without.
-_LESSONS: tuple[tuple[str, str, Json], ...] = (
-    ("max_tokens", "max_completion_tokens.{0,2} instead", {"limit": "max_completion_tokens"}),
-    ("stream_options", "stream_options", {"ask_for_usage": False}),
-    ("prompt_cache_key", "prompt_cache_(key|breakpoint)", {"cache_key": False, "cache_marks": False}),
-    ("response_format", "response_format|json_schema", {"schema": False}),
-    ("temperature", "temperature", {"temperature": False}),
-    ("tools", "set reasoning_effort to", {"reasons_with_tools": False}),
-)
+# What changes once the server has refused a part of the request.
+_WITHOUT: dict[Part, Json] = {
+    "max_tokens": {"limit": "max_completion_tokens"},
+    "stream_options": {"ask_for_usage": False},
+    "cache_key": {"cache_key": False, "cache_marks": False},
+    "reasoning_with_tools": {"reasons_with_tools": False},
+}
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, Stop] = {
     "length": "length",
@@ -87,8 +87,10 @@ class OpenAIChat(Adapter):
         self._quirks = _Quirks(**{name: value for row in rows for name, value in row.items()})
         self._client = openai_client(choice, key, self.http)
 
-    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
+    def start(self, request: Request, left_out: frozenset[Part]) -> tuple[AsyncGenerator[Json, None], Assembly]:
         quirks = self._quirks
+        for part in left_out:
+            quirks = quirks._replace(**_WITHOUT.get(part, {}))
         if not quirks.schema or (request.tools and not quirks.schema_with_tools):
             request = schema_in_words(request)
         body: Json = {"model": self.name, "messages": _messages(request, quirks), quirks.limit: request.max_output}
@@ -129,31 +131,37 @@ class OpenAIChat(Adapter):
                 return
             response = getattr(error, "response", None)
             status, headers = (response.status_code, response.headers) if response else (200, {})
-            for field, complaint, change in _LESSONS if status in (400, 422) else ():
-                if field in body and re.search(complaint, str(error.body)) and quirks._replace(**change) != quirks:
-                    self._quirks = self._quirks._replace(**change)
-                    raise ModelError("transient", f"the server does not take {field} as it was sent") from None
             raise from_response(self.choice, status, error.body, headers, body[quirks.limit]) from None
 
 
 def _messages(request: Request, quirks: _Quirks) -> list[Json]:
     messages: list[Json] = []
-    if system := "\n\n".join(request.system):
+    if system := request.system_text:
         marked = [{"type": "text", "text": system, "prompt_cache_breakpoint": {"mode": "explicit"}}]
         messages.append({"role": "system", "content": marked if quirks.cache_marks else system})
     for message in request.messages:
-        before = messages[-1]["role"] if messages else None
-        if message.role == "tool":
-            messages += ({"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results)
-        elif message.role == "assistant":
+        if message.role == "assistant":
             messages.append(_assistant(message, quirks))
-        elif before == "user":  # many chat templates insist that roles alternate
-            messages[-1]["content"] += f"\n\n{message.text}"
+        elif message.role == "user":
+            _add_user(messages, message.text, message.pictures, quirks)
         else:
-            if before == "tool" and quirks.strict_turns:
-                messages.append({"role": "assistant", "content": "Noted."})
-            messages.append({"role": "user", "content": message.text})
+            messages += ({"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in message.results)
+            if message.all_pictures:  # in this API a tool's message holds only text
+                _add_user(messages, "These are the pictures that the tools returned.", message.all_pictures, quirks)
     return messages
+
+
+def _add_user(messages: list[Json], text: str, pictures: Sequence[Picture], quirks: _Quirks) -> None:
+    """Joins the words to a user's message just before, since many chat templates insist that roles alternate."""
+    before = messages[-1]["role"] if messages else None
+    if before == "tool" and quirks.strict_turns:
+        messages.append({"role": "assistant", "content": "Noted."})
+    earlier = messages.pop()["content"] if before == "user" else []
+    parts = [{"type": "text", "text": earlier}] if isinstance(earlier, str) else earlier
+    parts += [{"type": "image_url", "image_url": {"url": picture.url}} for picture in pictures]
+    parts.append({"type": "text", "text": text})
+    only_text = all(part["type"] == "text" for part in parts)  # some servers take nothing but a string
+    messages.append({"role": "user", "content": "\n\n".join(part["text"] for part in parts) if only_text else parts})
 
 
 def _assistant(message: Message, quirks: _Quirks) -> Json:
@@ -250,9 +258,6 @@ class _Reply(Assembly):
         stop = "refused" if "refusal" in fields else _STOPS.get(self._finish or "", "end")
         if stop in ("refused", "malformed"):
             return Message(role="assistant", text=fields.get("refusal", text), stop=stop)
-        calls = tuple(
-            read_call(call["id"], call["name"], call["arguments"], cut_off=stop == "length" and call is made[-1])
-            for call in made
-        )
+        calls = tuple(read_call(call["id"], call["name"], call["arguments"]) for call in made)
         native = fields | {"calls": [call["extra"] for call in made]}
         return Message(role="assistant", text=text, calls=calls, stop=stop, native=native)

@@ -1,11 +1,9 @@
 """OpenAI's Responses API, the only one through which its newer models reason and call tools at once."""
 
 import json
-import os
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any, cast
-from urllib.parse import urlsplit
 
 import openai
 
@@ -15,7 +13,9 @@ from greenline.models.effort import LEVELS, nearest
 from greenline.models.faults import from_response
 from greenline.models.model import Completion, Message, Request, Stop
 from greenline.models.openai_chat import OpenAIChat, cache_key, openai_client
-from greenline.models.providers import Choice
+from greenline.models.optional import Part
+from greenline.models.pictures import Picture
+from greenline.models.providers import Choice, speaks_responses
 from greenline.models.usage import Usage
 from greenline.settings import Effort
 
@@ -33,11 +33,7 @@ _EFFORTS: tuple[tuple[str, tuple[Effort, ...]], ...] = (
 
 
 def openai_model(choice: Choice, key: str | None, timeout: float) -> Adapter:
-    """Responses at OpenAI's own address, and chat completions at any other, unless the user has said which."""
-    address = choice.base_url or os.environ.get("OPENAI_BASE_URL")
-    own = not address or (urlsplit(address).hostname or "").endswith("api.openai.com")
-    responses = choice.api == "responses" if choice.api else own
-    return (OpenAIResponses if responses else OpenAIChat)(choice, key, timeout)
+    return (OpenAIResponses if speaks_responses(choice) else OpenAIChat)(choice, key, timeout)
 
 
 class OpenAIResponses(Adapter):
@@ -45,9 +41,10 @@ class OpenAIResponses(Adapter):
         super().__init__(choice, key, timeout)
         self._client = openai_client(choice, key, self.http)
 
-    def start(self, request: Request) -> tuple[AsyncGenerator[Json, None], Assembly]:
-        reasons, shared = bool(re.match(_REASONS, self.name)), "\n\n".join(request.system)
-        mark = {"prompt_cache_breakpoint": {"mode": "explicit"}} if re.match(NEWER_GPT, self.name) else {}
+    def start(self, request: Request, left_out: frozenset[Part]) -> tuple[AsyncGenerator[Json, None], Assembly]:
+        reasons, shared = bool(re.match(_REASONS, self.name)), request.system_text
+        marks = re.match(NEWER_GPT, self.name) and "cache_key" not in left_out
+        mark = {"prompt_cache_breakpoint": {"mode": "explicit"}} if marks else {}
         system = [{"role": "developer", "content": [{"type": "input_text", "text": shared, **mark}]}] if shared else []
         body: Json = {
             "model": self.name,
@@ -61,14 +58,15 @@ class OpenAIResponses(Adapter):
             form = {"type": "json_schema", "name": "result", "schema": request.result_schema, "strict": False}
             body["text"] = {"format": form}
         # Some of them do not reason unless they are asked to.
-        wanted = request.effort or ("medium" if reasons and self.takes_effort else None)
+        wanted = request.effort or ("medium" if reasons and "effort" not in left_out else None)
         if effort := nearest(wanted, next(levels for pattern, levels in _EFFORTS if re.match(pattern, self.name))):
             body["reasoning"] = {"effort": effort}
         if reasons or effort:
             body["include"] = ["reasoning.encrypted_content"]
         elif request.temperature is not None:
             body["temperature"] = request.temperature
-        body["prompt_cache_key"] = cache_key(request)
+        if "cache_key" not in left_out:
+            body["prompt_cache_key"] = cache_key(request)
         return self._events(body), _Reply()
 
     async def _events(self, body: Json) -> AsyncGenerator[Json, None]:
@@ -106,9 +104,16 @@ def _items(message: Message) -> Iterator[Json]:
         yield from (item | next(calls) if item["type"] == "function_call" else item for item in items)
         return
     if message.text.strip():
-        yield {"role": message.role, "content": message.text}
+        yield {"role": message.role, "content": _content(message.text, message.pictures)}
     yield from calls
-    yield from ({"type": "function_call_output", "call_id": r.call_id, "output": r.text} for r in message.results)
+    for result in message.results:
+        output = _content(result.text, result.pictures)
+        yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
+
+
+def _content(text: str, pictures: Sequence[Picture]) -> str | list[Json]:
+    images = [{"type": "input_image", "image_url": picture.url, "detail": "auto"} for picture in pictures]
+    return [*images, {"type": "input_text", "text": text}] if images else text
 
 
 class _Reply(Assembly):
@@ -148,7 +153,7 @@ class _Reply(Assembly):
             return Message(role="assistant", text=refusal or text, stop="refused")
         stop: Stop = "length" if short else "end"
         calls = tuple(
-            read_call(item["call_id"], item["name"], item["arguments"], cut_off=bool(short) and item is items[-1])
+            read_call(item["call_id"], item["name"], item["arguments"])
             for item in items
             if item["type"] == "function_call"
         )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
@@ -45,7 +45,8 @@ class Provider:
     base_url: str | None = None  # None leaves it to the SDK
     priced_as: str | None = None  # its id in genai-prices
     local: bool = False  # a server of one's own, whose key is optional
-    cloud_login: bool = False  # with no key, its SDK uses the cloud's own login
+    cloud_login: str = ""  # the login that its SDK uses when there is no key
+    naming: str = ""  # advice that follows "Check the model's name."
     variables: tuple[str, ...] = ()  # the others that its SDK reads, which must go wherever the key goes
 
 
@@ -76,7 +77,7 @@ PROVIDERS = {
     "openai": Provider(
         "greenline.models.openai_responses:openai_model",
         ("OPENAI_API_KEY",),
-        "gpt-5.6-sol",
+        "gpt-6.2-sol",
         priced_as="openai",
         variables=("OPENAI_BASE_URL", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
     ),
@@ -91,14 +92,15 @@ PROVIDERS = {
         "greenline.models.clouds:bedrock",
         ("AWS_BEARER_TOKEN_BEDROCK",),
         priced_as="aws",
-        cloud_login=True,
+        cloud_login="your AWS login",
+        naming=" Most regions need an inference profile, such as global.anthropic.claude-sonnet-5-5.",
         variables=("AWS_REGION", "AWS_DEFAULT_REGION", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
     ),
     "vertex": Provider(
         "greenline.models.clouds:vertex",
         ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
         priced_as="google",
-        cloud_login=True,
+        cloud_login="Google's default login (gcloud auth application-default login)",
         variables=(
             *("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
             *("GOOGLE_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL"),
@@ -125,6 +127,9 @@ _CLOUD_SETTINGS = {
     "azure": ("endpoint", "AZURE_OPENAI_ENDPOINT"),
     "foundry": ("resource", "ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),
 }
+
+_OPENAI_CHAT_DEFAULT = "gpt-5.6-sol"  # GPT-6 takes tools only through the Responses API
+_SHARED_KEY = "GOOGLE_API_KEY"  # Maps and Google's other services use this name too
 
 _MAKERS = {"claude": "anthropic", "gemini": "gemini", "google": "gemini", "gpt": "openai"}
 
@@ -158,16 +163,31 @@ def cloud_setting(choice: Choice) -> str:
     return value
 
 
-def default_model() -> str | None:
-    """The model of the first hosted provider whose key is set."""
-    usable = (name for name, known in PROVIDERS.items() if known.default_model and not known.local and api_key(name))
-    return next((f"{name}:{PROVIDERS[name].default_model}" for name in usable), None)
+def default_model(settings: Settings) -> str | None:
+    """The model that is used when the user names none. None if no provider's key is set."""
+    provider = _default_provider()
+    return provider and str(choose(settings.but(model=provider), role=""))
+
+
+def _default_provider() -> str | None:
+    """The first hosted provider whose key is set. A key that may be meant for another service counts last."""
+    hosted = {name: known.keys for name, known in PROVIDERS.items() if known.default_model and not known.local}
+    found = [(name, key) for name, keys in hosted.items() for key in keys if os.environ.get(key, "").strip()]
+    return min(found, key=lambda pair: pair[1] == _SHARED_KEY)[0] if found else None
+
+
+def speaks_responses(choice: Choice) -> bool:
+    """True at OpenAI's own address. Any other gets chat completions, unless the user has said which API to use."""
+    if choice.api:
+        return choice.api == "responses"
+    address = choice.base_url or os.environ.get("OPENAI_BASE_URL")
+    return not address or (urlsplit(address).hostname or "").endswith("api.openai.com")
 
 
 def choose(settings: Settings, role: str, override: str | None = None) -> Choice:
     """The model for `role`: the override, then the role's own, then the batch's."""
     own = settings.roles.get(role, RoleSettings())
-    usual = own.model or settings.model or default_model()
+    usual = own.model or settings.model or _default_provider()
     if not (named := override or usual):
         raise Refusal(
             "no model is set. Export GEMINI_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
@@ -179,11 +199,22 @@ def choose(settings: Settings, role: str, override: str | None = None) -> Choice
     given = next((url for url, owner in addresses if url and _split(owner or named)[0] == provider), None)
     api = settings.openai_api if provider in ("openai", "azure") else None
     if given:
-        return Choice(provider, name, _address(given, provider), not settings.share_keys, api)
-    return Choice(provider, name, PROVIDERS[provider].base_url, api=api)
+        choice = Choice(provider, name, _address(given, provider), not settings.share_keys, api)
+    else:
+        choice = Choice(provider, name, PROVIDERS[provider].base_url, api=api)
+    return choice if name else replace(choice, name=_default_name(choice))
+
+
+def _default_name(choice: Choice) -> str:
+    if choice.provider == "openai" and not speaks_responses(choice):
+        return _OPENAI_CHAT_DEFAULT
+    if name := PROVIDERS[choice.provider].default_model:
+        return name
+    raise Refusal(f"{choice.provider} has no default model. Write {choice.provider}:NAME.")
 
 
 def _split(named: str) -> tuple[str, str]:
+    """The provider, and the model's name, which may be empty."""
     written, _, name = (part.strip() for part in named.partition(":"))
     if (provider := written.lower()) not in PROVIDERS:
         word = re.split("[-/]", provider)[0]
@@ -193,8 +224,6 @@ def _split(named: str) -> tuple[str, str]:
         raise Refusal(
             f"the model {named} has no known provider{hint}. Write PROVIDER:NAME, with one of {', '.join(PROVIDERS)}."
         )
-    if not (name := name or PROVIDERS[provider].default_model or ""):
-        raise Refusal(f"{provider} has no default model. Write {provider}:NAME.")
     return provider, name
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 _LEAD = r"(?:resets?|try again|retry|regain access|available again|until)\b"
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"
 _AFTER = re.compile(rf"{_LEAD} (?:in|after) ((?:{_AMOUNT}(?:,? (?:and )?)?)+)", re.I)
@@ -15,7 +16,8 @@ _ISO = re.compile(
     rf"{_LEAD}\D{{0,8}}(\d{{4}}-\d\d-\d\d)(?:T| at | )(\d\d:\d\d(?::\d\d)?)[.\d]*(Z|[+-]\d\d:\d\d)?", re.I
 )
 _CLOCK = re.compile(
-    rf"{_LEAD} (?:at |on )?(?:(?P<month>[a-z]{{3}})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?:\d{{4}},? )?(?:at )?)?"
+    rf"{_LEAD} (?:at |on )?(?:(?P<weekday>mon|tue|wed|thu|fri|sat|sun)[a-z]*,? (?:at )?)?"
+    r"(?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?"
     r"(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?",
     re.I,
 )
@@ -48,8 +50,11 @@ def _read(words: str, now: float) -> float | None:
     if found["month"]:
         month = list(calendar.month_abbr).index(found["month"].title())
         return moment.replace(year=today.year + (month < today.month), month=month, day=int(found["day"])).timestamp()
-    # A time that has only just passed is a reset that is late, and not tomorrow's.
-    return (moment + timedelta(days=moment < today - timedelta(minutes=10))).timestamp()
+    period = timedelta(days=7 if found["weekday"] else 1)
+    if found["weekday"]:
+        moment += timedelta(days=(_WEEKDAYS.index(found["weekday"].lower()) - today.weekday()) % 7)
+    # A time that has only just passed is a reset that is late, and not the next one.
+    return (moment + period if moment < today - timedelta(minutes=10) else moment).timestamp()
 
 
 def _zone(rest: str) -> tzinfo | None:

@@ -1,17 +1,33 @@
 """A prompt cache that follows the providers' documented rules."""
 
+import base64
 import hashlib
 import json
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 BYTES_IN_A_TOKEN = 4
+TOKENS_IN_A_PICTURE = 1000
+# A PNG or a JPEG in base64, as a whole JSON string or as the end of a data URL.
+_PICTURE = re.compile(r'(?<=[",])(?:iVBORw0KGgo|[/_]9j[/_])[\w+/=-]+(?=")')
 _PAGE = 64 * BYTES_IN_A_TOKEN  # implicit caches match whole pages
 _UNPROMISED_LIFETIME = 600.0
 
 
 def encoded(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    """The bytes that are billed and cached. Each picture stands as filler of a fixed number of tokens."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _PICTURE.sub(_filler, text).encode(errors="replace")
+
+
+def pictures_in(body: Any) -> tuple[bytes, ...]:
+    """The image files in a request of any wire format."""
+    return tuple(base64.b64decode(found, altchars=b"-_") for found in _PICTURE.findall(json.dumps(body)))
+
+
+def _filler(picture: re.Match[str]) -> str:
+    return hashlib.sha256(picture[0].encode()).hexdigest().ljust(TOKENS_IN_A_PICTURE * BYTES_IN_A_TOKEN)
 
 
 def tokens(size: int) -> int:

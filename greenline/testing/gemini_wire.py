@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from greenline.testing.cache import Bill, Prompt, encoded, implicit, prefixes
+from greenline.testing.cache import Bill, Prompt, encoded, implicit, pictures_in, prefixes
 from greenline.testing.script import Reply, Seen
 from greenline.testing.wire import Exchange, Json, halves, require, text_of
 
@@ -70,6 +70,8 @@ class GeminiExchange(Exchange):
             require(_field(thinking, "thinkingLevel") != "MINIMAL", "Thinking level MINIMAL is not supported.")
         if "gemini-2" in self.model:
             require(not _field(thinking, "thinkingLevel"), "Thinking level is not supported for this model.")
+            answers = [answer for content in self.body["contents"] for answer in _all("functionResponse", content)]
+            require(not pictures_in(answers), "Multimodal function responses are not supported for this model.")
             both = self.body.get("tools") and _field(self._config, "responseMimeType") == "application/json"
             require(not both, "Function calling with a response mime type: 'application/json' is unsupported")
         else:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from greenline.models.caching import NEWER_GPT
-from greenline.testing.cache import Bill, Prompt, encoded, implicit, prefixes
+from greenline.testing.cache import Bill, Prompt, encoded, implicit, pictures_in, prefixes
 from greenline.testing.script import Reply, Seen
 from greenline.testing.wire import Exchange, Invalid, Json, halves, require, retry_header, text_of, written
 
@@ -57,6 +57,7 @@ class OpenAIExchange(Exchange):
             if message["role"] == "tool":
                 require(message["tool_call_id"] in waiting, "A message with role 'tool' must answer a tool call.")
                 waiting.remove(message["tool_call_id"])
+                require(not pictures_in(message), "Image URLs are only allowed for messages with role 'user'.")
             else:
                 require(not waiting, "A message with 'tool_calls' must be followed by a tool message for each.")
                 waiting = [self._checked_id(call, message) for call in message.get("tool_calls") or ()]

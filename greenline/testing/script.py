@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from greenline.testing.cache import pictures_in
+
 Failure = Literal["throttled", "overloaded", "quota", "key", "model", "context", "server", "cut"]
 
 
@@ -40,6 +42,11 @@ class Seen:
     @property
     def last(self) -> str:
         return self.messages[-1][1]
+
+    @property
+    def pictures(self) -> tuple[bytes, ...]:
+        """The image files in the whole conversation, oldest first."""
+        return pictures_in(self.body)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class Policy:
     def staffed(self, spec: BatchSpec) -> BatchSpec:
         """With the model that the service's keys imply. Refuses a model for which it is known to have no key."""
         if not (spec.settings.model or spec.settings.outside_agent):
-            spec = spec.but(settings=spec.settings.but(model=default_model()))
+            spec = spec.but(settings=spec.settings.but(model=default_model(spec.settings)))
         _require_flows(spec)
         if not (self.own.address or any(name.startswith(ATTACHED) for name in spec.attachments)):
             try:

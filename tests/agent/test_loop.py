@@ -1,5 +1,7 @@
 """The developer's loop and tools, against the stand-in."""
 
+from dataclasses import replace
+
 import pytest
 
 from greenline.agent.project import repository_map
@@ -71,6 +73,20 @@ def test_a_repair_that_is_only_described_gives_way_to_a_new_conversation_in_the_
     assert [seen.turn for seen in requests] == [0, 1, 2, 0, 1]
     assert all(text in requests[3].last for text in ("A works", "`test -f A.txt` fails", "MISNAMED"))
     assert requests[3].system == requests[0].system and "mv a.txt" not in requests[3].last
+
+
+def test_the_last_call_of_a_reply_that_was_cut_off_is_not_run_even_if_it_looks_whole(develop, project):
+    cut = replace(DONE + call("write_file", path="report.py", content="def hal"), stop="length")
+    view, requests = develop([cut], {"report.py": "whole = True\n"})
+    assert view.exit_code == 0 and project.show("report.py") == "whole = True" and "cut off" in requests[1].last
+
+
+def test_a_policy_block_stops_its_feature_alone_and_is_never_sent_again(project):
+    block = Reply(status=403, body={"error": {"code": "cyber_policy", "message": "Flagged as a risk."}})
+    with StandIn(by_feature({"A": [DONE], "B": [block]})) as stand_in:
+        view = project.commit(features=[makes("A"), makes("B")]).run_with(stand_in, flow="direct")
+    assert view.features["A"].state == "passing" and "refused: Flagged as a risk." in view.features["B"].blocker
+    assert [seen.feature for seen in stand_in.requests].count("B") == 1
 
 
 def test_a_round_begins_again_only_once(develop):

@@ -27,6 +27,10 @@ def codex_says(*events):
     return "\n".join(map(json.dumps, [{"type": "thread.started", "thread_id": "s-1"}, *events]))
 
 
+def codex_fails(message):
+    return codex_says({"type": "turn.failed", "error": {"message": message}})
+
+
 def codex_counts(runs=1):
     counts = {"input_tokens": 100, "cached_input_tokens": 60, "cache_write_input_tokens": 30, "output_tokens": 5}
     return {"type": "turn.completed", "usage": {name: n * runs for name, n in counts.items()}}
@@ -89,8 +93,15 @@ def test_a_fix_round_goes_on_in_the_same_conversation_and_counts_each_token_once
     assert view.usage.cost_usd == pytest.approx(dollars)
 
 
-def test_a_conversation_that_is_gone_starts_again_with_the_whole_task(project, install):
-    lost = "echo No conversation found with session ID: s-1; exit 1"
+@pytest.mark.parametrize(
+    "lost",
+    [
+        "echo No conversation found with session ID: s-1; exit 1",
+        prints(claude_says("Prompt is too long", is_error=True), "exit 1"),
+    ],
+    ids=["gone", "full"],
+)
+def test_a_conversation_that_cannot_go_on_starts_again_with_the_whole_task(project, install, lost):
     starts = install("claude", prints(claude_says()), lost, prints(claude_says(), "touch A.txt"))
     view = project.commit(features=[makes("A")]).run(agent="claude", max_fixes=1)
     assert states(view) == {"A": "passing"} and view.usage.input_tokens == 200
@@ -158,12 +169,18 @@ def test_a_command_has_this_machines_keys_only_if_they_are_shared(project, monke
         ("codex", codex_says({"type": "turn.failed", "error": {"message": "You’ve hit your usage limit."}}), "quota"),
         ("codex", codex_says({"type": "error", "message": "unexpected status 401 Unauthorized"}), "setup"),
         ("codex", codex_says({"type": "error", "message": "Reconnecting... 1/5"}, codex_counts()), None),
+        ("claude", claude_says("Context limit reached", is_error=True), None),
+        ("codex", codex_fails("agent thread limit reached"), None),
+        ("codex", codex_fails("Selected model is at capacity. Please try a different model."), "outage"),
+        ("codex", codex_fails("Your access token could not be refreshed. Please log out and sign in again."), "setup"),
+        ("codex", codex_fails("To use Codex with your ChatGPT plan, upgrade to Plus."), "setup"),
+        ("codex", codex_fails("Missing environment variable: `AZURE_KEY`."), "setup"),
         ("gemini", gemini_says(error={"message": "You have exhausted your daily quota.", "code": 429}), "quota"),
         ("gemini", gemini_says(error={"message": "Invalid auth method selected.", "code": 41}), "setup"),
         ("aider", aider_says("litellm.AuthenticationError: Incorrect\nAPI key", "message_send_starting"), "setup"),
         ("aider", aider_says("litellm.RateLimitError: wait", "message_send_starting", "message_send"), None),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_only_an_error_that_every_run_would_meet_hinders_the_batch(name, output, cause):
     assert hindrance(PROGRAMS[name].read(output).error) == cause

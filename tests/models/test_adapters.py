@@ -112,11 +112,16 @@ def test_geminis_unreadable_call_is_a_malformed_reply_that_is_still_counted(comp
 
 
 @pytest.mark.parametrize("model", THREE)
-def test_a_call_that_the_length_limit_cut_is_never_run(complete, model):
+def test_a_reply_that_the_length_limit_cut_says_so(complete, model):
     with StandIn(lambda seen: call("read", text="x" * 500)) as stand_in:
         completion = complete(stand_in, model, ASK.but(max_output=20))
     assert (completion.reply.stop, completion.usage.output_tokens) == ("length", 20)
-    assert all("cut off" in each.fault for each in completion.reply.calls)
+
+
+def test_a_call_that_fills_the_limit_counts_as_cut_whatever_the_server_says(complete):
+    with StandIn(lambda seen: call("read", text="x" * 64)) as stand_in:
+        stops = [complete(stand_in, "vllm:m", ASK.but(max_output=limit)).reply.stop for limit in (20, 21)]
+    assert stops == ["length", "end"]
 
 
 @pytest.mark.parametrize("model", THREE)
@@ -250,12 +255,11 @@ def test_only_the_sdk_in_use_is_imported():
     ],
     ids=range(4),
 )
-def test_a_field_that_a_gateway_refuses_is_left_out_of_the_next_try_and_only_once(complete, field, complaint):
+def test_a_field_that_a_gateway_refuses_is_left_out_from_then_on(complete, field, complaint):
     request, model = ASK.but(tools=(), result_schema=SCHEMA, temperature=0), f"openai:without-{field}"
-    with StandIn(lambda seen: Reply(complaint, status=400)) as stand_in:
-        first, second = (failure(complete, stand_in, model, request).fault for _ in range(2))
-    assert first == "transient" != second
-    assert [field in seen.body for seen in stand_in.requests] == [True, False]
+    with StandIn(lambda seen: Reply(complaint, status=400) if field in seen.body else say("Yes.")) as stand_in:
+        assert [complete(stand_in, model, request).reply.text for _ in range(2)] == ["Yes.", "Yes."]
+    assert [field in seen.body for seen in stand_in.requests] == [True, False, False]
 
 
 CONTACTS = """

@@ -59,6 +59,15 @@ def test_a_wait_is_read_in_each_form(headers, seconds):
     assert read(429, headers=headers).retry_after == seconds
 
 
+def test_a_refused_cloud_login_blames_a_token_only_if_one_is_set(monkeypatch):
+    def cure():
+        return str(from_response(Choice("vertex", "claude-sonnet-5-5"), 403, "Denied", {}, 1))
+
+    assert "gcloud auth" in cure() and "CLOUDSDK" not in cure()
+    monkeypatch.setenv("CLOUDSDK_AUTH_ACCESS_TOKEN", "made-up")
+    assert "CLOUDSDK_AUTH_ACCESS_TOKEN may have expired" in cure()
+
+
 def test_a_wait_may_be_a_date(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
     assert read(429, headers={"retry-after": formatdate(1_800_000_090, usegmt=True)}).retry_after == 90

@@ -18,6 +18,11 @@ def test_each_kind_of_token_has_its_own_price():
     assert cost(SONNET, MIXED, {}, long_write_tokens=3000) == Decimal(1000 * 2 + 600 + 12_000 + 100 * 10) / 10**6
 
 
+@pytest.mark.parametrize(("name", "dollars"), [("claude-sonnet-5-6", 12), ("claude-opus-5-6", 24)])
+def test_the_newest_claudes_have_their_prices(name, dollars):
+    assert cost(Choice("anthropic", name), Usage(input_tokens=1000, output_tokens=1000), {}) * 1000 == dollars
+
+
 def test_the_users_price_comes_before_the_bundled_one():
     prices = {str(SONNET): Price(input=1, output=10, cache_read=0)}
     assert cost(SONNET, MIXED, prices) == Decimal("0.005")

@@ -20,6 +20,33 @@ def test_with_no_model_named_the_key_that_is_present_decides(monkeypatch):
         assert chosen().provider == provider
 
 
+def test_a_key_that_may_be_for_another_of_googles_services_counts_last(monkeypatch):
+    monkeypatch.setenv("GOOGLE_API_KEY", "key")
+    assert chosen().provider == "gemini"
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    assert chosen().provider == "anthropic"
+
+
+def test_openais_default_is_one_that_takes_tools_through_the_api_in_use(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "key")
+    gateway = Settings(base_url="http://127.0.0.1:1/v1")
+    named = map(providers.default_model, (Settings(), gateway, gateway.but(openai_api="responses")))
+    assert list(named) == ["openai:gpt-6.2-sol", "openai:gpt-5.6-sol", "openai:gpt-6.2-sol"]
+
+
+@pytest.mark.parametrize(
+    ("name", "host"),
+    [
+        ("anthropic.claude-sonnet-5-5", "bedrock-mantle.test-1.api.aws"),
+        ("global.anthropic.claude-sonnet-5-5", "bedrock-runtime.test-1.amazonaws.com"),
+    ],
+)
+def test_a_name_on_bedrock_goes_to_the_endpoint_that_knows_it(monkeypatch, name, host):
+    monkeypatch.setenv("AWS_REGION", "test-1")
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "a-made-up-token")
+    assert str(connect(Choice("bedrock", name), 1)._client.base_url) == f"https://{host}/anthropic/"
+
+
 @pytest.mark.parametrize(
     ("named", "choice"),
     [

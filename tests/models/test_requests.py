@@ -10,7 +10,7 @@ from greenline.models.model import ModelError
 from greenline.models.providers import choose, connect, provider_variables, require_key
 from greenline.settings import Settings
 from greenline.testing import Reply, StandIn, call, fail, say
-from tests.models.test_adapters import ASK, CLAUDE, GEMINI, GPT, RESPONSES, failure, then
+from tests.models.test_adapters import ASK, CLAUDE, GEMINI, GPT, RESPONSES, SCHEMA, failure, then
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,50 @@ def test_a_server_that_takes_no_effort_gets_none(complete):
     refusal = Reply("Unknown parameter: reasoning_effort", status=400)
     with StandIn(lambda seen: refusal if "reasoning_effort" in seen.body else say("Yes.")) as stand_in:
         assert complete(stand_in, "vllm:m", ASK.but(effort="high")).reply.text == "Yes."
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"status": "FAILED_PRECONDITION", "message": "constraints/vertexai.allowedPartnerModelFeatures violated"},
+        {"type": "invalid_request_error", "message": "output_config.format: Extra inputs are not permitted"},
+    ],
+)
+def test_where_claude_may_not_enforce_a_schema_it_is_told_the_schema_in_words(complete, error):
+    with StandIn(lambda seen: Reply(status=400, body={"error": error}) if seen.schema else say("{}")) as stand_in:
+        for _ in range(2):
+            assert complete(stand_in, CLAUDE, ASK.but(result_schema=SCHEMA)).reply.text == "{}"
+    assert ['"required":["ok"]' in seen.system for seen in stand_in.requests] == [False, True, True]
+
+
+def test_responses_do_without_a_cache_key_that_is_refused(complete):
+    refusal = Reply("Unknown parameter: 'prompt_cache_key'.", status=400)
+    with StandIn(lambda seen: refusal if "prompt_cache" in json.dumps(seen.body) else say("Yes.")) as stand_in:
+        assert complete(stand_in, RESPONSES, ASK).reply.text == "Yes."
+
+
+def test_a_part_is_sent_again_if_leaving_it_out_did_not_help(complete):
+    with StandIn(lambda seen: Reply("The temperature outside is wrong.", status=400)) as stand_in:
+        for _ in range(2):
+            assert failure(complete, stand_in, "vllm:m", ASK.but(temperature=0)).fault == "rejected"
+    assert ["temperature" in seen.body for seen in stand_in.requests] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("model", [RESPONSES, "openrouter:m"])
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (200, {"code": "misalignment_policy_violation"}),
+        (200, {"code": "bio_policy"}),
+        (403, {"code": "cyber_policy"}),
+        (403, {"code": 403, "metadata": {"reasons": ["harassment"], "flagged_input": "Go."}}),
+    ],
+)
+def test_a_policy_block_is_a_refusal_with_the_providers_words(complete, model, status, error):
+    body = {"status": "failed", "error": error | {"message": "Blocked."}}
+    with StandIn(lambda seen: Reply(status=status, body=body)) as stand_in:
+        reply = complete(stand_in, model, ASK).reply
+    assert (reply.stop, reply.text, len(stand_in.requests)) == ("refused", "Blocked.", 1)
 
 
 @pytest.mark.parametrize("model", [CLAUDE, GEMINI, RESPONSES])

@@ -19,6 +19,8 @@ NOW = datetime.fromisoformat("2026-12-30T22:00Z").timestamp()
         ("You will regain access on 2027-01-01 at 00:00 UTC.", "2027-01-01T00:00Z"),
         ("resets at 2026-12-31T01:00:00+01:00", "2026-12-31T00:00Z"),
         *((words, None) for words in ("Credit is too low", "retry 3 of 5", "resets 99:00", "resets 3pm (No/Where)")),
+        ("Weekly limit reached · resets Mon 12:00am (UTC)", "2027-01-04T00:00Z"),
+        ("resets Wednesday at 9am (UTC)", "2027-01-06T09:00Z"),
         ("resets 9:58pm (UTC)", None),
     ],
 )
