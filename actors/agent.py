@@ -53,7 +53,8 @@ class _Gate:
     """What roles learn from the verifier's side, which they never import."""
 
     def __init__(self) -> None:
-        self._red: dict[str, dict[str, str]] = {}  # by batch and feature: a blob of output
+        # By batch, then by feature and commit, then by command: a blob of output.
+        self._red: dict[str, dict[tuple[str, str], dict[str, str]]] = {}
         self._lessons: dict[str, dict[str, float]] = {}  # by batch and text: when it landed
 
     def seen(self, entry: Entry) -> None:
@@ -62,7 +63,7 @@ class _Gate:
                 for lesson in event.lessons:
                     self._lessons.setdefault(event.batch, {}).setdefault(lesson, entry.time)
             case Ran(purpose="probe" | "before", feature=str(feature), output=str(output)) if event.exit_code:
-                self._red.setdefault(event.batch, {})[feature] = output
+                self._red.setdefault(event.batch, {}).setdefault((feature, event.commit), {})[event.command] = output
             case BatchEnded():
                 self._red.pop(event.batch, None)
                 self._lessons.pop(event.batch, None)
@@ -75,6 +76,7 @@ class _Gate:
     def lessons(self, job: Job) -> list[str]:
         return [lesson for lesson, landed in self._lessons.get(job.view.id, {}).items() if landed <= job.ready_at]
 
-    async def failing_output(self, job: Job) -> str:
-        digest = self._red.get(job.view.id, {}).get(job.feature.id)
+    async def failing_output(self, job: Job, command: str | None) -> str:
+        runs = self._red.get(job.view.id, {}).get((job.feature.id, job.work.commit), {})
+        digest = runs.get(command or "") or next(reversed(runs.values()), None)
         return (await job.bus.get(digest)).decode(errors="replace") if digest else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 from greenline.actors.roles import Role
 from greenline.actors.roles.material import change
 from greenline.actors.roles.typed import Invalid, Result, consult
-from greenline.agent.context import brief
+from greenline.agent.brief import brief
 from greenline.agent.job import Job, Stopped
 from greenline.agent.tool import Tool, ToolFailed
 from greenline.bus.events.task import Outcome

@@ -37,6 +37,8 @@ async def play(job: Job) -> Outcome:
         dossier = dossier.but(untested=arrived.untested)
     if name in ("developer", "solver"):  # no developer chooses its own proof
         dossier = dossier.but(verification=arrived.verification, named_kind=arrived.named_kind)
+    if (ignored := await job.ignored_sources()) or "ignored" in dossier.data:
+        dossier = dossier.but(data=dossier.data | {"ignored": ignored})
     return outcome._replace(dossier=dossier.after_role(arrived))
 
 

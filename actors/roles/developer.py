@@ -6,19 +6,18 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, put, taken_names
 from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
 from greenline.agent import context
+from greenline.agent.brief import brief, repair
 from greenline.agent.closing import commit_style, with_closing_words
 from greenline.agent.conversation import Conversation
 from greenline.agent.head_start import head_start
 from greenline.agent.job import Job
-from greenline.agent.loop import take_turn
+from greenline.agent.loop import CALL_A_TOOL, take_turn
 from greenline.agent.outside import run_outside
 from greenline.agent.project import project
-from greenline.agent.text import paragraphs
+from greenline.agent.text import paragraphs, shows_code
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.git.code import Code
-
-_WRITE = "make the change"
 
 
 async def developer(job: Job) -> Outcome:
@@ -46,7 +45,7 @@ async def _outside(job: Job) -> Outcome:
 
 async def _own(job: Job) -> Outcome:
     if conversation := await Conversation.resume(job):
-        conversation.say(_news(job, conversation))
+        _catch_up(job, conversation)
     else:
         conversation = await _opening(job)
     tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
@@ -65,20 +64,15 @@ async def _own(job: Job) -> Outcome:
 async def _opening(job: Job) -> Conversation:
     rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
     system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
-    back = job.dossier.feedback and context.repair(job)
-    brief = paragraphs(await context.surroundings(job), context.brief(job), back)
-    return Conversation.begin(system, brief, paragraphs(await head_start(job), context.call_to_act(job, _WRITE)))
+    task = paragraphs(await context.surroundings(job), brief(job), repair(job))
+    return await Conversation.begin(job, system, task, await head_start(job))
 
 
-def _news(job: Job, conversation: Conversation) -> str:
-    """Why the work is back, and the notes that the conversation has not seen."""
-    told = [message.text for message in conversation.messages if message.role == "user"]
-    fresh = [
-        f"## From the {role}\n{note}"
-        for role, note in job.dossier.notes.items()
-        if not any(note in text for text in told)
-    ]
-    closing = context.repair(job) if job.dossier.feedback else "Go on from here, and keep what works."
-    in_words = any("```" in message.text for message in conversation.messages[-1:] if message.role == "assistant")
-    act = in_words and context.call_to_act(job, _WRITE)
-    return paragraphs(*fresh, closing, job.interrupted and context.INTERRUPTED, act)
+def _catch_up(job: Job, conversation: Conversation) -> None:
+    last = conversation.messages[-1]
+    conversation.catch_up(
+        job,
+        repair(job) or "Go on from here, and keep what works.",
+        job.interrupted and context.INTERRUPTED,
+        last.role == "assistant" and shows_code(last.text) and CALL_A_TOOL,
+    )

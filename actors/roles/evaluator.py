@@ -7,8 +7,9 @@ from pydantic import Field
 
 from greenline.actors.roles.material import change, noted
 from greenline.actors.roles.typed import Result, consult
-from greenline.agent import context
+from greenline.agent.brief import brief
 from greenline.agent.job import Job
+from greenline.agent.text import paragraphs
 from greenline.bus.events.task import Outcome
 from greenline.git.code import Code
 
@@ -27,7 +28,7 @@ async def evaluator(job: Job) -> Outcome:
     quality, best = job.dossier.data.get("quality", {}), job.dossier.data.get("best")
     if quality.get("commit") != job.work.commit:
         return _held(job, best, job.dossier.feedback.partition("\n")[0] or "the work has not been verified")
-    task = f"{context.brief(job)}\n\n{await change(job)}\n\n## Measured by the verifier\n{json.dumps(quality)}"
+    task = paragraphs(await change(job), f"## Measured by the verifier\n{json.dumps(quality)}", brief(job))
     verdict, dossier = await consult(job, Verdict, task, resumes=False)
     values = (verdict.reasonableness, _executability(job, quality), verdict.satisfaction)
     total = round(sum(weight * value for weight, value in zip(job.route.weights, values, strict=True)), 4)

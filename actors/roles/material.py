@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathspec import GitIgnoreSpec
 
 from greenline.agent import context
+from greenline.agent.brief import unseen_notes
 from greenline.agent.job import Job
-from greenline.agent.text import fenced
+from greenline.agent.text import fenced, paragraphs
 from greenline.bus.dossier import Dossier
 from greenline.features.feature import Feature
 from greenline.git.store import Blob
@@ -20,9 +21,9 @@ _FILES_CHARACTERS = 48_000
 
 def request(job: Job) -> str:
     """The feature and the notes on it, for roles that come before any talk of tests."""
-    notes = [f"## From the {role}\n{note}" for role, note in job.dossier.notes.items() if role != job.task.role]
-    scope = [f"Only these files may change: {', '.join(job.feature.scope)}"] if job.feature.scope else []
-    return "\n\n".join([f"# Feature {job.feature.id}\n{job.feature.behavior.strip()}", *scope, *notes])
+    scope = ", ".join(job.feature.scope)
+    words = f"# Feature {job.feature.id}\n{job.feature.behavior.strip()}"
+    return paragraphs(scope and f"Only these files may change: {scope}", words, unseen_notes(job, told=()))
 
 
 def noted(job: Job, dossier: Dossier, text: str) -> Dossier:
@@ -73,7 +74,7 @@ async def background(job: Job) -> tuple[str, ...]:
     own = documents(whole, new_project=False)
     paths = own if own[0] in known else documents(whole, new_project=True)
     about = f"# The whole, of which your feature is one part\n{whole.behavior.strip()}"
-    return (f"{about}\n\n{await shown(job, paths)}".strip(),)
+    return (paragraphs(about, await shown(job, paths)),)
 
 
 async def put(job: Job, files: Mapping[str, Blob | bytes | None], onto: str | None = None) -> None:

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from greenline.actors.roles.material import locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
-from greenline.agent import context
+from greenline.agent.brief import brief
 from greenline.agent.conversation import thread_name
 from greenline.agent.job import Job
 from greenline.bus.events.task import Outcome
@@ -19,7 +19,7 @@ class Approach(Result):
 async def reasoner(job: Job) -> Outcome:
     """With the option `restart`, work that comes back is dropped, so that the developer begins afresh."""
     restarts = job.task.options.get("restart") and job.dossier.attempt
-    plan, dossier = await consult(job, Approach, context.brief(job), check=_no_code)
+    plan, dossier = await consult(job, Approach, brief(job), check=_no_code)
     if restarts:
         await put(job, await locked_tests(job), onto=job.base.commit)
         kept = {name: blob for name, blob in dossier.threads.items() if name in (thread_name(job), "tester")}

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from greenline.actors.roles.material import listed, noted
 from greenline.actors.roles.typed import Result, consult
-from greenline.agent import context
+from greenline.agent.brief import brief
 from greenline.agent.job import Job
 from greenline.bus.events.task import Outcome
 
@@ -16,6 +16,6 @@ class Refined(Result):
 
 
 async def refiner(job: Job) -> Outcome:
-    refined, dossier = await consult(job, Refined, context.brief(job))
+    refined, dossier = await consult(job, Refined, brief(job))
     note = refined.task + listed("Implicit needs", refined.implicit_needs) + listed("Edge cases", refined.edge_cases)
     return Outcome("pass", noted(job, dossier, note), refined.task)

@@ -6,8 +6,9 @@ from pydantic import Field
 
 from greenline.actors.roles.material import change, noted
 from greenline.actors.roles.typed import Result, consult
-from greenline.agent import context
+from greenline.agent.brief import brief
 from greenline.agent.job import Job
+from greenline.agent.text import paragraphs
 from greenline.bus.events.task import Outcome
 
 Severity = Literal["critical", "major", "minor"]
@@ -26,7 +27,7 @@ class Review(Result):
 
 async def reviewer(job: Job) -> Outcome:
     """Outcomes: pass; issues, if one is more than minor."""
-    review, dossier = await consult(job, Review, f"{context.brief(job)}\n\n{await change(job)}", resumes=False)
+    review, dossier = await consult(job, Review, paragraphs(await change(job), brief(job)), resumes=False)
     issues = sorted(review.issues, key=lambda issue: get_args(Severity).index(issue.severity))
     lines = [f"- {issue.severity} ({issue.kind}) in {issue.where}: {issue.what}" for issue in issues]
     dossier = noted(job, dossier, "\n".join(lines) or "No issues.")

@@ -8,6 +8,7 @@ from pathspec import GitIgnoreSpec
 
 from greenline.actors.roles import prompt
 from greenline.agent import context, files
+from greenline.agent.brief import brief, repair
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
@@ -33,14 +34,14 @@ async def solver(job: Job) -> Outcome:
         system = (prompt("solver"),) if scoped else (prompt("solver"), await project(job))
         mentioned = _PATH.findall(f"{job.feature.behavior} {job.feature.verification or ''}")
         shown = await _show(job, scoped or [*mentioned, *known])
-        conversation = Conversation.begin(
-            system, paragraphs(await context.surroundings(job), context.brief(job), shown)
+        conversation = await Conversation.begin(
+            job, system, paragraphs(shown, await context.surroundings(job), brief(job))
         )
     if job.dossier.feedback:
         # After a merge the files are no longer as the solver wrote them.
         merged = job.base.commit != job.dossier.data.get("solver_base", job.base.commit)
         changed = [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
-        conversation.say(f"{context.repair(job)}\n\n{await _show(job, changed if merged else [])}".strip())
+        conversation.catch_up(job, await _show(job, changed if merged else []), repair(job))
     with conversation.kept_if_cut_short(job):
         reply = await conversation.ask(job)
     answer = dict(answered_files(reply.text, known, scoped[0] if len(scoped) == 1 else None))
@@ -75,7 +76,7 @@ async def _show(job: Job, paths: list[str]) -> str:
             room -= len(data)
             text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").rstrip()
             shown.append(f"{path}\n{fenced(text)}")
-    return "\n\n".join(shown)
+    return paragraphs(*shown)
 
 
 async def _write(job: Job, answer: dict[str, str]) -> Message:

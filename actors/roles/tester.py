@@ -7,21 +7,20 @@ from pydantic import Field
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
-from greenline.agent import context
+from greenline.agent.brief import TESTERS_COMMAND, brief, decides_kind
 from greenline.agent.head_start import testers_head_start
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
 from greenline.agent.text import paragraphs
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
-from greenline.features.kinds import KindName, given_kind, kind_named
+from greenline.features.kinds import KindName, kind_named
 from greenline.flows.routing import needs_model
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
 
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
 _NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
-_WRITE = "leave the feature to the developer, and write the code of a test for it (unless its kind needs none)"
 _KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
 
 
@@ -73,19 +72,15 @@ async def _without_tests(job: Job, locked_at: Code) -> Code:
     return await store.work(await store.edit(merge.tree, settled), job.base)
 
 
-def _names_the_kind(job: Job, after: bool) -> bool:
-    return not (after or given_kind(job.feature) or job.dossier.kind or job.dossier.attempt)
-
-
 def _instructions(job: Job, after: bool) -> str:
-    names = ["tester", *(["tester-kinds"] if _names_the_kind(job, after) else [])]
-    return "\n\n".join(map(prompt, [*names, "tester-after" if after else "tester-before"]))
+    timing = prompt("tester-after" if after else "tester-before")
+    return paragraphs(prompt("tester"), decides_kind(job) and prompt("tester-kinds"), timing)
 
 
 async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
-    task = paragraphs(context.brief(job), *await background(job))
-    material = paragraphs(not after and await testers_head_start(job), context.call_to_act(job, _WRITE))
+    task = paragraphs(*await background(job), brief(job))
+    material = "" if after else await testers_head_start(job)
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
         job, Written, task, material=material, instructions=_instructions(job, after), tools=_TOOLS, default=silent
@@ -94,12 +89,13 @@ async def _own(job: Job, after: bool) -> Outcome:
     own = command.split() not in ([], (job.feature.verification or "").split())
     notes = {role: note for role, note in dossier.notes.items() if role != "tester"}
     dossier = dossier.but(verification=command if own else None, named_kind=written.kind, notes=notes)
+    dossier = dossier.but(data=dossier.data | {TESTERS_COMMAND: dossier.verification})
     return Outcome("pass", noted(job, dossier, written.remark) if written.remark else dossier, written.remark)
 
 
 async def _outside(job: Job, after: bool) -> Outcome:
-    asked = [_NAME_THE_KIND] if _names_the_kind(job, after) else []
-    outcome = await run_outside(job, "\n\n".join([_instructions(job, after), *asked, *await background(job)]))
+    instructions = paragraphs(_instructions(job, after), decides_kind(job) and _NAME_THE_KIND, *await background(job))
+    outcome = await run_outside(job, instructions)
     kind = next((kind_named(word) for word in reversed(_KIND_LINE.findall(outcome.summary))), None)
     return outcome._replace(dossier=outcome.dossier.but(verification=None, named_kind=kind))
 

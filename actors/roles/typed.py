@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from greenline.actors.roles import prompt
 from greenline.actors.roles.toolbox import tools_for
 from greenline.agent import context
+from greenline.agent.brief import why_back
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Job, Stopped
 from greenline.agent.loop import Opening, take_turn
@@ -48,7 +49,7 @@ async def consult(
     kind: type[R],
     task: str,
     *,
-    material: str = "",
+    material: str | None = None,
     instructions: str | None = None,
     tools: Sequence[str] = (),
     check: Callable[[R], object] = lambda result: None,
@@ -57,27 +58,29 @@ async def consult(
 ) -> tuple[R, Dossier]:
     """The result, and the job's dossier with the conversation saved and the feedback dealt with.
 
-    `material` follows the task of a role that changes files.
+    `material` is given for a role that changes files, even if it is empty. It stands before the task.
     `check` may raise Invalid. A `default` stands for a reply that does not even try to be JSON.
     If the role `resumes`, feedback goes into the conversation of its last visit.
     """
     schema = schema_of(kind)
-    back = f"The work came back: {job.dossier.feedback}" if job.dossier.feedback else ""
+    back = f"The work came back: {why_back(job)}" if job.dossier.feedback else ""
 
     async def opening() -> Conversation:
         form = _fields_text(kind) if default else schema_text(schema)
         system = (paragraphs(instructions or prompt(job.task.role), form), await project(job))
-        return Conversation.begin(system, paragraphs(await context.surroundings(job), task, back), material)
+        lasting = paragraphs(await context.surroundings(job), task, back)
+        return await Conversation.begin(job, system, lasting, material or "")
 
     if conversation := await Conversation.resume(job) if back and resumes else None:
-        conversation.say(f"{back}\n\nDo your part of what that calls for, and give your whole answer again.")
+        conversation.catch_up(job, back, "Do your part of what that calls for, and give your whole answer again.")
     else:
         conversation = await opening()
     offered = await tools_for(job, tools)
     with conversation.kept_if_cut_short(job) if resumes else contextlib.nullcontext():
         for tried in range(TRIES):
             try:
-                text = await _reply(job, conversation, offered, schema, opening if material and not tried else None)
+                may_begin_again = material is not None and not tried
+                text = await _reply(job, conversation, offered, schema, opening if may_begin_again else None)
                 result = default if default and not _OPENING.search(text) else parse(kind, text)
                 check(result)
             except Invalid as invalid:

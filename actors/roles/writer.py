@@ -4,7 +4,9 @@ from pydantic import Field
 
 from greenline.actors.roles.material import documents, listed, noted, put, shown
 from greenline.actors.roles.typed import Invalid, Result, consult
+from greenline.agent.brief import persons_words
 from greenline.agent.job import Job
+from greenline.agent.text import paragraphs
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.project_files import README, command_blocks, is_test_file
@@ -22,11 +24,12 @@ async def writer(job: Job) -> Outcome:
     commands = {"set-up (already run)": settings.setup, "tests": settings.check or job.dossier.verification}
     code = [path for path in known if not (path.startswith((".", "assets/")) or is_test_file(path))]
     first = [README, documents(feature, new_project=False)[0], *documents(feature, new_project=True)]
-    task = (
-        f"# Feature {feature.id}\n{feature.behavior.strip()}"
-        + listed("What has been built", built)
-        + listed("Commands", (f"{name}: {command}" for name, command in commands.items() if command))
-        + f"\n\n{await shown(job, dict.fromkeys([*first, *code[:_SHOWN_FILES]]))}"
+    task = paragraphs(
+        await shown(job, dict.fromkeys([*first, *code[:_SHOWN_FILES]])),
+        listed("What has been built", built).strip(),
+        listed("Commands", (f"{name}: {command}" for name, command in commands.items() if command)).strip(),
+        f"# Feature {feature.id}\n{feature.behavior.strip()}",
+        persons_words(job),
     )
     written, dossier = await consult(job, Readme, task, check=lambda result: _check(result.readme))
     return Outcome("pass", await _write(job, dossier, written.readme), "the README is written")

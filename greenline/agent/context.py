@@ -1,23 +1,27 @@
-"""What an agent is told of its feature, and of the work around it."""
+"""What an agent is told of the work around its feature, and the files that the feature's words name."""
 
+import asyncio
+import contextlib
+import posixpath
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from pathspec import GitIgnoreSpec
 
 from greenline.agent.job import Job
 from greenline.agent.project import LINK, folders_with_rules, repository_map, rules
-from greenline.agent.text import fenced, paragraphs, uncoloured
-from greenline.features import kinds
+from greenline.agent.text import fenced, paragraphs
 from greenline.features.feature import LIST_PATH
 from greenline.features.mapping import further_text
+from greenline.models.pictures import Picture, is_picture, scaled
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 
 INTERRUPTED = "You were interrupted. Your changes so far are in the files, and `git diff` shows them. Go on."
 
 _NEIGHBOURS = 8
-_TITLE_CHARACTERS = 200
+_MOCK_UPS = 4
 _NEW_LESSONS = 5
 _NEW_FILES_LINES = 80
 _FIRST_COMMIT_CHARACTERS = 16_000
@@ -87,38 +91,6 @@ async def _first_commit(job: Job) -> str:
     return f"# The commit that first built your feature ({commit[:10]})\n{fenced(text)}"
 
 
-def brief(job: Job) -> str:
-    """The feature, its proof, its limits, and what earlier roles said of it."""
-    feature, dossier = job.feature, job.dossier
-    parts = [f"# Feature {feature.id}\n{feature.behavior.strip()}", *filter(None, [further_text(feature)])]
-    parts += filter(None, [kinds.brief(feature, dossier.kind)])
-    dropping = feature.follow_up is not None and feature.follow_up.action == "drop"
-    if not dropping and (command := dossier.verification or feature.verification):
-        parts.append(f"This command must pass:\n    {command}")
-    if dossier.needs_test:
-        parts.append("No test proves this feature yet. It needs a new test that fails without the change.")
-    if check := job.view.settings.check:
-        parts.append(f"Nothing that passes in the project's check may break:\n    {check}")
-    if feature.scope:
-        parts.append(f"Change only: {', '.join(feature.scope)}")
-    if feature.may_edit:
-        parts.append(f"You may also change these protected files: {', '.join(feature.may_edit)}")
-    parts += [f"## From the {role}\n{note}" for role, note in dossier.notes.items()]
-    return "\n\n".join(parts)
-
-
-def call_to_act(job: Job, what: str) -> str:
-    """Ends a message. After files and output, a small model would forget the task, or go on writing the document."""
-    task = f"The feature is: {job.feature.title[:_TITLE_CHARACTERS]}"
-    return f"{task}\nNow {what}, by calling a tool. Code in a reply changes no file."
-
-
-def repair(job: Job) -> str:
-    """The message that begins a later turn. The feedback may be the verifier's, a role's or a person's."""
-    feedback = uncoloured(job.dossier.feedback)
-    return f"Your work came back: {feedback}\n\nAct on that. Keep what works; do not start again."
-
-
 def sandbox(settings: Settings) -> str:
     """What a model's commands can do."""
     network = "" if settings.network else "Commands have no network. "
@@ -135,12 +107,51 @@ def paths_in(text: str) -> list[str]:
     return [word.removeprefix("./").rstrip(".") for word in _PATH.findall(text)]
 
 
+def request_words(job: Job) -> str:
+    """The words that say what is wanted. In a revision, the comment comes first."""
+    order = job.feature.follow_up
+    said = job.dossier.notes.get("user")
+    return paragraphs(order.comment if order else "", job.feature.behavior, further_text(job.feature), said)
+
+
+async def readable_files(job: Job) -> set[str]:
+    """The work's files that an agent may be shown. The list is not one, since it may hold hidden commands."""
+    files = await job.store.files(job.work.commit)
+    return {path for path, blob in files.items() if blob.mode != LINK and path != LIST_PATH}
+
+
+def files_named(text: str, known: Collection[str]) -> list[str]:
+    """Files that the text names by their path, as a module, or by a name that only one has."""
+    by_name = defaultdict(list)
+    for path in known:
+        by_name[posixpath.basename(path)].append(path)
+    found = []
+    for word in dict.fromkeys(paths_in(text)):
+        if word in known:
+            found.append(word)
+        elif "." in word:
+            ends = (word, f"{word.replace('.', '/')}.py")
+            alike = [path for end in ends for path in by_name[posixpath.basename(end)]]
+            paths = [path for path in alike if f"/{path}".endswith(tuple(f"/{end}" for end in ends))]
+            found += paths if len(paths) == 1 else ()
+    return found
+
+
+async def mock_ups(job: Job) -> dict[str, Picture]:
+    """The pictures in the repository that the feature's words name, by their paths."""
+    names = " ".join(filter(is_picture, paths_in(request_words(job))))
+    pictures = {}
+    for path in files_named(names, await readable_files(job))[:_MOCK_UPS] if names else ():
+        with contextlib.suppress(ValueError):  # `read_file` tells an agent why
+            pictures[path] = await asyncio.to_thread(scaled, await job.store.git.read(job.work.commit, path) or b"")
+    return pictures
+
+
 async def files_shown(job: Job, paths: Iterable[str], room: int) -> str:
-    """As many of the work's text files as fit in `room` characters. The list may hold hidden commands."""
-    commit = job.work.commit
-    known, parts = await job.store.files(commit), []
-    for path in dict.fromkeys(path for path in paths if path != LIST_PATH):
-        data = await job.store.git.read(commit, path) if path in known and known[path].mode != LINK else None
+    """As many of the work's text files as fit in `room` characters."""
+    known, parts = await readable_files(job), []
+    for path in dict.fromkeys(path for path in paths if path in known):
+        data = await job.store.git.read(job.work.commit, path)
         if data and len(data) <= room and b"\0" not in data:
             room -= len(data)
             parts.append(f"## {path}\n{fenced(data.decode('utf-8-sig', errors='replace'))}")

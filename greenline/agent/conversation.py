@@ -3,8 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from greenline.agent.brief import unseen_notes, why_back
+from greenline.agent.context import mock_ups
 from greenline.agent.job import Asked, Job, Stopped
 from greenline.agent.text import paragraphs
 from greenline.bus.dossier import Dossier
@@ -18,7 +20,7 @@ _SUMMARISE = (
     "and where, what you learned, what fails now, and what remains."
 )
 _DOUBLINGS = 2
-_SO_FAR = "\n\n## Work so far\nYour changes are in the files.\n"
+_SO_FAR = "# Work so far\nYour changes are in the files.\n"
 
 
 class _Saved(Record):
@@ -32,15 +34,18 @@ class _Saved(Record):
 @dataclass
 class Conversation:
     system: tuple[str, ...]
-    brief: str  # the first message, which outlives every summary
+    brief: str  # the end of the first message, which outlives every summary
     messages: list[Message]
     size: int = 0  # tokens in the last call
     cuts: int = 0  # replies that were cut off at the limit on output
 
     @classmethod
-    def begin(cls, system: tuple[str, ...], brief: str, material: str = "") -> "Conversation":
-        """`material` follows the brief, and does not outlive a summary."""
-        return cls(system, brief, [Message(role="user", text=paragraphs(brief, material))])
+    async def begin(cls, job: Job, system: tuple[str, ...], brief: str, material: str = "") -> "Conversation":
+        """`material` stands before the brief, and does not outlive a summary. The feature's mock-ups do."""
+        pictures = await mock_ups(job)
+        brief = paragraphs(bool(pictures) and f"The pictures above are: {', '.join(pictures)}", brief)
+        first = Message(role="user", text=paragraphs(material, brief), pictures=tuple(pictures.values()))
+        return cls(system, brief, [first])
 
     @classmethod
     async def resume(cls, job: Job) -> "Conversation | None":
@@ -68,18 +73,25 @@ class Conversation:
             job.keep(threads=self.saved(job).threads)
             raise
 
-    def give_way_to(self, other: "Conversation") -> None:
-        self.system, self.brief, self.messages, self.size = other.system, other.brief, other.messages, 0
+    def give_way_to(self, other: "Conversation", nudge: str) -> None:
+        """Drops the history, and goes on from another opening with the nudge after it."""
+        first = other.messages[0].but(text=paragraphs(other.messages[0].text, nudge))
+        self.system, self.brief, self.messages, self.size = other.system, other.brief, [first], 0
 
     def say(self, text: str) -> None:
         self.messages.append(Message(role="user", text=text))
+
+    def catch_up(self, job: Job, *then: str | Literal[False]) -> None:
+        """Begins a later visit with the notes that this conversation has not seen, and then the given words."""
+        told = [message.text for message in self.messages if message.role == "user"]
+        self.say(paragraphs(unseen_notes(job, told), *then))
 
     async def ask(self, job: Job, tools: tuple[ToolSpec, ...] = (), schema: dict[str, Any] | None = None) -> Message:
         """Adds the model's next reply, and returns it."""
         try:
             if self.size > job.view.settings.context_tokens and len(self.messages) > 1:
                 asked = [*self.messages, Message(role="user", text=_SUMMARISE)]
-                self._restart((await self._call(job, asked, tools, None)).text)
+                self._restart(job, (await self._call(job, asked, tools, None)).text)
             reply = await self._call(job, self.messages, tools, schema)
         except ModelError:  # too long even to summarise
             reply = await self._ask_from_digest(job, tools, schema)
@@ -89,7 +101,7 @@ class Conversation:
 
     async def _ask_from_digest(self, job: Job, tools: tuple[ToolSpec, ...], schema: dict[str, Any] | None) -> Message:
         if len(self.messages) > 1 or self.messages[0].text != self.brief:
-            self._restart("")
+            self._restart(job, "")
             with contextlib.suppress(ModelError):
                 return await self._call(job, self.messages, tools, schema)
         raise Stopped("the task does not fit in the model's context")
@@ -108,7 +120,7 @@ class Conversation:
                 max_output=settings.max_output * 2 ** min(self.cuts, _DOUBLINGS) if ours else settings.max_output,
                 fit_output=ours,
                 temperature=settings.temperature,
-                after_summary=len(messages) == 1 and messages[0].text.startswith(self.brief + _SO_FAR),
+                after_summary=len(messages) == 1 and messages[0].text.startswith(_SO_FAR),
             )
         )
         if completion.reply.stop == "refused":
@@ -117,16 +129,19 @@ class Conversation:
         self.cuts += completion.reply.stop == "length"
         return completion.reply
 
-    def _restart(self, summary: str) -> None:
+    def _restart(self, job: Job, summary: str) -> None:
+        """Replaces the history by one message. All that was said since the brief was written follows it there."""
+        back = why_back(job)
+        since = unseen_notes(job, [self.brief]), back not in self.brief and f"The work came back: {back}"
+        text = paragraphs(len(self.messages) > 1 and self._so_far(summary), self.brief, *since)
+        self.messages, self.size = [self.messages[0].but(text=text)], 0
+
+    def _so_far(self, summary: str) -> str:
         *earlier, last = self.messages
-        if not earlier:  # only the material can go
-            self.messages = [Message(role="user", text=self.brief)]
-            return
         steps = [f"{call.name} {clip(str(call.arguments), 120)}" for message in earlier for call in message.calls]
         summary = summary.strip() or "Your steps so far:\n" + clip("\n".join(steps), 1500)
         latest = clip(last.text or "\n".join(result.text for result in last.results), 1500)
-        text = f"{self.brief}{_SO_FAR}{summary}\n\n## Latest\n{latest}"
-        self.messages, self.size = [Message(role="user", text=text)], 0
+        return f"{_SO_FAR}{summary}\n\n## Latest\n{latest}"
 
 
 def thread_name(job: Job) -> str:

@@ -6,9 +6,12 @@ import re
 from pathlib import Path
 
 from greenline.agent.tool import ToolFailed
+from greenline.models.pictures import Picture, scaled
 from greenline.workspace.workspace import Workspace
 
 LARGEST = 8_000_000
+_LARGEST_PICTURE = 50_000_000
+_SHOWN_CHARACTERS = 40_000
 _BOM = "\ufeff"
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 _OTHER_ENCODING = (
@@ -30,13 +33,24 @@ def locate(workspace: Workspace, path: str) -> Path:
     return file
 
 
-def read(file: Path) -> str:
-    """The text without its BOM. Bytes that are not UTF-8 survive a later `write`."""
+def _bytes_of(file: Path, largest: int) -> bytes:
     if not file.is_file():
         raise ToolFailed(f"there is no file {file.name}")
-    if file.stat().st_size > LARGEST:
+    if file.stat().st_size > largest:
         raise ToolFailed(f"{file.name} is too large to read; use execute_code")
-    data = file.read_bytes()
+    return file.read_bytes()
+
+
+def picture(file: Path) -> Picture:
+    try:
+        return scaled(_bytes_of(file, _LARGEST_PICTURE))
+    except ValueError as why:
+        raise ToolFailed(f"{file.name} cannot be shown: {why}") from None
+
+
+def read(file: Path) -> str:
+    """The text without its BOM. Bytes that are not UTF-8 survive a later `write`."""
+    data = _bytes_of(file, LARGEST)
     if b"\0" in data:
         raise ToolFailed(f"{file.name} is not text")
     return data.decode(errors="surrogateescape").removeprefix(_BOM)
@@ -47,6 +61,23 @@ def show(file: Path) -> tuple[str, str]:
     text = read(file).replace("\r\n", "\n")
     note = f"[{_OTHER_ENCODING.format(file.name)}]\n" if _RAW_BYTE.search(text) else ""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace"), note
+
+
+def lines_of(text: str, first: int, last: int) -> str:
+    """The lines from `first` to `last`, as far as they fit in one result. A `last` below 1 means the file's end."""
+    lines, first = text.split("\n"), max(first, 1)
+    count = len(lines) - text.endswith("\n")
+    if first > count:
+        raise ToolFailed(f"the file ends at line {count}")
+    if 0 < last < first:
+        raise ToolFailed("last_line is before first_line")
+    wanted = "\n".join(lines[first - 1 : last if 0 < last < count else None])
+    if len(wanted) > _SHOWN_CHARACTERS:
+        wanted = wanted[:_SHOWN_CHARACTERS].rpartition("\n")[0] or wanted[:_SHOWN_CHARACTERS]
+    elif not 0 < last < count:
+        return wanted
+    following = first + wanted.count("\n") + 1
+    return f"{wanted}\n[the file goes on to line {count}; read it with first_line={following}]"
 
 
 def edit(file: Path, old: str, new: str) -> None:

@@ -1,101 +1,219 @@
-"""What an agent would spend its first calls on: its test, how that fails, and the files that matter."""
+"""What an agent would spend its first calls on: its test, how that fails, and the code that matters.
+
+All of it is sent again with every call of the conversation, so a large file is shown only in its relevant parts.
+"""
 
 import contextlib
 import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
-from greenline.agent.context import files_shown, paths_in
+from greenline.agent.brief import command_of
+from greenline.agent.context import files_named, readable_files, request_words
+from greenline.agent.excerpts import Span, definition_of, shown, span_around
 from greenline.agent.job import Job
-from greenline.agent.text import fenced, paragraphs, uncoloured
-from greenline.project_files import is_reserved, is_test_file
+from greenline.agent.text import essentials, fenced, paragraphs
+from greenline.project_files import is_reserved, is_source, is_test_file
 from greenline.sandbox.process import clip
 
 _CHARACTERS = 32_000  # and at most about a quarter of the context
 _OUTPUT_CHARACTERS = 3000
+_SMALL_FILE = 3000  # characters; such a file is always shown whole
 _MOST_FILES = 8
-_IMPORTING = re.compile(r"^\s*(?:from|import|use|mod|#include)\b.*|.*\brequire\b.*|^\} from .*", re.M)
+_MOST_TERMS = 60
+_MOST_PLACES = 3  # a name that is defined in more places says nothing about the feature
+_LONGEST_LINE = 300  # a longer one is generated
+_WORD = re.compile(r"[A-Za-z_]\w{2,}", re.A)
+_NAME_IN_PROSE = re.compile(r"(?<=[`.])\w+|\w+(?=[`(])|\b\w+_\w+|\b\w*[a-z][A-Z]\w*", re.A)
+_CALLED = re.compile(r"\b([A-Za-z_]\w{2,})\(", re.A)
+_ROUTE = re.compile(r"(?<![\w/.<*>:])/[A-Za-z][\w-]*", re.A)
+_QUOTED = re.compile(r'["“]([^"“”\n]{4,60})["”]')
+_TEMPLATE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig)$")
+_IMPORTING = re.compile(r"^\+?\s*(?:from|import|use|mod|#include)\b.*|.*\brequire\b.*|^\+?\} from .*", re.M)
 
 
 async def head_start(job: Job) -> str:
+    """For a developer."""
     if job.interrupted:  # the files have moved on
         return ""
-    feature, dossier = job.feature, job.dossier
-    room = _room(job)
-    known = await job.store.files(job.work.commit)
-    named = _named(f"{dossier.verification or ''} {feature.verification or ''}", known)
-    changed = await _changed(job)
-    tests = list(dict.fromkeys([*dossier.locked, *filter(is_test_file, [*named, *changed])]))
-    test_text = await files_shown(job, tests[:_MOST_FILES], room // 2)
+    dossier, room = job.dossier, _room(job)
     untried = not (dossier.attempt or dossier.feedback or dossier.needs_test)
-    output = uncoloured(await job.gate.failing_output(job)).strip() if untried else ""
+    failure = essentials(await job.gate.failing_output(job, command_of(job))) if untried else ""
+    in_command = files_named(command_of(job) or "", await readable_files(job))
 
-    likely = [*_in_feature(job, known), *named, *changed, *await _read_by_tester(job), *_imported(test_text, known)]
+    changed = await _changed(job)
+    changed_tests = [path for path in changed if path in dossier.locked or is_test_file(path)]
+    tests = await _diff(job, changed_tests, room // 2) or await _given_tests(job, in_command, failure)
+    own_work = await _diff(job, [path for path in changed if path not in changed_tests], room // 4)
+
+    code = await _named_code(job, tests)
+    for path in in_command:
+        code.add_file(path)
+    for path, span in await _read_by_tester(job):
+        code.add_read(path, span)
+    if not code.paths:
+        for path in _imported(tests, code.known):
+            code.add_read(path, None)
+    source = await code.text(room - len(tests) - len(own_work))
     return paragraphs(
-        output and f"# How the command fails now\n{fenced(clip(output, min(_OUTPUT_CHARACTERS, room // 8)))}",
-        test_text and f"# The tests, which you need not read again\n\n{test_text}",
-        await _code(job, likely, known, room - len(test_text)),
+        source and f"# The code as it is now, which you need not read again\n\n{source}",
+        own_work and f"# Your work so far\n{own_work}",
+        tests and f"# The tests, which you need not read again\n{tests}",
+        failure and f"# How the command fails now\n{fenced(clip(failure, min(_OUTPUT_CHARACTERS, room // 8)))}",
     )
 
 
 async def testers_head_start(job: Job) -> str:
-    """The files that the feature's words or its scope name, and the tests written so far."""
-    known, room = await job.store.files(job.work.commit), _room(job) // 2
-    tests = await files_shown(job, list(filter(is_test_file, await _changed(job)))[:_MOST_FILES], room)
+    """For a tester: the code that the feature's words or its scope name, and the tests written so far."""
+    room = _room(job) // 2
+    source = await (await _named_code(job, "")).text(room)
+    tests = await _diff(job, list(filter(is_test_file, await _changed(job))), room)
     return paragraphs(
-        await _code(job, _in_feature(job, known), known, room), tests and f"# Your tests as they are now\n\n{tests}"
+        source and f"# The code as it is now, which you need not read again\n\n{source}",
+        tests and f"# Your tests as they are now\n{tests}",
     )
-
-
-async def _changed(job: Job) -> list[str]:
-    return [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
 
 
 def _room(job: Job) -> int:
     return min(_CHARACTERS, job.view.settings.context_tokens)
 
 
-async def _code(job: Job, likely: Iterable[str], known: Collection[str], room: int) -> str:
-    paths = [path for path in dict.fromkeys(likely) if path in known and not (is_test_file(path) or is_reserved(path))]
-    text = await files_shown(job, paths[:_MOST_FILES], room)
-    return text and f"# The code as it is now, which you need not read again\n\n{text}"
+async def _changed(job: Job) -> list[str]:
+    return [change.path for change in await job.store.changes(job.base.commit, job.work.commit)]
 
 
-def _in_feature(job: Job, known: Collection[str]) -> list[str]:
-    scope = job.feature.scope
-    scoped = list(GitIgnoreSpec.from_lines(scope).match_files(known)) if scope else []
-    return [*_named(job.feature.behavior, known), *(scoped if len(scoped) <= _MOST_FILES else ())]
+async def _diff(job: Job, paths: Sequence[str], room: int) -> str:
+    if not paths:
+        return ""
+    store = job.store
+    inside = [f"--relative={store.source.folder}/"] if store.source.folder else []
+    chosen = [store.git.from_top(path) for path in paths[:100]]
+    done = await store.git.run("diff-tree", "-p", *inside, job.base.commit, job.work.commit, "--", *chosen)
+    diff = re.sub(r"^(diff --git|index|new file mode) .*\n", "", done.stdout.decode(errors="replace"), flags=re.M)
+    return fenced(clip(diff, room))
 
 
-def _named(text: str, known: Collection[str]) -> list[str]:
-    """Files that the text names by their path, as a module, or by a name that only one has."""
-    found = []
-    for word in dict.fromkeys(paths_in(text)):
-        if word in known:
-            found.append(word)
-        elif "." in word:
-            ends = (f"/{word}", f"{word.replace('.', '/')}.py")
-            found += paths if len(paths := [path for path in known if path.endswith(ends)]) == 1 else ()
-    return found
+async def _given_tests(job: Job, in_command: Iterable[str], failure: str) -> str:
+    """The tests that the user's command runs. Of a large file, only those that the command or the failure names."""
+    tests = _Selection(job, set(filter(is_test_file, in_command)))
+    words = _WORD.findall(f"{command_of(job)} {failure}") if tests.known else []
+    await tests.add_definitions([word for word in words if word.lower().startswith("test")])
+    for path in sorted(tests.known):
+        tests.add_read(path, None)
+    return await tests.text(_room(job) // 2)
+
+
+async def _named_code(job: Job, tests: str) -> "_Selection":
+    """The product's code that the feature's words name. Where they name none, that which its tests call."""
+    known = await readable_files(job)
+    code = _Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
+    words, scope = request_words(job), job.feature.scope
+    await code.add_definitions(_NAME_IN_PROSE.findall(words))
+    await code.add_strings([*_ROUTE.findall(f"{words} {tests}"), *_QUOTED.findall(words)])
+    scoped = sorted(GitIgnoreSpec.from_lines(scope).match_files(code.known)) if scope else []
+    for path in [*files_named(words, code.known), *(scoped if len(scoped) <= _MOST_FILES else ())]:
+        code.add_file(path)
+    if not code.paths:
+        await code.add_definitions(_CALLED.findall(tests) or _WORD.findall(words))
+    return code
+
+
+class _Selection:
+    """The files and the parts of files that an agent will be shown, in the order of their weight."""
+
+    def __init__(self, job: Job, known: Collection[str]) -> None:
+        self._job, self.known = job, known
+        self.paths: dict[str, None] = {}
+        self._lines: defaultdict[str, list[int]] = defaultdict(list)  # each stands for the definition around it
+        self._spans: defaultdict[str, list[Span]] = defaultdict(list)
+        self._wanted_whole: set[str] = set()
+
+    def add_file(self, path: str) -> None:
+        """A file that is shown whole even if it is large, unless parts of it are chosen."""
+        self._wanted_whole.add(path)
+        self.add_read(path, None)
+
+    def add_read(self, path: str, span: Span | None) -> None:
+        """A part of a file. With no span, the file is shown only if it is small."""
+        if path in self.known:
+            self.paths[path] = None
+            self._spans[path] += [span] if span else []
+
+    async def add_definitions(self, names: Iterable[str]) -> None:
+        chosen = list(dict.fromkeys(filter(_WORD.fullmatch, names)))[:_MOST_TERMS]
+        found = await self._search("-E", "-e", definition_of(chosen)) if chosen else []
+        for name in chosen:
+            pattern = re.compile(definition_of([name]))
+            self._add_if_rare([(path, at) for path, at, line in found if is_source(path) and pattern.search(line)])
+
+    async def add_strings(self, texts: Iterable[str]) -> None:
+        """Routes and labels, where they stand in code or in a template."""
+        chosen = list(dict.fromkeys(texts))[:_MOST_TERMS]
+        found = await self._search("-F", "-w", *(f"-e{text}" for text in chosen)) if chosen else []
+        found = [(path, at, line) for path, at, line in found if is_source(path) or _TEMPLATE.search(path)]
+        for text in chosen:
+            pattern = re.compile(rf"""["'`>]\s*{re.escape(text)}(?![\w-])""")
+            self._add_if_rare([(path, at) for path, at, line in found if pattern.search(line)])
+
+    def _add_if_rare(self, places: Sequence[tuple[str, int]]) -> None:
+        for path, number in places if len(places) <= _MOST_PLACES else ():
+            self.paths[path] = None
+            self._lines[path].append(number)
+
+    async def _search(self, *pattern: str) -> list[tuple[str, int, str]]:
+        """The path, number and text of each line that matches."""
+        store, commit = self._job.store, self._job.work.commit
+        done = await store.git.run("grep", "-nIz", *pattern, commit, "--", store.source.folder or ".", ok=None)
+        rows = re.findall(rf"^{commit}:([^\0]+)\0(\d+)\0(.*?)\r?$", done.stdout.decode(errors="replace"), re.M)
+        found = ((store.git.from_project(path), int(at), line) for path, at, line in rows)
+        return [(path, at, line) for path, at, line in found if path in self.known and len(line) < _LONGEST_LINE]
+
+    async def text(self, room: int) -> str:
+        """As much as fits in `room` characters. A template that the shown code names is shown too."""
+        parts, waiting = [], list(self.paths)[:_MOST_FILES]
+        for path in waiting:
+            part = await self._part(path)
+            if len(part) <= room:
+                room -= len(part)
+                parts.append(part)
+                templates = filter(_TEMPLATE.search, files_named(part, self.known))
+                waiting += [each for each in templates if each not in waiting][: _MOST_FILES - len(waiting)]
+        return paragraphs(*parts).encode(errors="replace").decode()
+
+    async def _part(self, path: str) -> str:
+        data = await self._job.store.git.read(self._job.work.commit, path)
+        if not data or b"\0" in data:
+            return ""
+        lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+        spans = [span_around(lines, number) for number in self._lines[path]]
+        spans += [(first, min(last, len(lines))) for first, last in self._spans[path] if first <= len(lines)]
+        whole = len(data) <= _SMALL_FILE or (path in self._wanted_whole and not spans)
+        return shown(path, lines, [(1, len(lines))] if whole else spans)
 
 
 def _imported(tests: str, known: Collection[str]) -> list[str]:
     """Files whose name, or whose package's name, stands in one of the tests' imports."""
     words = dict.fromkeys(re.findall(r"[\w-]+", " ".join(_IMPORTING.findall(tests))))
     paths = defaultdict(list)
-    for path in known if words else ():
+    for path in sorted(known) if words else ():
         folder, _, name = path.rpartition(".")[0].rpartition("/")
         paths[folder.rpartition("/")[2] if name in ("__init__", "index", "mod") else name].append(path)
     return [path for word in words if len(paths[word]) <= 2 for path in paths[word]]
 
 
-async def _read_by_tester(job: Job) -> list[str]:
+async def _read_by_tester(job: Job) -> list[tuple[str, Span | None]]:
+    """Each file that the tester read, with the range if it asked for one."""
     with contextlib.suppress(KeyError):  # there was no tester, or it was an outside program
         messages = json.loads(await job.bus.get(job.dossier.threads["tester"]))["messages"]
-        calls = [call for message in messages for call in message["calls"] if call["name"] == "read_file"]
-        return [posixpath.normpath(str(call["arguments"].get("path"))) for call in calls]
+        reads = [call["arguments"] for message in messages for call in message["calls"] if call["name"] == "read_file"]
+        return [(posixpath.normpath(str(read.get("path"))), _range_of(read)) for read in reads]
     return []
+
+
+def _range_of(read: dict[str, object]) -> Span | None:
+    first, last = read.get("first_line", 1), read.get("last_line")
+    return (first, last) if isinstance(first, int) and isinstance(last, int) and 0 < first <= last else None

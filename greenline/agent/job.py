@@ -7,12 +7,15 @@ the role have changed, is dropped, and the turn starts again from the files that
 """
 
 import contextlib
+import json
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
+from greenline.agent.ignored import ignored_sources
 from greenline.bus.bus import Bus
 from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
@@ -85,8 +88,8 @@ class Gate(Protocol):
         """Those of the work that had landed in this batch when the task became ready."""
         ...
 
-    async def failing_output(self, job: "Job") -> str:
-        """What the feature's command printed when it was seen to fail before the work."""
+    async def failing_output(self, job: "Job", command: str | None) -> str:
+        """What the command printed when the verifier saw it fail on the very files that the job has."""
         ...
 
 
@@ -110,10 +113,12 @@ class Job:
         self.ready_at = ready_at  # by the log's clock, so the same in every run of the role
         self.base = task.dossier.base or view.head
         self.steps = journal[-1].step + 1 if journal else 0  # the number of the journal's next entry
+        self.check_seconds = 0.0  # what the project's check took on `base`, if that is known
         self.cancelled = False  # no other worker will take the task
         self._workspace: Workspace | None = None
         self._held = contextlib.AsyncExitStack()
         self._touched = False
+        self._checked_out = 0.0  # when the workspace was ready
         self._begin(journal[max((at for at, entry in enumerate(journal) if entry.what == _RESTART), default=0) :])
 
     def _begin(self, journal: list[Stepped]) -> None:
@@ -136,6 +141,8 @@ class Job:
     async def play(self, role: Callable[["Job"], Awaitable[Outcome]]) -> Outcome:
         async with self._held:
             await self.store.fetch(self.base, self.work, self.view.first_base)
+            if check := self.view.checks.get(self.base.commit):
+                self.check_seconds = json.loads(await self.bus.get(check)).get("seconds", 0.0)
             latest = self._journal[-1].work if self._journal else None
             with contextlib.suppress(_JournalDiffers):
                 outcome = await self._outcome(role)
@@ -165,7 +172,7 @@ class Job:
             # A set-up that the work itself broke is the developer's to mend.
             if failure and self.work == self.base:
                 raise Stopped(f"the set-up fails (exit {failure.code}): {clip(failure.output.strip(), 500)}")
-            self._workspace = workspace
+            self._workspace, self._checked_out = workspace, time.time()
         self._touched |= changes
         return self._workspace
 
@@ -173,6 +180,10 @@ class Job:
         """Brings `work` up to date with the workspace, inside a step."""
         if self._touched and self._workspace:
             self.work = await self._workspace.snapshot(self.base)
+
+    async def ignored_sources(self) -> list[str]:
+        """The source files that were written in this turn and that git ignores."""
+        return await ignored_sources(self._workspace, self._checked_out) if self._workspace else []
 
     async def install(self) -> str:
         """Runs the set-up if a manifest has changed, so that its lock file joins the work. Returns any complaint."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
-from greenline.agent.text import paragraphs, uncoloured
-from greenline.agent.tool import Tool, ToolFailed
+from greenline.agent.text import paragraphs, shows_code, uncoloured
+from greenline.agent.tool import Output, Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
 from greenline.models.model import Message, ToolCall, ToolResult
@@ -25,9 +25,9 @@ _NUDGES = {
     "end": "Your reply was empty. Go on, or say that you are done.",
     "as-text": "You wrote a tool call as text, so it was not run. Call the tool itself.",
 }
+CALL_A_TOOL = "Now do your part of that, by calling a tool. Code in a reply changes no file."
 _AGAIN = "You have made this call before, on the same files. Do something else, or you will be stopped."
 _CALL_AS_TEXT = re.compile(r'\b(\w+)(?:"\s*,\s*"(?:arguments|parameters)"|\s*\{\s*")')
-_CODE = re.compile(r"^[ \t]*```(?!json|text)\w", re.M)
 
 
 class Ending(NamedTuple):
@@ -45,7 +45,8 @@ async def take_turn(
     """Raises Asked for a question, and Stopped for a loop that repeats itself, runs too long or gets no reply.
 
     A model that has begun to write its work into its replies copies those, whatever it is told. So once in a turn,
-    such a conversation gives way to a new one from `opening`, which shows the work as it stands.
+    such a conversation gives way to a new one from `opening`, which shows the work as it stands. Only then is
+    the model told to use its tools, since most need no such words.
     """
     by_name = {tool.spec.name: tool for tool in tools}
     seen: Counter[str] = Counter()
@@ -55,9 +56,9 @@ async def take_turn(
         if not reply.calls:
             after_tools = any(message.role == "tool" for message in conversation.messages[-2:])
             stop = "as-text" if by_name.keys() & set(_CALL_AS_TEXT.findall(reply.text)) else reply.stop
-            in_words = stop == "as-text" or (job.work == begun_with and _CODE.search(reply.text))
-            if in_words and opening and len(conversation.messages) > 2:
-                conversation.give_way_to(await opening())
+            in_words = stop == "as-text" or (job.work == begun_with and shows_code(reply.text))
+            if in_words and opening:
+                conversation.give_way_to(await opening(), CALL_A_TOOL)
                 opening = None
                 continue
             if stop == "end" and (reply.text.strip() or after_tools):
@@ -102,15 +103,15 @@ async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]
             # Models ask whether an edit was right before they have seen its result, which would stop work for hours.
             if tools[call.name] is ask_user and any(other.name != call.name for other in calls):
                 raise ToolFailed("not asked. If your work is done, end your turn. If you are stuck, ask again, alone")
-            text, failed = await tools[call.name](job, call.arguments), False
+            output, failed = await tools[call.name](job, call.arguments), False
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
                 raise
-            text, failed = f"error: {error.strerror}", True
+            output, failed = Output(f"error: {error.strerror}"), True
         except (ToolFailed, ValueError) as error:
-            text, failed = f"error: {error}", True
-        text = text.encode(errors="replace").decode() or "(empty)"
-        results.append(ToolResult(call_id=call.id, name=call.name, text=text, failed=failed))
+            output, failed = Output(f"error: {error}"), True
+        text = output.text.encode(errors="replace").decode() or "(empty)"
+        results.append(ToolResult(call_id=call.id, name=call.name, text=text, failed=failed, pictures=output.pictures))
     return _with_note(Message(role="tool", results=tuple(results)), uncoloured(await job.install()))
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from greenline.agent import context
+from greenline.agent.brief import brief, persons_words, repair
 from greenline.agent.closing import commit_style, question_in, with_closing_words
 from greenline.agent.conversation import thread_name
 from greenline.agent.head_start import head_start
@@ -71,10 +72,10 @@ async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outc
         builds and _HOW_TO_CLOSE,
         await _project(job, program),
         builds and await commit_style(job),
-        await context.surroundings(job),
-        context.brief(job),
         builds and await head_start(job),
-        job.dossier.feedback and context.repair(job),
+        await context.surroundings(job),
+        brief(job),
+        repair(job),
     )
     run = await _converse(job, program, prompt)
     dossier = job.dossier.but(attempt=job.dossier.attempt + 1, feedback="")
@@ -97,7 +98,8 @@ async def _converse(job: Job, program: Program | None, prompt: str) -> _Run:
     key, name = f"session/{thread_name(job)}", job.view.settings.agent
     saved = job.dossier.data.get(key) if job.dossier.feedback else None
     session, begun_with, fruitless = Session.model_validate(saved) if saved else None, job.work, 0
-    news, fresh = context.repair(job) if saved else context.INTERRUPTED, list[_Run]()
+    # The program may have summarised a person's words away, so they are said again.
+    news, fresh = paragraphs(persons_words(job), repair(job) if saved else context.INTERRUPTED), list[_Run]()
 
     async def once(session: Session | None) -> _Run:
         if job.progress and job.progress != b"{}":

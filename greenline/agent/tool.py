@@ -2,17 +2,25 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from greenline.agent.job import Job
 from greenline.models.model import ToolSpec
+from greenline.models.pictures import Picture
 
 
 class ToolFailed(Exception):
     """The model is told the message, and goes on."""
+
+
+class Output(NamedTuple):
+    """What a tool returns when text alone is not enough. `pictures.scaled` makes a picture from an image file."""
+
+    text: str
+    pictures: tuple[Picture, ...] = ()
 
 
 class PlainSchema(GenerateJsonSchema):
@@ -25,7 +33,7 @@ class PlainSchema(GenerateJsonSchema):
 class Tool:
     """The function's first parameter is the Job. Its docstring and other parameters are the model's to see."""
 
-    def __init__(self, function: Callable[..., Awaitable[str]]) -> None:
+    def __init__(self, function: Callable[..., Awaitable[str | Output]]) -> None:
         self._function = function
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {
@@ -37,12 +45,13 @@ class Tool:
         del schema["title"]
         self.spec = ToolSpec(name=function.__name__, description=inspect.getdoc(function) or "", parameters=schema)
 
-    async def __call__(self, job: Job, arguments: dict[str, Any]) -> str:
+    async def __call__(self, job: Job, arguments: dict[str, Any]) -> Output:
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
             raise ToolFailed(f"wrong arguments: {describe(error)}") from None
-        return await self._function(job, **dict(checked))
+        output = await self._function(job, **dict(checked))
+        return Output(output) if isinstance(output, str) else output
 
 
 def describe(error: ValidationError) -> str:

@@ -4,37 +4,42 @@ import asyncio
 
 from greenline.agent import files
 from greenline.agent.job import Job
-from greenline.agent.text import uncoloured
-from greenline.agent.tool import Tool, ToolFailed
+from greenline.agent.text import paragraphs, uncoloured
+from greenline.agent.tool import Output, Tool, ToolFailed
 from greenline.bus.events.task import Noted
+from greenline.models.pictures import is_picture
+from greenline.project_files import is_source
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 
-_READ_CHARACTERS = 40_000
 _OUTPUT_CHARACTERS = 16_000
 
 
 @Tool
-async def read_file(job: Job, path: str, first_line: int = 1) -> str:
-    """Read a text file, or list a folder."""
+async def read_file(job: Job, path: str, first_line: int = 1, last_line: int = 0) -> str | Output:
+    """Read a text file or a range of its lines, look at a picture, or list a folder."""
     file = files.locate(await job.workspace(changes=False), path)
     if file.is_dir():
         names = sorted(entry.name + "/" * entry.is_dir() for entry in file.iterdir() if entry.name != ".git")
         return clip("\n".join(names), _OUTPUT_CHARACTERS)
-    start = max(first_line, 1)
+    if is_picture(path):
+        picture = await asyncio.to_thread(files.picture, file)
+        return Output(f"{path}, shown at {picture.width}x{picture.height}", (picture,))
     whole, note = files.show(file)
-    text = "\n".join(whole.split("\n")[start - 1 :])
-    if len(text) <= _READ_CHARACTERS:
-        return note + text
-    shown = text[:_READ_CHARACTERS].rpartition("\n")[0] or text[:_READ_CHARACTERS]
-    following = start + shown.count("\n") + 1
-    return f"{note}{shown}\n[the file goes on; read it with first_line={following}]"
+    return note + files.lines_of(whole, first_line, last_line)
 
 
 @Tool
 async def write_file(job: Job, path: str, content: str) -> str:
     """Create a file, or replace all of one."""
-    files.write(files.locate(await job.workspace(), path), content)
+    workspace = await job.workspace()
+    file = files.locate(workspace, path)
+    is_new = not file.exists()
+    files.write(file, content)
+    if is_new and is_source(path):
+        await job.snapshot()
+        if file.relative_to(workspace.path.resolve()).as_posix() not in await job.store.files(job.work.commit):
+            return f"wrote {path}, but git ignores it, so it is no part of your work and the verifier will not have it"
     return f"wrote {path}"
 
 
@@ -71,7 +76,7 @@ async def web_search(job: Job, query: str) -> str:
         found = await asyncio.to_thread(DDGS(timeout=10).text, query, max_results=5, backend="duckduckgo")
     except DDGSException as error:
         raise ToolFailed(f"the search failed ({error}); go on without it") from None
-    return "\n\n".join(f"{hit.get('title')}\n{hit.get('href')}\n{hit.get('body')}" for hit in found)
+    return paragraphs(*(f"{hit.get('title')}\n{hit.get('href')}\n{hit.get('body')}" for hit in found))
 
 
 @Tool

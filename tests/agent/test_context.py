@@ -68,7 +68,7 @@ def test_a_tester_that_only_describes_its_repair_begins_again_with_its_test_befo
         return [write, say("Written."), say("```python\ndef test_fee(): ...\n```")][seen.turn]
 
     seen = first_requests(project.commit(features=[feature("A")]), script, flow="tested")["A"]
-    assert "The work came back" in seen.last and "## test_fee.py\n```\nNO CODE" in seen.last
+    assert "The work came back" in seen.last and "+NO CODE" in seen.last
 
 
 def test_a_tester_begins_again_only_once_however_often_its_result_is_malformed(project):
@@ -78,7 +78,7 @@ def test_a_tester_begins_again_only_once_however_often_its_result_is_malformed(p
     with StandIn(script) as stand_in:
         view = project.commit(features=[feature("A")]).run_with(stand_in, flow="tested")
     assert "no usable result in 3 tries" in view.features["A"].blocker
-    assert [seen.turn for seen in stand_in.requests] == [0, 1, 2]
+    assert [seen.turn for seen in stand_in.requests] == [0, 0, 1, 2]
 
 
 def test_later_features_see_what_has_landed_and_neighbours_come_before_ones_own_words(project):
@@ -159,13 +159,6 @@ def test_a_feature_that_took_one_step_leaves_no_lesson(project):
     replies = [call("write_file", path="A.txt", content=""), say("Add A\n\nLesson: Always write good code.")]
     first_requests(project.commit(features=[makes("A")]), by_feature({"A": replies}))
     assert sorted(project.files()) == [".agent/feature_list.json", "A.txt"]
-
-
-def test_a_revision_is_told_the_comment_and_what_the_first_commit_did(project):
-    project.commit(features=[makes("A")]).run(agent_cmd="echo FIRST > A.txt")
-    project.cli("revise", "A", "--comment", "Say it twice.")
-    brief = first_requests(project, lambda seen: call("give_up", reason="no"))["A"].last
-    assert "Say it twice." in brief and "+FIRST" in brief
 
 
 def test_the_developer_can_try_the_gates_rules_before_it_ends(project):

@@ -68,3 +68,22 @@ def test_a_file_in_another_encoding_takes_ascii_edits_and_nothing_that_would_mix
             change()
     files.edit(file, "= 1", "= 2")
     assert file.read_bytes().decode(encoding) == f"// {word}\n$n = 2;\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "shown"),
+    [
+        (1, 0, "a\nb\nc\n"),
+        (2, 2, "b\n[the file goes on to line 3; read it with first_line=3]"),
+        (3, 99, "c\n"),
+        (-5, 3, "a\nb\nc\n"),
+    ],
+)
+def test_a_range_of_lines_is_shown_with_where_the_file_goes_on(first, last, shown):
+    assert files.lines_of("a\nb\nc\n", first, last) == shown
+
+
+@pytest.mark.parametrize(("first", "last", "why"), [(4, 0, "ends at line 3"), (3, 2, "before first_line")])
+def test_a_range_that_holds_no_line_is_refused(first, last, why):
+    with pytest.raises(ToolFailed, match=why):
+        files.lines_of("a\nb\nc\n", first, last)

@@ -51,7 +51,7 @@ def test_file_tools_stay_inside_the_workspace(develop, tmp_path):
 @pytest.mark.parametrize("form", ['I will write it.\n{{"name": "write_file", "arguments": {}}}', "write_file\n{}"])
 def test_a_call_that_was_written_as_text_is_asked_for_again_and_uses_no_round(develop, form):
     view, requests = develop([say(form.format('{"path": "A.txt", "content": "done"}')), DONE], max_fixes=0)
-    assert "as text, so it was not run" in requests[1].last
+    assert "by calling a tool" in requests[1].last and "as text, so it was not run" in requests[2].last
     assert view.exit_code == 0
 
 
@@ -91,7 +91,7 @@ def test_a_policy_block_stops_its_feature_alone_and_is_never_sent_again(project)
 
 def test_a_round_begins_again_only_once(develop):
     view, requests = develop(lambda seen: IN_WORDS, max_fixes=1)
-    assert [seen.turn for seen in requests] == [0, 1, 0]
+    assert [seen.turn for seen in requests] == [0, 0, 1, 0]
     assert "nothing was changed" in view.features["A"].blocker
 
 

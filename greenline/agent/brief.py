@@ -1,0 +1,111 @@
+"""What an agent is asked to do: how its work is judged, what others have said of it, and last the task itself."""
+
+from collections.abc import Sequence
+
+from greenline.agent.job import Job
+from greenline.agent.text import essentials, paragraphs
+from greenline.errors import named
+from greenline.features import kinds
+from greenline.features.mapping import further_text
+
+TESTERS_COMMAND = "testers_command"  # in a dossier's data: the command as the tester gave it
+
+_USER = "user"  # the name of a person's words among a dossier's notes
+_NEEDS_TEST = "No test proves this feature yet. It needs a new test that fails without the change."
+_SLOW_CHECK_SECONDS = 10
+
+
+def brief(job: Job) -> str:
+    """The feature's words stand last, where a model heeds them most. Only what a person has added follows them."""
+    feature, dossier = job.feature, job.dossier
+    kind = kinds.brief(feature, dossier.kind)
+    rules = paragraphs(not feature.follow_up and kind, _proof(job), _check(job), _limits(job))
+    return paragraphs(
+        rules and f"# How the work is judged\n{rules}",
+        *(_note(role, note) for role, note in dossier.notes.items() if role != _USER),
+        f"# Feature {feature.id}\n{feature.behavior.strip()}",
+        further_text(feature),
+        _USER in dossier.notes and _note(_USER, dossier.notes[_USER]),
+        bool(feature.follow_up) and f"# Your task\n{kind}",
+    )
+
+
+def command_of(job: Job) -> str | None:
+    """The command that the work must make pass."""
+    order = job.feature.follow_up
+    return None if order and order.action == "drop" else job.dossier.verification or job.feature.verification
+
+
+def decides_kind(job: Job) -> bool:
+    """True while it is for the tester to say which kind of work the feature is, and so whether it needs a test."""
+    undecided = not (kinds.given_kind(job.feature) or job.dossier.kind or job.dossier.attempt)
+    return undecided and job.task.role == "tester" and not job.task.options.get("after")
+
+
+def _proof(job: Job) -> str:
+    command, testers = command_of(job), job.dossier.data.get(TESTERS_COMMAND)
+    replaced = command and testers and command.split() != testers.split()
+    return paragraphs(
+        command and f"This command must pass:\n    {command}",
+        replaced and f"The verifier runs that in place of the tester's command, `{testers}`.",
+        job.dossier.needs_test and kinds.needs_red_test(job.feature) and not decides_kind(job) and _NEEDS_TEST,
+    )
+
+
+def _check(job: Job) -> str:
+    if not (check := job.view.settings.check):
+        return ""
+    said = "The verifier will run the project's check"
+    if job.check_seconds:
+        said += f", which takes about {_duration(job.check_seconds)}"
+    if job.check_seconds > _SLOW_CHECK_SECONDS:
+        said += ", so run only the tests that you affect"
+    return f"{said}. Nothing that passes in it may break:\n    {check}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(seconds, 1):.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+
+
+def _limits(job: Job) -> str:
+    scope, may_edit = ", ".join(job.feature.scope), ", ".join(job.feature.may_edit)
+    return paragraphs(
+        scope and f"Change only: {scope}", may_edit and f"You may also change these protected files: {may_edit}"
+    )
+
+
+def _note(role: str, note: str) -> str:
+    return f"## From the {role}\n{note}"
+
+
+def persons_words(job: Job) -> str:
+    """All the answers and comments that a person has given on this feature."""
+    return _note(_USER, job.dossier.notes[_USER]) if _USER in job.dossier.notes else ""
+
+
+def unseen_notes(job: Job, told: Sequence[str]) -> str:
+    """The notes of people and of other roles that none of the texts in `told` holds."""
+    others = {role: note for role, note in job.dossier.notes.items() if role != job.task.role}
+    return paragraphs(*(_note(role, note) for role, note in others.items() if not any(note in text for text in told)))
+
+
+def why_back(job: Job) -> str:
+    """Why the work came back, in the words of the verifier, a role or a person. Empty if it did not."""
+    if not (feedback := job.dossier.feedback):
+        return ""
+    # A person's words are passed on untouched. The verifier's quote a command's output after its prompt.
+    said, prompt, output = feedback.partition("\n\n$ ")
+    output = output if "The user says:" in feedback else essentials(output)
+    ignored = job.dossier.data.get("ignored")
+    return paragraphs(
+        said + prompt + output,
+        ignored
+        and f"Git ignores {named(ignored)}, so that was left out of your work and may be gone from the "
+        "workspace. If it is needed, write it again under another name, or add an exception to .gitignore.",
+    )
+
+
+def repair(job: Job) -> str:
+    """The message that begins a developer's later turn. Empty in its first."""
+    why = why_back(job)
+    return why and f"Your work came back: {why}\n\nAct on that. Keep what works; do not start again."
