@@ -33,6 +33,7 @@ _CALLED = re.compile(r"\b([A-Za-z_]\w{2,})\(", re.A)
 _ROUTE = re.compile(r"(?<![\w/.<*>:])/[A-Za-z][\w-]*", re.A)
 _QUOTED = re.compile(r'["“]([^"“”\n]{4,60})["”]')
 _TEMPLATE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig)$")
+_DIFF_HEADER = re.compile(r"^((diff --git|index|new file mode) .*|--- /dev/null)\n", re.M)
 _IMPORTING = re.compile(r"^\+?\s*(?:from|import|use|mod|#include)\b.*|.*\brequire\b.*|^\+?\} from .*", re.M)
 
 
@@ -93,8 +94,7 @@ async def _diff(job: Job, paths: Sequence[str], room: int) -> str:
     inside = [f"--relative={store.source.folder}/"] if store.source.folder else []
     chosen = [store.git.from_top(path) for path in paths[:100]]
     done = await store.git.run("diff-tree", "-p", *inside, job.base.commit, job.work.commit, "--", *chosen)
-    diff = re.sub(r"^(diff --git|index|new file mode) .*\n", "", done.stdout.decode(errors="replace"), flags=re.M)
-    return fenced(clip(diff, room))
+    return fenced(clip(_DIFF_HEADER.sub("", done.stdout.decode(errors="replace")), room))
 
 
 async def _given_tests(job: Job, in_command: Iterable[str], failure: str) -> str:
@@ -108,7 +108,7 @@ async def _given_tests(job: Job, in_command: Iterable[str], failure: str) -> str
 
 
 async def _named_code(job: Job, tests: str) -> "_Selection":
-    """The product's code that the feature's words name. Where they name none, that which its tests call."""
+    """The product's code that the feature's words name. Failing that, any word and any call in the tests counts."""
     known = await readable_files(job)
     code = _Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
     words, scope = request_words(job), job.feature.scope
@@ -118,7 +118,7 @@ async def _named_code(job: Job, tests: str) -> "_Selection":
     for path in [*files_named(words, code.known), *(scoped if len(scoped) <= _MOST_FILES else ())]:
         code.add_file(path)
     if not code.paths:
-        await code.add_definitions(_CALLED.findall(tests) or _WORD.findall(words))
+        await code.add_definitions([*_CALLED.findall(tests), *_WORD.findall(words)])
     return code
 
 
