@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from greenline.bus.events import Event, decode, encode
 from greenline.bus.log import Lease, Log, Row, Stored
+from greenline.secrets.mask import mask_fields
 
 WAIT_SECONDS = 30.0  # how long one call waits; its caller then asks again
+
+# The fields of events that hold words, and are masked. Commands, paths and tests' ids must stay exact.
+_PROSE = {"text", "reason", "why", "what", "summary", "error", "fault", "comment", "feedback", "message", "notes"}
+_PROSE |= {"blocker", "evidence", "review", "lesson", "lessons"}
 
 
 class Entry(NamedTuple):
@@ -54,7 +59,7 @@ class Bus:
                 type(e).__name__,
                 e.batch,
                 e.topic(),
-                encode(e),
+                encode(mask_fields(e, _PROSE)),
                 e.queue(),
                 e.settles(),
                 e.fenced,

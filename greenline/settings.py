@@ -92,15 +92,19 @@ class Settings(Record):
     )
     flaky_reruns: Limit = about(2, "Further runs of a failing command, to see whether it is flaky.")
 
-    sandbox: Literal["auto", "require", "off"] = about("auto", "`require` refuses to run without bubblewrap.")
+    sandbox: Literal["auto", "require", "off"] = about(
+        "auto", "`auto` takes bubblewrap or macOS's Seatbelt, `require` only bubblewrap, and `off` confines nothing."
+    )
     network: bool = about(False, "Lets commands reach the network. `setup` always may.")
     forward_ports: tuple[Port, ...] = about((), "Local ports that commands may reach, such as a database's.")
     copy_files: tuple[str, ...] = about((), "Ignored files to copy into workspaces, such as `.env`.")
     caches: tuple[str, ...] = about((), "Further folders that commands may write to.")
-    pass_env: tuple[str, ...] = about((), "Variables that commands may see although they look like secrets.")
+    pass_env: tuple[str, ...] = about((), "Further variables that commands may see, by name or glob.")
+    show_paths: tuple[str, ...] = about((), "Further files and folders in your home folder that commands may read.")
     share_keys: bool = about(True, "Gives this machine's keys to a `base_url` server and to `agent_cmd`.")
     command_timeout: Positive = about(900.0, "Seconds for one command.")
     memory_mb: Count = about(8192, "Megabytes of memory for one command.")
+    max_processes: Count = about(1024, "Processes that one command may have at once.")
 
     slots: Count = about(32, "Conversations in one actor. 1 gives each a process.")
     address: str | None = about(None, "A Ray cluster to run on, instead of a private Ray.")

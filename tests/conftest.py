@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from greenline.sandbox import status
 from tests.project import ROOT, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,6 +18,11 @@ OPT_IN = ("slow", "live")
 def pytest_addoption(parser):
     for name in OPT_IN:
         parser.addoption(f"--{name}", action="store_true", help=f"also run the tests marked {name}")
+
+
+def pytest_configure():
+    if not status.any_works() and not os.environ.get("REQUIRE_PROGRAMS"):  # no test runs a real model's commands
+        os.environ.setdefault("GREENLINE_SANDBOX", "off")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from greenline.agent.tool import ToolFailed
 from greenline.models.pictures import Picture, scaled
+from greenline.secrets.mask import mask, unmask
 from greenline.workspace.workspace import Workspace
 
 LARGEST = 8_000_000
@@ -58,7 +59,7 @@ def read(file: Path) -> str:
 
 def show(file: Path) -> tuple[str, str]:
     """The text for a model, and a note if it has bytes that are not UTF-8, which appear as escapes."""
-    text = read(file).replace("\r\n", "\n")
+    text = mask(read(file).replace("\r\n", "\n"))
     note = f"[{_OTHER_ENCODING.format(file.name)}]\n" if _RAW_BYTE.search(text) else ""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace"), note
 
@@ -85,7 +86,7 @@ def edit(file: Path, old: str, new: str) -> None:
         raise ToolFailed(f"there is no file {file.name}; write_file makes one")
     if _RAW_BYTE.search(text := read(file)) and not (old + new).isascii():
         raise ToolFailed(_OTHER_ENCODING.format(file.name))
-    write(file, replace(text, old, new), exact=True)
+    write(file, replace(text, unmask(old, text), unmask(new, text)), exact=True)
 
 
 def write(file: Path, text: str, exact: bool = False) -> None:
@@ -98,6 +99,7 @@ def write(file: Path, text: str, exact: bool = False) -> None:
             start = old.read(LARGEST)
     if not exact and len(start) < LARGEST and _RAW_BYTE.search(start.decode(errors="surrogateescape")):
         raise ToolFailed(_OTHER_ENCODING.format(file.name))
+    text = unmask(text, start.decode(errors="surrogateescape"))
     if not exact and start.count(b"\r\n") * 2 > start.count(b"\n"):
         text = _crlf(text)
     if start.startswith(_BOM.encode()):

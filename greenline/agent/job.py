@@ -29,6 +29,8 @@ from greenline.git.store import Store
 from greenline.models.model import Completion, ModelError, Request
 from greenline.record import Record
 from greenline.sandbox.process import clip
+from greenline.secrets.mask import mask_fields
+from greenline.workspace.hidden import learn_secrets
 from greenline.workspace.workspace import Workspace, borrow
 
 R = TypeVar("R", bound=Record)
@@ -143,6 +145,7 @@ class Job:
             await self.store.fetch(self.base, self.work, self.view.first_base)
             if check := self.view.checks.get(self.base.commit):
                 self.check_seconds = json.loads(await self.bus.get(check)).get("seconds", 0.0)
+            await learn_secrets(self.store, self.view.settings)
             latest = self._journal[-1].work if self._journal else None
             with contextlib.suppress(_JournalDiffers):
                 outcome = await self._outcome(role)
@@ -226,7 +229,7 @@ class Job:
         if stored := await self._replay("reply", Answer):
             answers.append(stored)
         else:
-            await self._caller(self, request, commit)
+            await self._caller(self, mask_fields(request, ("system", "text")), commit)
         if answers[0].completion is None:
             raise ModelError("context", "the prompt is longer than the model's context")
         return answers[0].completion

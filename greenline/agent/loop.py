@@ -14,6 +14,7 @@ from greenline.agent.tool import Output, Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
 from greenline.models.model import Message, ToolCall, ToolResult
+from greenline.secrets.mask import mask
 
 Opening = Callable[[], Awaitable[Conversation]]
 
@@ -110,7 +111,7 @@ async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall]
             output, failed = Output(f"error: {error.strerror}"), True
         except (ToolFailed, ValueError) as error:
             output, failed = Output(f"error: {error}"), True
-        text = output.text.encode(errors="replace").decode() or "(empty)"
+        text = mask(output.text).encode(errors="replace").decode() or "(empty)"
         results.append(ToolResult(call_id=call.id, name=call.name, text=text, failed=failed, pictures=output.pictures))
     return _with_note(Message(role="tool", results=tuple(results)), uncoloured(await job.install()))
 

@@ -28,9 +28,10 @@ from greenline.models.providers import PROVIDERS, Choice, choose
 from greenline.models.resets import reset_time
 from greenline.models.usage import Usage
 from greenline.record import Record
-from greenline.sandbox import bubblewrap
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.process import TIMED_OUT, Exit, clip
+from greenline.sandbox.status import require_sandbox
+from greenline.secrets.mask import mask
 from greenline.settings import RoleSettings
 
 _CANNOT_RUN = (126, 127)
@@ -152,7 +153,7 @@ async def _run_program(job: Job, program: Program, session: Session | None, prom
     with contextlib.suppress(OSError):  # the sandbox keeps writes only to a folder that exists
         Path(folders[0]).expanduser().mkdir(mode=0o700, exist_ok=True)
     scratch, new_id = (await job.workspace()).scratch, str(uuid.uuid4())
-    launch = Launch(model, session.id if session else None, new_id, bubblewrap.confines(settings), scratch)
+    launch = Launch(model, session.id if session else None, new_id, bool(require_sandbox(settings)), scratch)
     command, printed = program.command(launch), scratch / "printed"
     if program.session_known == "printed":
         command = f"{command} | tee {shlex.quote(str(printed))}"
@@ -205,7 +206,9 @@ async def _start(job: Job, command: str, prompt: str, access: Access, progress: 
     access = access if settings.share_keys else Access(network=True)
     saving = asyncio.create_task(_keep_saving(job, progress, ended))
     try:
-        done = await workspace.run(command, env=env, stdin=f"{prompt}\n", timeout=settings.agent_timeout, access=access)
+        done = await workspace.run(
+            command, env=env, stdin=mask(prompt) + "\n", timeout=settings.agent_timeout, access=access
+        )
     except asyncio.CancelledError:
         ended.set()
         await saving
@@ -239,7 +242,7 @@ def _note(file: Path) -> str:
     if file.is_symlink() or not file.is_file():
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return text.read(_NOTE_BYTES).strip()
+        return mask(text.read(_NOTE_BYTES).strip())
 
 
 def _read(program: Program, output: str) -> Report | None:

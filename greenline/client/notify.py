@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal, named
+from greenline.secrets.mask import mask
 
 _GATHER_SECONDS = 30.0  # for which a question waits, so that others or the batch's end can share its notice
 _SEND_SECONDS = 30.0
@@ -64,7 +65,7 @@ class Notifier:
         import apprise
 
         self._told[view.id] |= _news(view)
-        title, body = notice(view)
+        title, body = map(mask, notice(view))
         try:
             async with asyncio.timeout(_SEND_SECONDS):
                 sent = bool(await apprise.Apprise(list(self._addresses)).async_notify(body, title, body_format="text"))

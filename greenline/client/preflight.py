@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ from greenline.git.store import cache_root
 from greenline.models.prices import worst_cost
 from greenline.models.providers import Choice, choose, require_key
 from greenline.plugins import Plugins, discover
-from greenline.sandbox import host_tools, status
+from greenline.sandbox import environment, home, host_tools, status
+from greenline.secrets.finding import is_secret_name
 from greenline.settings import RoleSettings
 from greenline.workspace.dependencies import copied_files
 
@@ -97,6 +99,7 @@ async def _prepare_isolation(draft: Preparation) -> None:
             draft.notices.append(f"only commits are sent, so {named(left)} stay here; --setup can make what tests need")
         return
     await _bring_agent_scripts(draft)
+    _open_to_commands(draft)
     if warning := status.warning(draft.spec.settings):
         draft.notices.append(warning)
 
@@ -112,6 +115,9 @@ def _setting_faults(draft: Preparation) -> Iterator[str]:
     for name in settings.caches:
         if host_tools.resolve(name, root) in (root, Path("/")):
             yield f"caches names {name!r}, which is no cache. Name the folder that your tools write to."
+    for name in () if draft.travels else settings.show_paths:
+        if not host_tools.resolve(name, root).exists():
+            yield f"show_paths names {name}, which does not exist. Create it, or take it out."
     if not draft.travels and cache_root().is_relative_to(draft.repository.top):
         yield f"workspaces would lie in {cache_root()}, inside the repository. Set GREENLINE_CACHE_DIR elsewhere."
 
@@ -166,6 +172,23 @@ async def _bring_agent_scripts(draft: Preparation) -> None:
         if await repository.git.read(draft.spec.source.head.commit, name) is None:
             settings = settings.but(copy_files=(*settings.copy_files, glob.escape(name)))
     draft.spec = draft.spec.but(settings=settings)
+
+
+def _open_to_commands(draft: Preparation) -> None:
+    """The list need not be committed, so the variables and scripts that its commands name are opened here."""
+    spec, settings = draft.spec, draft.spec.settings
+    features = (*spec.features, *spec.carried)
+    commands = "\n".join({command: None for f in features for command in (f.verification, f.holdout) if command})
+    names = set(re.findall(r"\w+", commands)).intersection(environment.optional_names())
+    names = {name for name in names if not is_secret_name(name)}.difference(settings.pass_env)
+    outside = (line for line in commands.splitlines() if re.search(r"(^|[\s'\"])(/|~|\$|\.\./)", line))
+    started = (path for line in outside for path in host_tools.started_by(line, draft.repository.root).values())
+    scripts = {str(path) for path in started if home.is_closed(path) and not path.is_relative_to(draft.repository.top)}
+    if names:
+        settings = settings.but(pass_env=(*settings.pass_env, *sorted(names)))
+    if scripts:
+        settings = settings.but(show_paths=(*settings.show_paths, *sorted(scripts)))
+    draft.spec = spec.but(settings=settings)
 
 
 _NOT_PACKED = {".git", "__pycache__", ".pytest_cache"}

@@ -83,6 +83,8 @@ def _limit_met(result: RunResult, settings: Settings) -> str | None:
     if result.exit_code == TIMED_OUT and result.seconds >= settings.command_timeout:
         return f"never ends: it was stopped after {settings.command_timeout:g} s"
     if result.exit_code in (OUT_OF_MEMORY, -9):
+        if result.output.endswith(" processes]"):
+            return f"was stopped at {settings.max_processes} processes (the setting max_processes)"
         return f"was killed, as for lack of memory (the limit is {settings.memory_mb} MB)"
     return None
 

@@ -27,6 +27,8 @@ _SWAYING: tuple[str, ...] = (
     "copy_files",
     "caches",
     "pass_env",
+    "show_paths",
+    "max_processes",
     "holdout_dir",
 )
 _SWAYING += ("command_timeout", "memory_mb")

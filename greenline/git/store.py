@@ -8,6 +8,8 @@ import contextlib
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
@@ -18,6 +20,7 @@ from typing import NamedTuple
 from greenline.git import collecting
 from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
 from greenline.git.command import Git, GitError
+from greenline.secrets.mask import mask
 
 # Never part of a candidate, whatever the project's own .gitignore says.
 _EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
@@ -50,6 +53,9 @@ def cache_root() -> Path:
 def _boot() -> str:
     """Nothing in the cache is flushed to disk, so none of it is trusted after the machine has been down."""
     with contextlib.suppress(OSError):
+        if sys.platform == "darwin":
+            asked = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+            return "-" + subprocess.run(asked, capture_output=True, text=True).stdout[:8]
         return "-" + Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
     return ""
 
@@ -151,7 +157,7 @@ class Store:
         """Undated commits are for work in progress: the same files on the same parent get the same id."""
         name, email = self.source.author
         env = {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in (("NAME", name), ("EMAIL", email))}
-        text = message.replace("\0", "").encode(errors="replace")
+        text = mask(message).replace("\0", "").encode(errors="replace")
         arguments = [word for parent in parents for word in ("-p", parent)]
         commit = await self.git("commit-tree", tree, *arguments, stdin=text, env=env | ({} if dated else _FIXED_DATE))
         self._trees[commit] = self._trees[tree] = tree

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from greenline.errors import Refusal
 from greenline.sandbox.folders import remove
 from greenline.settings import Settings
 
@@ -21,8 +20,9 @@ class Access:
 
     network: bool = False
     setup: bool = False  # it may install dependencies
+    logins: bool = False  # with `setup`: no agent has changed its inputs, so it has the user's logins to registries
     program: bool = False  # an outside coding program, which keeps its credentials
-    env: tuple[str, ...] = ()  # with `program`: globs of the secret variables that it needs; empty for all
+    env: tuple[str, ...] = ()  # with `program`: globs of the variables that it needs; empty for `agent_cmd`
     folders: tuple[str, ...] = ()  # with `program`: its own folders and files, which it may write to
 
 
@@ -38,15 +38,8 @@ def why_unavailable() -> str | None:
 
 
 def why_unconfined(settings: Settings) -> str | None:
-    """None if commands run in the sandbox. Raises Refusal if they must and cannot."""
-    if settings.sandbox == "off":
-        return "the setting sandbox is `off`"
-    if (why := why_unavailable()) and settings.sandbox == "require":
-        raise Refusal(
-            f"the setting sandbox is `require`, and {why}. "
-            "Install bubblewrap and allow user namespaces, or set sandbox to `auto`."
-        )
-    return why
+    """None if commands run in bubblewrap."""
+    return "the setting sandbox is `off`" if settings.sandbox == "off" else why_unavailable()
 
 
 def confines(settings: Settings) -> bool:

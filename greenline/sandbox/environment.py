@@ -1,10 +1,10 @@
-"""The variables that a command sees, and the secrets that it must not: variables, and where users keep them."""
+"""The variables that a command sees. All are withheld but for those that toolchains, the project or the user name."""
 
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import translate
 from pathlib import Path
 
 from greenline.git.command import REPOSITORY_VARIABLES
@@ -12,82 +12,113 @@ from greenline.sandbox import bubblewrap
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.folders import real
 from greenline.sandbox.paths import WorkspacePaths
+from greenline.secrets.finding import in_variables, is_secret_name, without_passwords
 from greenline.settings import Settings
 
-_SECRET = re.compile(
-    r"(^|_)(KEYS?|PAT|PASS|AUTH|CREDENTIALS?)(_|$)|(APIKEY|TOKENS?|SECRETS?|PASSWORD|PASSWD|PASSPHRASE)(_|\d*$)"
-    r"|^KUBECONFIG$|_CUSTOM_HEADERS$",
-    re.IGNORECASE,
-)
-_SHORTEST_KEY = 16  # anything shorter may stand in another variable by chance
 
-_FOLDERS = """
-    .ssh .gnupg .aws .azure .kube .oci .ray .password-store .pki .terraform.d/credentials.tfrc.json .vault-token
-    .docker/config.json .docker/run .docker/desktop
-    .netrc .git-credentials .pgpass .my.cnf .pypirc .gem/credentials .s3cfg .boto .env
-    .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .cache/huggingface/stored_tokens
-    .huggingface .config/gcloud .config/gh .config/hub .config/glab-cli .config/git/credentials .config/op
-    .config/rclone .config/sops .config/doctl .config/anthropic .config/openai .config/greenline .anthropic
-    .local/share/keyrings .mozilla .thunderbird .config/google-chrome .config/chromium
-    .bash_history .zsh_history .python_history .psql_history .local/share/fish
+def _any_of(globs: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)) or "(?!)", flags)
+
+
+_SYSTEM = """
+    PATH HOME USER LOGNAME SHELL HOSTNAME PWD LANG LANGUAGE LC_* LOCALE_ARCHIVE TZ TZDIR TERM TERMINFO* COLORTERM
+    NO_COLOR FORCE_COLOR TMPDIR TMP TEMP XDG_* CI IS_SANDBOX DO_NOT_TRACK *_TELEMETRY* SOURCE_DATE_EPOCH __CF_*
+    *_PROXY SSL_CERT_* *_CA_BUNDLE *_CA_CERTS* *_CAINFO *_CAFILE GRPC_DEFAULT_SSL_* OPENSSL_* GIT_* GREENLINE_*
+    NIX_* ASDF_* MISE_* HOMEBREW_* SDKMAN_* FONTCONFIG_*
 """
-# Many users export their keys here. A coding program starts login shells, and has the keys anyway.
-_SHELL_FILES = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile .config/fish"
-_REGISTRY_LOGINS = ".npmrc .yarnrc.yml"
-_PROGRAM_LOGINS = {
-    "claude": ".claude .claude.json",
-    "codex": ".codex",
-    "gemini": ".gemini",
-    "aider": ".aider .aider.conf.yml",
-    "opencode": ".local/share/opencode",
-    "copilot": ".copilot .config/github-copilot",
-}
-_SOCKETS = re.compile(r"gl-ray-.*|ray|ssh-.*|tmux-.*|\.X11-unix")  # in /tmp; each can start a program outside
+_TOOLCHAINS = """
+    PYTHON* PYTEST_* PYENV_* PIP_* PIPX_* PIPENV_* UV_* POETRY_* PDM_* HATCH_* TOX_* CONDA* MAMBA_* PIXI_* VIRTUAL_ENV*
+    WORKON_HOME PRE_COMMIT_HOME NLTK_DATA TORCH_HOME N_PREFIX NODENV_* GOENV_* JENV_* M2_HOME KOTLIN_HOME OPAM* GHCUP_*
+    COVERAGE_* SETUPTOOLS_* DJANGO_SETTINGS_MODULE FLASK_APP FLASK_ENV MPLBACKEND QT_* SDL_* HF_* TOKENIZERS_*
+    NODE_* NPM_CONFIG_* NVM_* FNM_* VOLTA_* COREPACK_* PNPM_* YARN_* BUN_* DENO_* PLAYWRIGHT_* PUPPETEER_* CYPRESS_*
+    CHROME_* CHROMIUM_* VITE_* NEXT_PUBLIC_* REACT_APP_* TS_NODE_*
+    CARGO_* RUSTUP_* RUST_* RUSTC* RUSTFLAGS RUSTDOCFLAGS SCCACHE_* CCACHE_*
+    GOPATH GOROOT GOBIN GOENV GOFLAGS GOPROXY GOPRIVATE GONO* GOSUMDB GOINSECURE GOCACHE GOMODCACHE GOTOOLCHAIN GOOS
+    GOARCH GOAMD64 GOWORK GODEBUG GOEXPERIMENT GOMAXPROCS GO111MODULE CGO_*
+    JAVA_* _JAVA_OPTIONS JDK_* CLASSPATH MAVEN_* GRADLE_* SBT_* ANDROID_* SPRING_PROFILES_ACTIVE DOTNET_* NUGET_*
+    GEM_* BUNDLE_PATH BUNDLE_GEMFILE RUBY* RBENV_* RAILS_ENV RACK_ENV PERL* PHP_* COMPOSER_* MIX_* ERL_* R_LIBS* JULIA_*
+    CC CXX CPP AR FC *FLAGS CPATH *_INCLUDE_PATH *LIBRARY_PATH LD_* DYLD_* PKG_CONFIG* CMAKE_* VCPKG_* CONAN_* LLVM_*
+    SDKROOT DEVELOPER_DIR MACOSX_* CUDA_* NVIDIA_* NVPL_* *_NUM_THREADS OMP_* MKL_* PGHOST PGPORT PGUSER PGDATABASE
+"""
+_OF_TOOLCHAINS = _any_of((_SYSTEM + _TOOLCHAINS).split(), re.IGNORECASE)
 
+# What any coding program may be tuned by, and the model providers' variables, which `agent_cmd` may need.
+_TUNING = "DISABLE_* ENABLE_* MAX_* *_TIMEOUT *_TIMEOUT_MS *_MODEL *_API_BASE *_BASE_URL BASH_MAX_* MCP_* LITELLM_*"
+_OF_PROGRAMS = _any_of(_TUNING.split())
+_PROVIDERS = "ANTHROPIC CLAUDE OPENAI CODEX GEMINI AIDER AZURE_OPENAI OPENROUTER DEEPSEEK MISTRAL GROQ XAI OLLAMA LLM"
+_OF_PROVIDERS = (*(f"{provider}_*" for provider in _PROVIDERS.split()), "GOOGLE_API_KEY", "GOOGLE_GENAI_*")
 
-def without_secrets(environment: Mapping[str, str], allowed: Sequence[str]) -> dict[str, str]:
-    """`allowed` holds globs of names. Ray's and Greenline's own variables go whatever it says."""
-    gone = {
-        name
-        for name in environment
-        if _is_ours(name) or (_SECRET.search(name) and not any(fnmatchcase(name, glob) for glob in allowed))
-    }
-    keys = {environment[name] for name in gone if name.endswith(("_API_KEY", "_TOKEN"))}
-    keys = {key for key in keys if len(key) >= _SHORTEST_KEY and not key.startswith("/")}
-    return {
-        name: value
-        for name, value in environment.items()
-        if name not in gone and (name in allowed or not any(key in value for key in keys))
-    }
+# These would send a command's work to a place that other commands share.
+_MISLEADING = (*REPOSITORY_VARIABLES, "CARGO_TARGET_DIR", "OLDPWD", "GREENLINE_CACHE_DIR", "GREENLINE_STATE_DIR")
 
 
 def _is_ours(name: str) -> bool:
     prefix, _, rest = name.partition("_")
     setting = rest.lower() in Settings.model_fields
-    return prefix == "RAY" or (prefix == "GREENLINE" and (setting or bool(_SECRET.search(rest))))
+    return prefix == "RAY" or (prefix == "GREENLINE" and (setting or is_secret_name(rest)))
 
 
-def secret_places(visible: Mapping[str, str], setup: bool, program: bool) -> Iterator[Path]:
-    """They need not exist. `visible` is the command's environment; a file that a withheld variable names is secret."""
-    names = [_FOLDERS, *_PROGRAM_LOGINS.values()]
-    names += [] if program else [_SHELL_FILES]
-    names += [] if setup else [_REGISTRY_LOGINS]
-    home, config = Path.home(), os.environ.get("XDG_CONFIG_HOME")
-    for name in " ".join(names).split():
-        if os.path.exists(f"{home}/{name}"):
-            yield home / name
-        if config and name.startswith(".config/"):
-            yield Path(config, name.removeprefix(".config/"))
+def optional_names() -> list[str]:
+    """Return the names of the user's variables that no command sees unless something asks for them."""
+    return sorted(
+        name
+        for name in os.environ
+        if name not in (*_MISLEADING, "_", "SHLVL") and not _is_ours(name)
+        if is_secret_name(name) or not _OF_TOOLCHAINS.match(name)
+    )
+
+
+def naming_needs(variables: Mapping[str, str], settings: Settings, named: Collection[str]) -> dict[str, str]:
+    """Return the variables whose paths a command is shown.
+
+    That a project's files mention `DOCKER_CONFIG` is no reason to open a hidden folder such as `~/.docker`.
+    """
+    is_granted = _any_of(settings.pass_env).match
+    return {
+        name: value for name, value in variables.items() if name not in named or is_granted(name) or "/." not in value
+    }
+
+
+def inherited(settings: Settings, access: Access, named: Collection[str], program: str = "") -> dict[str, str]:
+    """Return the user's variables that a command may see.
+
+    `named` holds those that the project names, and `program` is the text of `agent_cmd` and its scripts.
+    """
+    granted = list(settings.pass_env)
+    if access.program:
+        granted += access.env or (*_OF_PROVIDERS, *set(re.findall(r"\w+", program)).intersection(os.environ))
+    is_granted = _any_of(granted).match
+    anonymous = access.setup and not access.logins
+    online = access.network or settings.network
+
+    variables = {"CI": "true"}  # or many test scripts would watch for changes, and never end
     for name, value in os.environ.items():
-        if value.startswith("/") and name not in visible and _SECRET.search(name) and not os.path.isdir(value):
-            yield Path(value)
-    yield from (Path("/tmp", name) for name in os.listdir("/tmp") if _SOCKETS.fullmatch(name))
+        if name in _MISLEADING or _is_ours(name):
+            continue
+        if is_secret_name(name):
+            tunes = access.program and _OF_PROGRAMS.match(name) and value.isdigit()  # such as MAX_THINKING_TOKENS
+            if (is_granted(name) and not anonymous) or tunes:
+                variables[name] = value
+        elif is_granted(name) or name in named:
+            variables[name] = without_passwords(value) if anonymous else value
+        elif _OF_TOOLCHAINS.match(name) or (access.program and _OF_PROGRAMS.match(name)):
+            variables[name] = value if online and not anonymous else without_passwords(value)
+    return _without_copies_of_keys(variables, settings.pass_env if not anonymous else ())
 
 
-def logins_of(text: str) -> list[Path]:
-    """The folders of the known coding programs that a command or script mentions."""
-    words = set(re.findall(r"[a-z]+", text))
-    return [Path.home() / name for word in words & _PROGRAM_LOGINS.keys() for name in _PROGRAM_LOGINS[word].split()]
+def _without_copies_of_keys(variables: dict[str, str], wanted: Collection[str]) -> dict[str, str]:
+    """A withheld key must not pass under a harmless name."""
+    withheld = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in variables and name.endswith(("_API_KEY", "_TOKEN"))
+    }
+    keys = {secret.value for secret in in_variables(withheld) if secret.stands_alone}
+    kept = {name: value for name, value in variables.items() if name in wanted or not any(k in value for k in keys)}
+    # git refuses to run if it is promised settings in variables, and one of them is missing.
+    if any(name.startswith("GIT_CONFIG_KEY_") and name not in kept for name in os.environ):
+        kept = {name: value for name, value in kept.items() if not re.match("GIT_CONFIG_(COUNT|KEY|VALUE)", name)}
+    return kept
 
 
 PROGRAM_TMP = Path("/run/tmp")  # an outside program's own temporary folder, as it shares /tmp with the host
@@ -119,15 +150,6 @@ safecrlf = false
 fsmonitor = false
 hooksPath = .git/hooks
 """
-
-
-def inherited(settings: Settings, access: Access) -> dict[str, str]:
-    """The user's environment, without its secrets and without what would send work to a shared place."""
-    allowed = (*settings.pass_env, *((access.env or ("*",)) if access.program else ()))
-    variables = without_secrets(os.environ, allowed)
-    for name in (*REPOSITORY_VARIABLES, "CARGO_TARGET_DIR", "OLDPWD", "GREENLINE_CACHE_DIR", "GREENLINE_STATE_DIR"):
-        variables.pop(name, None)
-    return {"CI": "true"} | variables  # or many test scripts would watch for changes, and never end
 
 
 def confined(variables: Mapping[str, str], paths: WorkspacePaths, settings: Settings, access: Access) -> dict[str, str]:

@@ -18,6 +18,7 @@ class WorkspacePaths:
         self.build_cache = build_cache  # shared by the workspaces of one pool
         self.scratch = folder / "scratch"
         self.tmp = folder / "tmp"
+        self.commands = folder / "commands"  # holds a folder for each command that is running
         self.blank = folder / "blank"  # an empty file
         self.setup: Path | None = None  # the folder of the set-up that it uses
 

@@ -1,4 +1,4 @@
-"""Runs one program within limits of time and memory, and keeps the head and tail of what it prints."""
+"""Runs one program within limits of time, memory and processes, and keeps what it prints: masked, head and tail."""
 
 import asyncio
 import contextlib
@@ -15,22 +15,33 @@ from typing import NamedTuple
 from greenline.record import Record
 from greenline.sandbox import reaper
 from greenline.sandbox.reaper import descendants, process_table
+from greenline.secrets.mask import mask
 
 _FASTEST_GROWTH = 4000  # megabytes a second
+_LONGEST_PAUSE = 0.5  # seconds between two looks at a command's processes
 _RESIDENT = ("status", re.compile(rb"^Rss(?:Anon|Shmem):\s*(\d+)", re.M))
 _PROPORTIONAL = ("smaps_rollup", re.compile(rb"^Pss_(?:Anon|Shmem):\s*(\d+)", re.M))
 
 
-async def exceeded(root: int, limit_mb: int) -> None:
-    """Returns once the processes below `root` pass the limit. It looks more often as they come near it."""
+class Limits(NamedTuple):
+    seconds: float
+    memory_mb: int
+    processes: int
+
+
+async def _exceeded(root: int, limits: Limits) -> str:
+    """Wait until the processes below `root` pass a limit, and name it. It looks more often as memory runs short."""
     used = 0.0
-    while used <= limit_mb:
-        await asyncio.sleep(min(max((limit_mb - used) / _FASTEST_GROWTH, 0.02), 1))
-        used = await asyncio.to_thread(_used_mb, root, limit_mb)
+    while used <= limits.memory_mb:
+        await asyncio.sleep(min(max((limits.memory_mb - used) / _FASTEST_GROWTH, 0.02), _LONGEST_PAUSE))
+        pids = await asyncio.to_thread(descendants, root)
+        if len(pids) > limits.processes:
+            return f"the limit of {limits.processes} processes"
+        used = await asyncio.to_thread(_used_mb, pids, limits.memory_mb)
+    return f"the memory limit of {limits.memory_mb} MB"
 
 
-def _used_mb(root: int, limit_mb: int) -> float:
-    pids = descendants(root)
+def _used_mb(pids: Sequence[int], limit_mb: int) -> float:
     if sys.platform != "linux":
         table = process_table("rss")
         return sum(table.get(pid, 0) for pid in pids) / 1024
@@ -52,6 +63,7 @@ TIMED_OUT = 124
 CANNOT_RUN = 126
 OUT_OF_MEMORY = 137
 _GRACE_SECONDS = 5
+_SPLIT_WORD = re.compile(rb"\A\S{1,200}")
 
 
 class Exit(Record):
@@ -96,12 +108,16 @@ class _Collector(asyncio.SubprocessProtocol):
         self.exited.set()
 
     def text(self) -> str:
-        lost = self._total - len(self._head) - len(self._tail)
-        gap = f"\n[... {lost} bytes left out ...]\n".encode() if lost else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
+        head, tail = bytes(self._head), bytes(self._tail)
+        if self._total > len(head) + len(tail):
+            # Half of a secret would pass the mask, so the words that the cut has split go too.
+            head = _SPLIT_WORD.sub(b"", head[::-1])[::-1]
+            tail = _SPLIT_WORD.sub(b"", tail)
+            head += f"\n[... {self._total - len(head) - len(tail)} bytes left out ...]\n".encode()
+        return mask((head + tail).decode(errors="replace"))
 
 
-async def run_process(spec: ProcessSpec, stdin: str, seconds: float, memory_mb: int, keep: int) -> Exit:
+async def run_process(spec: ProcessSpec, stdin: str, limits: Limits, keep: int) -> Exit:
     """Every process that the program started is gone when this returns or is cancelled, or if this process dies."""
     start, output = time.monotonic(), _Collector(keep)
     watched, held = os.pipe()
@@ -126,7 +142,7 @@ async def run_process(spec: ProcessSpec, stdin: str, seconds: float, memory_mb: 
                 raise
             return Exit(code=CANNOT_RUN, output=f"the command cannot be started: {error}", seconds=0)
         try:
-            stopped = await _watch(transport.get_pid(), output, seconds, memory_mb)
+            stopped = await _watch(transport.get_pid(), output, limits)
         finally:
             lifeline.close()
             await _end(transport, output, spec.contained)
@@ -135,20 +151,19 @@ async def run_process(spec: ProcessSpec, stdin: str, seconds: float, memory_mb: 
     return Exit(code=code, output=output.text() + note, seconds=time.monotonic() - start)
 
 
-async def _watch(pid: int, output: _Collector, seconds: float, memory_mb: int) -> tuple[int, str] | None:
+async def _watch(pid: int, output: _Collector, limits: Limits) -> tuple[int, str] | None:
     """Waits for the program's end. If a limit comes first, returns the exit code and the note that say so."""
-    exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(exceeded(pid, memory_mb))
+    exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(_exceeded(pid, limits))
     try:
-        done, _ = await asyncio.wait([exited, full], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait([exited, full], timeout=limits.seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
         exited.cancel()
         full.cancel()
     if exited in done:
         return None
     if full in done:
-        full.result()
-        return OUT_OF_MEMORY, f"\n[stopped at the memory limit of {memory_mb} MB]"
-    return TIMED_OUT, f"\n[stopped at the time limit of {seconds:g} s]"
+        return OUT_OF_MEMORY, f"\n[stopped at {full.result()}]"
+    return TIMED_OUT, f"\n[stopped at the time limit of {limits.seconds:g} s]"
 
 
 async def _end(transport: asyncio.SubprocessTransport, output: _Collector, contained: bool) -> None:

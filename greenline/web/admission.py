@@ -112,7 +112,7 @@ class Policy:
             return _STRICTNESS.index(value) < _STRICTNESS.index(own)
         if isinstance(value, tuple):
             return not set(value) <= set(own)
-        return bool(value > own if name == "memory_mb" else value != own)
+        return bool(value > own if name in ("memory_mb", "max_processes") else value != own)
 
     def _foreign(self, asked: Settings) -> list[str]:
         found = {

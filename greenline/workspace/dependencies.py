@@ -47,14 +47,20 @@ class Dependencies:
         self._made: list[str] = []
         self.build_caches: list[str] = []
         copied = [] if source.travelled else copied_files(paths.project, settings.copy_files)
+        self.copies_withheld = False  # while a set-up runs whose inputs an agent has changed
         self._copied = [os.path.join(source.folder, name) for name in copied]
 
+    def setup_inputs(self, files: Mapping[str, Blob]) -> list[tuple[str, Blob]]:
+        """Return the manifests, the lock files and the scripts that the set-up names."""
+        paths = self._paths
+        mentioned = host_tools.named_in(self._settings.setup or "", paths.project)
+        named = {os.path.relpath(path, paths.checkout) for path in mentioned}
+        return sorted((name, blob) for name, blob in files.items() if name in named or MANIFEST.search(name))
+
     def setup_key(self, files: Mapping[str, Blob]) -> str:
-        """It changes with the set-up, a script that it runs, a manifest or a lock file."""
+        """It changes with the set-up and with its inputs."""
         settings, paths = self._settings, self._paths
-        command, root = settings.setup or "", paths.checkout
-        named = {os.path.relpath(path, root) for path in host_tools.named_in(command, paths.project)}
-        inputs = [(name, blob) for name, blob in files.items() if name in named or MANIFEST.search(name)]
+        command, root, inputs = settings.setup or "", paths.checkout, self.setup_inputs(files)
         lent = [(name, (root / name).stat().st_mtime_ns) for name in self._lent()]
         # It serves one workspace alone if it holds that one's path, or may have prepared a database for it.
         reaches_out = settings.forward_ports or settings.network
@@ -76,7 +82,8 @@ class Dependencies:
         checkout = self._paths.checkout
         lent = self._source.submodules if self.prepared_for else (*self._source.submodules, *self._lent())
         made = {name: self._paths.made / name for name in self._made if not name.endswith("/")}
-        return made | {name: checkout / name for name in (*lent, *self._copied) if os.path.exists(checkout / name)}
+        copied = () if self.copies_withheld else self._copied
+        return made | {name: checkout / name for name in (*lent, *copied) if os.path.exists(checkout / name)}
 
     @property
     def names(self) -> list[str]:

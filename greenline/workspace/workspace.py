@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import itertools
 import os
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -13,22 +12,23 @@ from greenline.errors import Refusal
 from greenline.git.code import Code
 from greenline.git.command import GitError
 from greenline.git.store import Store
-from greenline.sandbox import bubblewrap, environment, seatbelt
+from greenline.sandbox import bubblewrap
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.folders import fingerprint, remove, renew
-from greenline.sandbox.mounts import MountPlan
+from greenline.sandbox.launcher import Launcher
 from greenline.sandbox.paths import WorkspacePaths
-from greenline.sandbox.ports import forwarding
-from greenline.sandbox.process import KEPT_BYTES, Exit, ProcessSpec, clip, run_process
+from greenline.sandbox.process import KEPT_BYTES, Exit, Limits, clip, run_process
 from greenline.settings import Settings
-from greenline.workspace import agent_shell, build_caches, manifests, python_imports
+from greenline.workspace import agent_shell, build_caches, manifests, python_imports, setup_trust
 from greenline.workspace.checkout import Checkout
 from greenline.workspace.dependencies import Dependencies
+from greenline.workspace.hidden import hidden_causes, learn_secrets, named_variables
 from greenline.workspace.hide_holdout import ShownCommit, hide_holdout, shown_refs
 from greenline.workspace.setups import Setups
 
-_BASH = ("bash", "-o", "pipefail", "-c")
-_SETUP = Access(network=True, setup=True)
+
+class SetupFailure(Exit):
+    unapproved: str | None = None  # the digest of its inputs, if it went without logins because an agent changed those
 
 
 class Workspace:
@@ -38,8 +38,8 @@ class Workspace:
         self._paths = paths = WorkspacePaths(folder, Path(source.path), store.root / "caches" / pool, source.folder)
         self.path = paths.cwd
         self.scratch = paths.scratch  # emptied by `checkout`; writable, and at this same path, for commands
-        self._confined, self._for_agent = bubblewrap.confines(settings), pool == "agent"
-        self._in_seatbelt = not self._confined and seatbelt.confines(settings)
+        self._launcher = Launcher(paths, store, settings)
+        self._confined, self._for_agent = self._launcher.sandbox == "bubblewrap", pool == "agent"
         self._tree = Checkout(store, paths.tree, paths.folder / "index")
         self._dependencies = Dependencies(paths, source, settings, Setups(store.root / "setups", pool))
         self._head = self._files = ""  # the last commit to git inside, and the commit or tree last seen
@@ -48,7 +48,6 @@ class Workspace:
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
         self._shown = ShownCommit("")
-        self._import_roots: tuple[str, ...] = ()
 
     @property
     def seen_at(self) -> str:
@@ -58,23 +57,29 @@ class Workspace:
     def close(self) -> None:
         self._dependencies.forget()
 
-    async def checkout(self, commit: str, head: str | None = None, relock: bool = False) -> Exit | None:
+    async def checkout(self, commit: str, head: str | None = None, relock: bool = False) -> SetupFailure | None:
         """Leaves exactly the commit's files and their dependencies. Returns the failure of `setup`, if any.
 
         To git inside the workspace, `head` is the last commit. With `relock`, the set-up may write lock files, and
         the next snapshot holds them. An agent's own edit of a manifest gets that too, if the set-up refuses it.
         """
         self._head, self._saved = head or commit, commit
+        await learn_secrets(self.store, self.settings)
+        self._launcher.named = await named_variables(self.store, self.settings)
         await asyncio.to_thread(self._empty_side_folders)
         failure = await self._show(commit, relock)
         if failure and not relock and self._for_agent and await self._key_for(self._head) != self._setup_key:
             failure = await self._show(commit, relock=True)
         if not self._confined:
-            self._import_roots = await python_imports.roots(self.store, self._paths, self._shown.commit, self._run)
+            roots = await python_imports.roots(self.store, self._paths, self._shown.commit, self._run)
+            self._launcher.import_roots = roots
         return failure
 
-    async def _show(self, files: str, relock: bool) -> Exit | None:
-        self._shown = await hide_holdout(self.store, files) if self.settings.holdout_dir else ShownCommit(files)
+    async def _as_shown(self, files: str) -> ShownCommit:
+        return await hide_holdout(self.store, files) if self.settings.holdout_dir else ShownCommit(files)
+
+    async def _show(self, files: str, relock: bool) -> SetupFailure | None:
+        self._shown = await self._as_shown(files)
         self._files, self._setup_due = files, False
         listing = await self.store.all_files(files)
         self._dependencies.build_caches = build_caches.cargo_caches(listing)
@@ -86,10 +91,10 @@ class Workspace:
             own = f"relocked-{self.slot}" if relock else key
             if not await self._dependencies.take(own, afresh=relock):
                 failure = await self._set_up(own, relock)
-        await self._reset()
+        await self._reset(self._shown.commit)
         return failure
 
-    async def install(self) -> Exit | None:
+    async def install(self) -> SetupFailure | None:
         """Runs the set-up if a manifest has been edited, and keeps the lock files that it writes. Returns its failure.
 
         It cleans the tree, so no program may be at work there.
@@ -106,8 +111,8 @@ class Workspace:
     async def _key_for(self, files: str) -> str | None:
         return self._dependencies.setup_key(await self.store.all_files(files)) if self.settings.setup else None
 
-    async def _reset(self, for_setup: bool = False) -> None:
-        commit, names, version = self._shown.commit, self._dependencies.names, self._dependencies.version
+    async def _reset(self, commit: str, for_setup: bool = False) -> None:
+        names, version = self._dependencies.names, self._dependencies.version
         hidden = self.settings.holdout_dir
         used = self._paths.folder / "setup-used"
         if version and (not used.exists() or used.read_text() != version):
@@ -126,24 +131,42 @@ class Workspace:
     def _empty_side_folders(self) -> None:
         renew(self.scratch)
         renew(self._paths.tmp)
+        renew(self._paths.commands)
         self._paths.build_cache.mkdir(parents=True, exist_ok=True)
         self._paths.blank.touch()
 
-    async def _set_up(self, key: str, relock: bool) -> Exit | None:
-        assert self.settings.setup
-        await self._reset(for_setup=True)
-        if relock:
-            done = await self._run(manifests.unlocked(self.settings.setup), manifests.UNLOCKED_VARIABLES, _SETUP)
-        else:
-            done = await self._run(self.settings.setup, access=_SETUP)
+    async def _set_up(self, key: str, relock: bool) -> SetupFailure | None:
+        """A set-up has the network. So it has the user's logins only on code that the user has written or approved."""
+        commit, unapproved = self._shown.commit, None
+        if await asyncio.to_thread(setup_trust.has_logins, self.store, self.settings, self._launcher.named):
+            inputs, trusted = await setup_trust.look_up(self.store, self.settings, self._dependencies, self._files)
+            if trusted is None:
+                unapproved = inputs
+            elif await self.store.tree(trusted) != await self.store.tree(self._files):
+                commit, relock = (await self._as_shown(trusted)).commit, False
+        done = await self._run_setup(commit, relock, logins=unapproved is None)
         if done.code:
             self._dependencies.forget()
-            return done
+            return SetupFailure(**dict(done), unapproved=unapproved)
         if relock and (tree := await self._tree.capture(self._dependencies.names, only=await self._lock_files())):
             self._files = await self._shown.real_tree(self.store, tree)
             self._shown, self._setup_key = self._shown._replace(commit=tree), await self._key_for(tree)
         self._dependencies.keep(key, await self._tree.untracked(self._dependencies.given))
         return None
+
+    async def _run_setup(self, commit: str, relock: bool, logins: bool) -> Exit:
+        assert self.settings.setup
+        access = Access(network=True, setup=True, logins=logins)
+        self._dependencies.copies_withheld = not logins
+        try:
+            await self._reset(commit, for_setup=True)
+            if relock:
+                done = await self._run(manifests.unlocked(self.settings.setup), manifests.UNLOCKED_VARIABLES, access)
+            else:
+                done = await self._run(self.settings.setup, access=access)
+        finally:
+            self._dependencies.copies_withheld = False
+        return done if logins else done.but(output=setup_trust.WITHOUT_LOGINS + done.output)
 
     async def _lock_files(self) -> Callable[[str], object]:
         """Those beside the project's own files, and not those of the packages that were installed."""
@@ -233,48 +256,17 @@ class Workspace:
         keep: int = KEPT_BYTES,
     ) -> Exit:
         own = {"GREENLINE_SLOT": str(self.slot), **env}
-        offline = (self._confined or self._in_seatbelt) and not (access.network or self.settings.network)
+        settings = self.settings
+        offline = self._launcher.sandbox and not (access.network or settings.network)
         if offline and any(os.path.basename(name) == ".venv" for name in self._dependencies.names):
             own["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, for which it needs its index
+        layered = {} if access.setup else await asyncio.to_thread(self._dependencies.layered)
+        limits = Limits(timeout or settings.command_timeout, settings.memory_mb, settings.max_processes)
         try:
-            async with (self._in_sandbox if self._confined else self._in_the_open)(command, own, access) as spec:
-                seconds = timeout or self.settings.command_timeout
-                return await run_process(spec, stdin, seconds, self.settings.memory_mb, keep)
+            async with self._launcher.prepared(command, own, access, layered) as spec:
+                return await run_process(spec, stdin, limits, keep)
         finally:
             self._tree.mend_project_folder()
-
-    @contextlib.asynccontextmanager
-    async def _in_sandbox(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[ProcessSpec]:
-        paths, settings = self._paths, self.settings
-
-        def plan() -> tuple[list[str], dict[str, str]]:
-            variables = environment.inherited(settings, access)
-            layered = {} if access.setup else self._dependencies.layered()
-            mounts = MountPlan(paths, self.store, settings, access, variables, layered).arguments(command)
-            return mounts, environment.confined(variables, paths, settings, access)
-
-        mounts, variables = await asyncio.to_thread(plan)
-        network = ["--share-net"] if access.network or settings.network else []
-        options = [*bubblewrap.ISOLATE, *network, *mounts, *bubblewrap.DEVICES, "--chdir", self.seen_at]
-        async with forwarding(() if network else settings.forward_ports) as (first, fds):
-            # A shell of ours is process 1: bubblewrap then ends only after every other process has.
-            init = ["bash", "-c", f'{first}"$@"; exit', "greenline"]
-            argv = [str(bubblewrap.executable()), *options, *init, *_BASH, command]
-            yield ProcessSpec(argv, Path("/"), variables | own, contained=True, fds=fds)
-
-    @contextlib.asynccontextmanager
-    async def _in_the_open(self, command: str, own: dict[str, str], access: Access) -> AsyncIterator[ProcessSpec]:
-        tmp = Path(tempfile.mkdtemp(prefix="gl-"))  # the workspace's own path is too long for sockets
-        try:
-            variables = environment.unconfined(environment.inherited(self.settings, access) | own, self._paths, tmp)
-            if self._import_roots:
-                roots = (str(self._paths.tree / root) for root in self._import_roots)
-                variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
-            command = self._paths.anchor(command if access.program else self._paths.relocate(command))
-            belt = seatbelt.prefix(self._paths, self.settings, access, variables) if self._in_seatbelt else []
-            yield ProcessSpec([*belt, *_BASH, command], self.path, variables, contained=False)
-        finally:
-            remove(tmp)
 
 
 @contextlib.asynccontextmanager
@@ -314,7 +306,7 @@ async def require_ready(store: Store, settings: Settings, commit: str) -> None:
     unconfined = bubblewrap.why_unconfined(settings)
     async with borrow(store, settings, "gate") as workspace:
         if failure := await workspace.checkout(commit):
-            raise Refusal(_setup_fails(settings, failure))
+            raise Refusal(_setup_fails(settings, failure, await hidden_causes(store, settings, failure.output)))
         if not unconfined:
             if (done := await workspace.run("true")).code:
                 raise Refusal(
@@ -329,11 +321,16 @@ async def require_ready(store: Store, settings: Settings, commit: str) -> None:
             )
 
 
-def _setup_fails(settings: Settings, failure: Exit) -> str:
+def _setup_fails(settings: Settings, failure: SetupFailure, causes: str) -> str:
     cure = "Mend it and run again."
-    if "read-only file system" in failure.output.lower():
+    if failure.unapproved:
+        cure = (
+            f"{settings.branch} holds changes to its inputs, so it had none of your logins. "
+            f"If it needs them, read those changes, run `git merge {settings.branch}`, and run again."
+        )
+    elif "read-only file system" in failure.output.lower():
         cure = "Install inside the repository, or name the folder that it writes to in the setting caches."
     return (
         f"the set-up `{settings.setup}` fails in a clean checkout (exit {failure.code}). "
-        f"{cure} Its output:\n{clip(failure.output.strip(), 2000)}"
+        f"{cure}{causes} Its output:\n{clip(failure.output.strip(), 2000)}"
     )

@@ -124,6 +124,11 @@ def test_the_memory_limit_counts_all_processes_together(mode, open_workspace):
     assert (done.code, done.output.splitlines()[-1]) == (OUT_OF_MEMORY, "[stopped at the memory limit of 100 MB]")
 
 
+def test_a_command_is_stopped_at_its_limit_of_processes(mode, open_workspace):
+    done = open_workspace(max_processes=10).run("for _ in $(seq 20); do sleep 600 & done; wait")
+    assert (done.code, done.output.strip()) == (OUT_OF_MEMORY, "[stopped at the limit of 10 processes]")
+
+
 def test_memory_that_is_only_reserved_or_shared_between_forks_does_not_count(mode, open_workspace):
     forks = """python -c '
 import mmap, os, time

@@ -102,20 +102,24 @@ def test_writes_last_only_in_the_workspace_and_named_caches(mode, open_workspace
 
 
 @with_and_without_sandbox
-def test_secrets_are_taken_out_of_the_environment_and_the_rest_stays(mode, open_workspace, monkeypatch):
+def test_a_command_sees_only_the_variables_that_something_names(mode, open_workspace, project, monkeypatch):
     ours = ["RAY_AUTH_TOKEN", "GREENLINE_TOKEN", "GREENLINE_BUS"]
-    keys = ["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "OPENROUTER_KEY"]
-    plain = ["TOKENIZERS_PARALLELISM", "DATABASE_URL", "KEYBOARD", "GIT_AUTHOR_NAME", "PGPASSWORD"]
-    for name in (*ours, *keys, *plain):
+    providers = ["ANTHROPIC_API_KEY", "GEMINI_API_KEY"]
+    others = ["GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "NPM_CONFIG__AUTH", "SHOP_SECRET", "UNHEARD_OF", "AGENT_KEY"]
+    plain = ["CARGO_PROFILE", "GIT_AUTHOR_NAME", "SHOP_PORT", "SHOP_MODE", "PGPASSWORD"]
+    for name in (*ours, *providers, *others, *plain):
         monkeypatch.setenv(name, f"dummy-value-of-{name}")
-    monkeypatch.setenv("ALIAS", "Bearer dummy-value-of-GEMINI_API_KEY")
-    ready = open_workspace(pass_env=["PGPASSWORD", "GREENLINE_TOKEN"])
+    monkeypatch.setenv("SHOP_HEADER", "Bearer dummy-value-of-GEMINI_API_KEY")
+    project.commit({"settings.py": "SHOP_PORT SHOP_SECRET SHOP_HEADER\nshop_mode: str\n"})
+    ready = open_workspace(pass_env=["PGPASS*", "GREENLINE_TOKEN"], agent_cmd="agent --key $AGENT_KEY")
+    ready.out("echo UNHEARD_OF > asks.txt")
+    ready.checkout(ready.snapshot())
 
     def seen(**options):
-        return {row.partition("=")[0] for row in ready.out("env", **options).splitlines() if "dummy-value" in row}
+        return set(ready.out("env | grep dummy-value | cut -d= -f1", **options).split())
 
     assert seen() == set(plain)
-    assert seen(access=PROGRAM) == {*plain, *keys, "ALIAS"}
+    assert seen(access=PROGRAM) == {*plain, *providers, "AGENT_KEY", "SHOP_HEADER"}
     assert seen(access=Access(program=True, env=("ANTHROPIC_*",))) == {*plain, "ANTHROPIC_API_KEY"}
 
 
@@ -123,7 +127,7 @@ def test_no_process_in_the_sandbox_holds_a_key(sandboxed, open_workspace, monkey
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
     everything = open_workspace().out("cat /proc/[0-9]*/environ /proc/1/cmdline")
     assert "GREENLINE_SLOT" in everything
-    assert "dummy-key" not in everything
+    assert "OPENAI_API_KEY" not in everything
 
 
 @in_any_sandbox
@@ -135,25 +139,57 @@ def test_credentials_state_other_workspaces_and_holdout_are_out_of_reach(
     project.git("worktree", "add", "-q", str(home / "code/linked"))
     project.root = home / "code/linked"
     secret = (*SECRET_FILES, *LOGINS, "held/test_hidden.py", "service/log.db", "cloud.json")
-    put(home, dict.fromkeys((*secret, "code/project/.git/greenline/log.db", "notes.txt"), "dummy-secret"))
+    put(
+        home,
+        dict.fromkeys((*secret, "code/project/.git/greenline/log.db", "notes.txt", ".nvm/tool"), "token=dummy-secret"),
+    )
     monkeypatch.setenv("GREENLINE_CACHE_DIR", str(home / ".cache/greenline"))
     monkeypatch.setenv("GREENLINE_STATE_DIR", str(home / "service"))
     monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(home / "cloud.json"))
     open_workspace(project).out("echo dummy-secret > candidate.txt")
     found = open_workspace(project, holdout_dir=str(home / "held")).out("grep -rl dummy-secret ~", access=access)
-    assert found.split() == [str(home / "notes.txt")]
+    assert found.split() == [str(home / ".nvm/tool")]
 
 
-def test_a_link_to_a_secret_folder_leads_nowhere(sandboxed, home, open_workspace, tmp_path, monkeypatch):
-    put(home, {".ssh/key": "dummy-secret", "notes.txt": "plain"})
-    (tmp_path / "alias").symlink_to(home)
-    monkeypatch.setenv("SOME_FOLDER", str(tmp_path / "alias"))
-    assert open_workspace().run("cat $SOME_FOLDER/notes.txt $SOME_FOLDER/.ssh/key 2>/dev/null").output == "plain"
+def test_no_link_variable_or_command_opens_the_home_folder(
+    sandboxed, home, open_workspace, project, not_in_tmp, monkeypatch
+):
+    names = ("notes", ".docker/config.json", "keys.sh", "work/run.sh", ".local/share/keyrings/login", ".fly/config.yml")
+    put(home, dict.fromkeys(names, "closed") | {".local/lib/tool": "open", "data/rows": "open", "asked/file": "open"})
+    put(not_in_tmp, {"aws/credentials": "closed"})
+    (home / ".aws").symlink_to(not_in_tmp / "aws")
+    (not_in_tmp / "alias").symlink_to(home)
+    for folder in (".local/bin", ".fly/bin"):
+        script(home / folder / "tool", "")
+    monkeypatch.setenv("PATH", f"{home}/.local/bin:{home}/.fly/bin:{os.environ['PATH']}")
+    for name, path in {
+        "SHOP_TOP": not_in_tmp / "alias",
+        "DOCKER_CONFIG": home / ".docker",
+        "ROWS": home / "data",
+    }.items():
+        monkeypatch.setenv(name, str(path))
+    project.commit({"README": "SHOP_TOP DOCKER_CONFIG ROWS"})
+    look = f": ~/keys.sh ~/work/run.sh; grep -Rhx -e open -e closed ~ {not_in_tmp}/aws"
+    assert open_workspace(show_paths=["~/asked"]).out(look).split() == ["open"] * 3
 
 
-def test_only_the_set_up_has_the_registry_login(sandboxed, home, open_workspace):
-    put(home, {".npmrc": "dummy-login"})
-    assert open_workspace(setup="wc -c < ~/.npmrc > size").out("cat size; wc -c < ~/.npmrc").split() == ["11", "0"]
+@in_any_sandbox
+def test_tools_keep_their_registries_and_only_the_set_up_has_the_logins(mode, home, open_workspace, monkeypatch):
+    files = {
+        ".npmrc": "registry=https://npm.invalid/\n//npm.invalid/:_authToken=made-up-npm-1\n",
+        ".m2/settings.xml": "<url>https://maven.invalid</url><password>made-up-maven-1</password>",
+        ".cargo/credentials.toml": 'token = "made-up-cargo-1"\n',
+    }
+    put(home, files)
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:made-up-pip-1@pip.invalid/simple")
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL")
+    everything = f"(cd; cat {' '.join(files)}; echo $PIP_INDEX_URL)"
+    look = f"{everything} | grep -o -e made-up -e '[a-z]*.invalid' | sort -u | xargs"
+    ready = open_workspace(setup=f"{look} > seen; git config --global shop.mode test")
+    registries = "maven.invalid npm.invalid pip.invalid"
+    assert ready.out(f"cat seen; {look}").splitlines() == [f"made-up {registries}", registries]
+    assert "mode = test" in ready.out("cat ~/.gitconfig")
+    assert b"made-up" not in b"".join(contents(ready.store.root / "setups").values()).replace(b"made-up maven", b"")
 
 
 @in_any_sandbox

@@ -139,7 +139,8 @@ def test_the_set_up_runs_again_when_a_manifest_changes_even_in_mid_work(mode, op
     ready.out("echo two > requirements.txt; touch work")
     assert (ready.out("cat node_modules/list; ls work").split(), runs()) == (["two", "work"], 2)
     ready.out("echo broken > requirements.txt")
-    assert "the set-up now fails (exit 1):\nbroken" in ready.out("true")
+    said = ready.out("true")
+    assert "the set-up now fails (exit 1):" in said and "\nbroken" in said
     assert (ready.out("true"), runs()) == ("", 3)
     assert set(ready.changes()) == {"requirements.txt", "work"}
     assert ready.checkout() is None

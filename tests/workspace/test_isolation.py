@@ -13,7 +13,7 @@ from greenline.features.reading import read_list
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 from tests.project import TOUCH, makes
-from tests.workspace.helpers import MemoryBlobs, put, script, with_and_without_sandbox
+from tests.workspace.helpers import MemoryBlobs, script, with_and_without_sandbox
 
 
 @pytest.fixture
@@ -43,26 +43,26 @@ def why(request, without, on_path, monkeypatch):
     return f"bubblewrap {request.param}"
 
 
-def test_without_bubblewrap_a_batch_runs_and_says_so_once(why, project):
-    view = project.commit(features=[makes("A"), makes("B")]).run(agent_cmd=TOUCH)
-    assert view.exit_code == 0
-    assert [notice.startswith(why) for notice in view.notices if "sandbox" in notice] == [True]
-
-
-def test_without_bubblewrap_require_and_holdout_are_refused(why, project, tmp_path):
-    with pytest.raises(Refusal, match="`require`") as refusal:
-        project.commit(features=[makes("A")]).run(agent_cmd=TOUCH, sandbox="require")
+def test_without_a_sandbox_a_run_is_refused_until_the_user_switches_it_off(why, project, tmp_path):
+    project.commit(features=[makes("A"), makes("B")])
+    agent = f"touch {tmp_path}/spent; {TOUCH}"
+    with pytest.raises(Refusal, match=r"(?s)sudo .*--sandbox off") as refusal:
+        project.run(agent_cmd=agent)
     assert why in str(refusal.value)
-    put(tmp_path, {"held/test.sh": "true"})
-    with pytest.raises(Refusal, match="holdout"):
-        project.commit(features=[makes("A", holdout="sh test.sh")]).run(
-            agent_cmd=TOUCH, holdout_dir=str(tmp_path / "held")
-        )
+    assert not (tmp_path / "spent").exists()
+    view = project.run(agent_cmd=agent, sandbox="off")
+    assert view.exit_code == 0
+    assert sum("without a sandbox" in notice for notice in view.notices) == 1
 
 
 def test_every_bad_setting_is_named_at_once(project, monkeypatch):
     monkeypatch.setenv("GREENLINE_CACHE_DIR", str(project.root / "cache"))
-    settings = {"copy_files": [".env", "../project"], "forward_ports": [80], "caches": ["."]}
+    settings = {
+        "copy_files": [".env", "../project"],
+        "forward_ports": [80],
+        "caches": ["."],
+        "show_paths": ["~/no such"],
+    }
     with pytest.raises(Refusal) as refusal:
         project.commit(features=[makes("A")]).run(agent_cmd=TOUCH, **settings)
     starts = [
@@ -70,6 +70,7 @@ def test_every_bad_setting_is_named_at_once(project, monkeypatch):
         "copy_files names ../project,",
         "forward_ports names 80",
         "caches",
+        "show_paths",
         "workspaces",
     ]
     assert all(fault.startswith(start) for fault, start in zip(refusal.value.faults, starts, strict=True))

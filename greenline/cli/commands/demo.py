@@ -40,6 +40,7 @@ def command(
     from greenline.demo.folder import choose_folder, lay_out
     from greenline.features.reading import read_list
     from greenline.git.repository import Repository
+    from greenline.sandbox import status
     from greenline.testing import StandIn
 
     # The demo's commands need a Python that has pytest, and this one does.
@@ -49,6 +50,8 @@ def command(
         if not flags.keys() & {"model", "base_url", "agent", "agent_cmd"}:
             stand_in = stack.enter_context(StandIn(new_project.script if new else splitbill.script))
             flags |= {"model": "anthropic", "base_url": stand_in.base_url("anthropic")}
+            if "sandbox" not in flags and not status.any_works():  # no real model writes what runs here
+                flags |= {"sandbox": "off"}
             note(
                 "the model is scripted: no provider is called, and tokens and cost are simulated.\n"
                 "Ray, the SDK, git, the tests and the gate are real. --model runs the same demo on a real model."

@@ -56,7 +56,7 @@ def command(
     from greenline.actors.runtime.fleet import ray_fleet
     from greenline.client.config import load_settings
     from greenline.git.repository import Repository
-    from greenline.sandbox import bubblewrap
+    from greenline.sandbox.status import require_sandbox
     from greenline.web.admission import Policy
     from greenline.web.server import Listener
     from greenline.web.service import serve
@@ -69,10 +69,8 @@ def command(
         home = None
     root = home.root if home else repo or Path()
     policy = Policy.of(load_settings(root, flags), allow or ())
-    if not policy.own.address and policy.own.sandbox != "off" and (why := bubblewrap.why_unavailable()):
-        if policy.own.sandbox == "require":
-            raise Refusal(f"the setting sandbox is `require`, and {why}.")
-        note(f"{why}, so whoever has the token can do all that this user can")
+    if not policy.own.address and not require_sandbox(policy.own):
+        note("the setting sandbox is `off`, so whoever has the token can do all that this user can")
     # No branch's name starts with a dot, so this folder is no branch's.
     state = (state or (home.state_dir(".service") if home else root / ".greenline")).resolve()
     os.environ[_STATE_VARIABLE] = str(state)

@@ -29,6 +29,7 @@ from greenline.plugins import discover
 from greenline.sandbox import status
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
+from greenline.workspace.hidden import hidden_causes
 from greenline.workspace.workspace import require_ready
 
 Diagnoses = AsyncIterator[Diagnosis]
@@ -46,6 +47,7 @@ class Checkup:
         self._listed: FeatureList | None = None
         self._settings = Settings()
         self._failed = False
+        self._may_run = False  # commands, which need a sandbox or the user's word that none is wanted
 
     async def diagnoses(self) -> AsyncIterator[tuple[str, Diagnosis]]:
         steps: dict[str, Callable[[], Diagnoses]] = {
@@ -102,6 +104,7 @@ class Checkup:
 
     async def _sandbox(self) -> Diagnoses:
         warning = status.warning(self._settings)
+        self._may_run = True
         yield Diagnosis("warn", warning) if warning else Diagnosis("ok", "bubblewrap confines commands")
 
     async def _agent(self) -> Diagnoses:
@@ -141,7 +144,7 @@ class Checkup:
                     yield Diagnosis("warn", notice)
 
     async def _check(self) -> Diagnoses:
-        if not (source := self._source):
+        if not (source := self._source) or not self._may_run:
             return
         settings = self._settings
         if settings.setup:
@@ -199,12 +202,12 @@ class Checkup:
             return Diagnosis(
                 "warn",
                 f"`{command}` is red in {red}. A run tolerates that, but they guard nothing until they pass. "
-                f"If they pass in your checkout, mend setup.{await self._ignored_files_in(result.output)}",
+                f"If they pass in your checkout, mend setup.{await self._missing_from(result.output)}",
             )
         return Diagnosis(
             "fail",
             f"`{command}` fails in a clean checkout (exit {result.exit_code}), so nothing could land. Mend it, or give "
-            f"it what it needs with setup, copy_files or network.{await self._ignored_files_in(result.output)} "
+            f"it what it needs with setup, copy_files or network.{await self._missing_from(result.output)} "
             f"Its output:\n{clip(result.output.strip(), 1500)}",
         )
 
@@ -215,8 +218,14 @@ class Checkup:
             "doubt",
             f"`{result.command}` cannot load {modules} in a clean checkout, so nothing there guards the branch. "
             "Unless they only wait for code that a feature will write, mend setup, copy_files or pass_env."
-            f"{await self._ignored_files_in(result.output)} Its output:\n{clip(result.output.strip(), 1500)}",
+            f"{await self._missing_from(result.output)} Its output:\n{clip(result.output.strip(), 1500)}",
         )
+
+    async def _missing_from(self, output: str) -> str:
+        """Sentences on what the user's own shell has, a workspace lacks, and the output suggests is needed."""
+        assert self._source
+        hidden = await hidden_causes(Store(self._source, self._bus), self._settings, output)
+        return await self._ignored_files_in(output) + hidden
 
     async def _ignored_files_in(self, output: str) -> str:
         """A sentence on the files of the checkout that workspaces lack, and that an error speaks of."""

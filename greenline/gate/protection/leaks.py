@@ -3,21 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from greenline.errors import named
 from greenline.gate.proof.rules import Rejected
 from greenline.git.store import Change, Store
 from greenline.git.tree import Tree
-from greenline.sandbox.environment import without_secrets
+from greenline.secrets import finding
+from greenline.secrets.mask import mask
 from greenline.settings import Settings
-from greenline.workspace.dependencies import copied_files
+from greenline.workspace.hidden import copied_texts
 
-_SHORTEST = 8  # anything shorter may stand in a file by chance
-_LARGEST_COPY = 1_000_000
-_SETTING = re.compile(r"""^[\s{,]*(?:export\s+)?["']?([\w./:@-]+?)["']?\s*[=:]\s*["']?([^\s"']+)""", re.M)
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_PLAIN = re.compile(r"[a-z]+|[A-Z]+|\d+|[/~].*|\w+://[^@?]*")  # a word, a number, a path or a bare address
+_SHORTEST_COPY = 16  # anything shorter may stand in a file by chance
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\Z)", re.S)
 _KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[\w+/=]{40}|\b(?:sk-(?:ant|proj)-[\w-]{40}|gh[pousr]_\w{36}\b"
@@ -56,29 +52,17 @@ def keys_in(text: str) -> set[str]:
 
 
 def without_keys(text: str) -> str:
-    return _KEY.sub("[a key]", _PRIVATE_KEY.sub("[a private key]", text))
+    return _KEY.sub("[a key]", _PRIVATE_KEY.sub("[a private key]", mask(text)))
 
 
 def _secrets(store: Store, settings: Settings) -> Iterator[tuple[str, str]]:
-    """Each value, with words for it."""
-    for name, value in _secret_values(dict(os.environ)):
-        yield value, f"the value of the variable {name}"
-    root = Path(store.source.path)
-    for name in [] if store.source.travelled else copied_files(root, settings.copy_files):
-        for file in (root / name).rglob("*") if (root / name).is_dir() else [root / name]:
-            if not file.is_file() or file.stat().st_size > _LARGEST_COPY:
-                continue
-            text, shown = file.read_text("utf-8-sig", "surrogateescape"), file.relative_to(root)
-            if len(text.strip()) >= 2 * _SHORTEST:
-                yield text.strip(), f"a copy of {shown}, which `copy_files` keeps out of git"
-            for key, value in _secret_values(dict(_SETTING.findall(text))):
-                yield value, f"the value of {key} in {shown}"
-
-
-def _secret_values(variables: dict[str, str]) -> Iterator[tuple[str, str]]:
-    harmless = without_secrets(variables, ())
-    for name, value in variables.items():
-        withheld = name not in harmless and (not name.startswith(("RAY_", "GREENLINE_")) or name.endswith("TOKEN"))
-        for each in [*([value] if withheld else []), *_PASSWORD_IN_URL.findall(value)]:
-            if len(each) >= _SHORTEST and not (_PLAIN.fullmatch(each) and (len(each) < 20 or "/" in each)):
-                yield name, each
+    """Yield each value that no file would hold by chance, with words for it."""
+    for secret in finding.in_variables(os.environ):
+        if secret.stands_alone:
+            yield secret.value, f"the value of the variable {secret.name}"
+    for name, text in copied_texts(store, settings):
+        if len(text.strip()) >= _SHORTEST_COPY:
+            yield text.strip(), f"a copy of {name}, which `copy_files` keeps out of git"
+        for secret in finding.in_file(text):
+            if secret.stands_alone:
+                yield secret.value, f"the value of {secret.name} in {name}"

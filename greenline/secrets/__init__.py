@@ -1,0 +1,1 @@
+"""Knows which values are secret, and keeps them out of all text that leaves."""
