@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from greenline.agent.job import Job
-from greenline.agent.text import essentials, paragraphs
+from greenline.agent.text import essentials, paragraphs, uncoloured
 from greenline.errors import named
 from greenline.features import kinds
 from greenline.features.mapping import further_text
@@ -91,7 +91,7 @@ def unseen_notes(job: Job, told: Sequence[str]) -> str:
 
 def why_back(job: Job) -> str:
     """Why the work came back, in the words of the verifier, a role or a person. Empty if it did not."""
-    if not (feedback := job.dossier.feedback):
+    if not (feedback := uncoloured(job.dossier.feedback)):
         return ""
     # A person's words are passed on untouched. The verifier's quote a command's output after its prompt.
     said, prompt, output = feedback.partition("\n\n$ ")

@@ -14,25 +14,19 @@ from pathspec import GitIgnoreSpec
 
 from greenline.agent.brief import command_of
 from greenline.agent.context import files_named, readable_files, request_words
-from greenline.agent.excerpts import Span, definition_of, shown, span_around
+from greenline.agent.excerpts import Span
 from greenline.agent.job import Job
+from greenline.agent.selection import MOST_FILES, WORD, Selection
 from greenline.agent.text import essentials, fenced, paragraphs
-from greenline.project_files import is_reserved, is_source, is_test_file
+from greenline.project_files import is_reserved, is_test_file
 from greenline.sandbox.process import clip
 
 _CHARACTERS = 32_000  # and at most about a quarter of the context
-_OUTPUT_CHARACTERS = 3000
-_SMALL_FILE = 3000  # characters; such a file is always shown whole
-_MOST_FILES = 8
-_MOST_TERMS = 60
-_MOST_PLACES = 3  # a name that is defined in more places says nothing about the feature
-_LONGEST_LINE = 300  # a longer one is generated
-_WORD = re.compile(r"[A-Za-z_]\w{2,}", re.A)
+_OUTPUT_CHARACTERS = 4000
 _NAME_IN_PROSE = re.compile(r"(?<=[`.])\w+|\w+(?=[`(])|\b\w+_\w+|\b\w*[a-z][A-Z]\w*", re.A)
 _CALLED = re.compile(r"\b([A-Za-z_]\w{2,})\(", re.A)
 _ROUTE = re.compile(r"(?<![\w/.<*>:])/[A-Za-z][\w-]*", re.A)
 _QUOTED = re.compile(r'["“]([^"“”\n]{4,60})["”]')
-_TEMPLATE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig)$")
 _DIFF_HEADER = re.compile(r"^((diff --git|index|new file mode) .*|--- /dev/null)\n", re.M)
 _IMPORTING = re.compile(r"^\+?\s*(?:from|import|use|mod|#include)\b.*|.*\brequire\b.*|^\+?\} from .*", re.M)
 
@@ -69,13 +63,16 @@ async def head_start(job: Job) -> str:
 
 
 async def testers_head_start(job: Job) -> str:
-    """For a tester: the code that the feature's words or its scope name, and the tests written so far."""
+    """For a tester: the code that the feature names, and the tests written so far or else those named after it."""
     room = _room(job) // 2
-    source = await (await _named_code(job, "")).text(room)
-    tests = await _diff(job, list(filter(is_test_file, await _changed(job))), room)
+    code = await _named_code(job, "")
+    source = await code.text(room)
+    own = await _diff(job, list(filter(is_test_file, await _changed(job))), room)
+    existing = "" if own else await _tests_named_after(job, code.names)
     return paragraphs(
         source and f"# The code as it is now, which you need not read again\n\n{source}",
-        tests and f"# Your tests as they are now\n{tests}",
+        existing and f"# Tests that are named after that code\n\n{existing}",
+        own and f"# Your tests as they are now\n{own}",
     )
 
 
@@ -99,100 +96,33 @@ async def _diff(job: Job, paths: Sequence[str], room: int) -> str:
 
 async def _given_tests(job: Job, in_command: Iterable[str], failure: str) -> str:
     """The tests that the user's command runs. Of a large file, only those that the command or the failure names."""
-    tests = _Selection(job, set(filter(is_test_file, in_command)))
-    words = _WORD.findall(f"{command_of(job)} {failure}") if tests.known else []
+    tests = Selection(job, set(filter(is_test_file, in_command)))
+    words = WORD.findall(f"{command_of(job)} {failure}") if tests.known else []
     await tests.add_definitions([word for word in words if word.lower().startswith("test")])
     for path in sorted(tests.known):
         tests.add_read(path, None)
     return await tests.text(_room(job) // 2)
 
 
-async def _named_code(job: Job, tests: str) -> "_Selection":
+async def _tests_named_after(job: Job, names: Sequence[str]) -> str:
+    tests = Selection(job, set(filter(is_test_file, await readable_files(job))))
+    await tests.add_definitions(form for name in names for form in (f"test_{name}", f"Test{name[0].upper()}{name[1:]}"))
+    return await tests.text(_room(job) // 4)
+
+
+async def _named_code(job: Job, tests: str) -> Selection:
     """The product's code that the feature's words name. Failing that, any word and any call in the tests counts."""
     known = await readable_files(job)
-    code = _Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
+    code = Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
     words, scope = request_words(job), job.feature.scope
     await code.add_definitions(_NAME_IN_PROSE.findall(words))
     await code.add_strings([*_ROUTE.findall(f"{words} {tests}"), *_QUOTED.findall(words)])
     scoped = sorted(GitIgnoreSpec.from_lines(scope).match_files(code.known)) if scope else []
-    for path in [*files_named(words, code.known), *(scoped if len(scoped) <= _MOST_FILES else ())]:
+    for path in [*files_named(words, code.known), *(scoped if len(scoped) <= MOST_FILES else ())]:
         code.add_file(path)
     if not code.paths:
-        await code.add_definitions([*_CALLED.findall(tests), *_WORD.findall(words)])
+        await code.add_definitions([*_CALLED.findall(tests), *WORD.findall(words)])
     return code
-
-
-class _Selection:
-    """The files and the parts of files that an agent will be shown, in the order of their weight."""
-
-    def __init__(self, job: Job, known: Collection[str]) -> None:
-        self._job, self.known = job, known
-        self.paths: dict[str, None] = {}
-        self._lines: defaultdict[str, list[int]] = defaultdict(list)  # each stands for the definition around it
-        self._spans: defaultdict[str, list[Span]] = defaultdict(list)
-        self._wanted_whole: set[str] = set()
-
-    def add_file(self, path: str) -> None:
-        """A file that is shown whole even if it is large, unless parts of it are chosen."""
-        self._wanted_whole.add(path)
-        self.add_read(path, None)
-
-    def add_read(self, path: str, span: Span | None) -> None:
-        """A part of a file. With no span, the file is shown only if it is small."""
-        if path in self.known:
-            self.paths[path] = None
-            self._spans[path] += [span] if span else []
-
-    async def add_definitions(self, names: Iterable[str]) -> None:
-        chosen = list(dict.fromkeys(filter(_WORD.fullmatch, names)))[:_MOST_TERMS]
-        found = await self._search("-E", "-e", definition_of(chosen)) if chosen else []
-        for name in chosen:
-            pattern = re.compile(definition_of([name]))
-            self._add_if_rare([(path, at) for path, at, line in found if is_source(path) and pattern.search(line)])
-
-    async def add_strings(self, texts: Iterable[str]) -> None:
-        """Routes and labels, where they stand in code or in a template."""
-        chosen = list(dict.fromkeys(texts))[:_MOST_TERMS]
-        found = await self._search("-F", "-w", *(f"-e{text}" for text in chosen)) if chosen else []
-        found = [(path, at, line) for path, at, line in found if is_source(path) or _TEMPLATE.search(path)]
-        for text in chosen:
-            pattern = re.compile(rf"""["'`>]\s*{re.escape(text)}(?![\w-])""")
-            self._add_if_rare([(path, at) for path, at, line in found if pattern.search(line)])
-
-    def _add_if_rare(self, places: Sequence[tuple[str, int]]) -> None:
-        for path, number in places if len(places) <= _MOST_PLACES else ():
-            self.paths[path] = None
-            self._lines[path].append(number)
-
-    async def _search(self, *pattern: str) -> list[tuple[str, int, str]]:
-        """The path, number and text of each line that matches."""
-        store, commit = self._job.store, self._job.work.commit
-        done = await store.git.run("grep", "-nIz", *pattern, commit, "--", store.source.folder or ".", ok=None)
-        rows = re.findall(rf"^{commit}:([^\0]+)\0(\d+)\0(.*?)\r?$", done.stdout.decode(errors="replace"), re.M)
-        found = ((store.git.from_project(path), int(at), line) for path, at, line in rows)
-        return [(path, at, line) for path, at, line in found if path in self.known and len(line) < _LONGEST_LINE]
-
-    async def text(self, room: int) -> str:
-        """As much as fits in `room` characters. A template that the shown code names is shown too."""
-        parts, waiting = [], list(self.paths)[:_MOST_FILES]
-        for path in waiting:
-            part = await self._part(path)
-            if len(part) <= room:
-                room -= len(part)
-                parts.append(part)
-                templates = filter(_TEMPLATE.search, files_named(part, self.known))
-                waiting += [each for each in templates if each not in waiting][: _MOST_FILES - len(waiting)]
-        return paragraphs(*parts).encode(errors="replace").decode()
-
-    async def _part(self, path: str) -> str:
-        data = await self._job.store.git.read(self._job.work.commit, path)
-        if not data or b"\0" in data:
-            return ""
-        lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-        spans = [span_around(lines, number) for number in self._lines[path]]
-        spans += [(first, min(last, len(lines))) for first, last in self._spans[path] if first <= len(lines)]
-        whole = len(data) <= _SMALL_FILE or (path in self._wanted_whole and not spans)
-        return shown(path, lines, [(1, len(lines))] if whole else spans)
 
 
 def _imported(tests: str, known: Collection[str]) -> list[str]:
