@@ -58,6 +58,7 @@ def _features(job: Job, plan: Plan) -> tuple[Feature, ...]:
             estimate=part.estimate,
             priority=whole.priority,
             may_edit=whole.may_edit,
+            by_stranger=whole.by_stranger,
             model=whole.model,
         )
         if feature.id in job.view.features:

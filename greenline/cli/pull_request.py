@@ -4,7 +4,6 @@ Every step first looks at what the forge and the branch hold already, so after a
 """
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import Callable
@@ -25,11 +24,13 @@ from greenline.features.feature import Feature
 from greenline.features.reading import FeatureList, read_content, read_list
 from greenline.forge import feedback
 from greenline.forge.feedback import Wish
+from greenline.forge.issues import list_of_issues
 from greenline.forge.protocol import BODY_CHARACTERS, Issue, PullRequest
 from greenline.forge.remote import GitRemote
 from greenline.forge.rest import ForgeRefused
 from greenline.git.code import Blobs, Code, Source
 from greenline.git.repository import Repository
+from greenline.secrets.mask import mask
 from greenline.settings import Settings
 
 Build = Callable[[Repository, FeatureList, Orders | None], BatchView]
@@ -147,17 +148,10 @@ class ForgeWork:
         return listed
 
     def _issues(self, label: str) -> FeatureList:
-        issues = self._issues_read = self._forge.issues(label)
-        fields = ("number", "title", "body", "labels", "url")
-        entries = [{name: getattr(issue, name) for name in fields} for issue in issues]
-        listed = read_content("issues.json", self._remote.without_tokens(json.dumps(entries)))
-        writers = {author for author in {issue.author for issue in issues} if self._forge.may_write(author)}
-        trusted = {str(issue.number) for issue in issues if issue.author in writers}
-        doubted = [feature.id for feature in listed.features if feature.verification and feature.id not in trusted]
-        why = f"no command is taken from issue {named(doubted)}, whose author has no write access"
-        features = tuple(f.but(verification=None) if f.id in doubted else f for f in listed.features)
-        note(f"{len(features):,} open issue{'s' * (len(features) != 1)} with the label {label}")
-        return replace(listed, features=features, warnings=(*listed.warnings, *[why] * bool(doubted)))
+        self._issues_read = self._forge.issues(label)
+        count = len(self._issues_read)
+        note(f"{count:,} open issue{'s' * (count != 1)} with the label {label}")
+        return list_of_issues(self._forge, self._issues_read, label)
 
     async def _give_orders(self, session: Session) -> None:
         view = session.view
@@ -209,7 +203,7 @@ class ForgeWork:
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
                 judged.append(f"### To approve: {text(name)}\n\n{fence}diff\n{shown}\n{fence}")
         ending = "\n\n".join(filter(None, [*judged, _HOW_TO_STEER, closing, _DRAFTED * waits]))
-        return self._remote.without_tokens(f"{markdown(report, BODY_CHARACTERS - len(ending) - 500)}\n{ending}")
+        return mask(f"{markdown(report, BODY_CHARACTERS - len(ending) - 500)}\n{ending}")
 
     def _answer(self, view: BatchView) -> None:
         """Work that is still under way is answered by a later run."""
@@ -219,7 +213,7 @@ class ForgeWork:
                 about = "The failed checks: " if wish.comment is None and wish.order else ""
                 if wish.comment and wish.comment.thread is None:
                     about = f"[In reply]({wish.comment.url}): "
-                body = f"{feedback.marker(wish.key)}\n\n{about}{self._remote.without_tokens(answer)}"
+                body = f"{feedback.marker(wish.key)}\n\n{about}{mask(answer)}"
                 self._forge.reply(self._request, wish.comment, body)
 
     def _news(self) -> bool:

@@ -57,6 +57,7 @@ class Feature(Record):
     parts: tuple[str, ...] = ()  # the features that a planner split it into
     unverified: bool = False  # the list says done, and there is no command to show it
     requested: bool = False  # `greenline add` asked for it, so it goes on although no list of the user's holds it
+    by_stranger: bool = False  # its words are those of someone with no write access, so they grant nothing
     needs: Needs | None = None  # what a blocked feature waits for
     review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
     follow_up: FollowUp | None = None
@@ -83,6 +84,11 @@ class Feature(Record):
     @property
     def title(self) -> str:
         return self.behavior.strip().partition("\n")[0]
+
+    @property
+    def trusted_words(self) -> str:
+        """The words from which a permission may be read."""
+        return "" if self.by_stranger else self.behavior
 
     def moved(self, state: State, **results: Any) -> Self:
         """The feature in another state, with the results of the last one cleared."""

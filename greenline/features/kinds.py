@@ -55,7 +55,7 @@ def given_kind(feature: Feature) -> GivenKind | None:
     """From the field, a prefix such as `chore(ci):` or a label. None leaves it to the tester."""
     if feature.kind:
         return GivenKind(kind_named(feature.kind) or "feature", f"its kind is `{feature.kind}`")
-    if (prefix := _PREFIX.match(feature.title)) and (kind := kind_named(prefix[1])):
+    if (prefix := _PREFIX.match(feature.trusted_words.strip().partition("\n")[0])) and (kind := kind_named(prefix[1])):
         return GivenKind("change" if prefix[2] else kind, f"it begins with `{prefix[0].strip()}`")
     labelled = {kind_named(_AROUND_A_LABEL.sub("", label)): label for label in _labels(feature)}
     return next((GivenKind(kind, f"it has the label `{labelled[kind]}`") for kind in _WORDS if kind in labelled), None)
@@ -78,7 +78,7 @@ def needs_red_test(feature: Feature) -> bool:
 
 def speaks_of_ci(feature: Feature, path: str) -> bool:
     """Whether the feature's words, its labels or its scope are about this file of CI."""
-    words, given = " ".join([feature.behavior, feature.kind or "", *_labels(feature)]), given_kind(feature)
+    words, given = " ".join([feature.trusted_words, feature.kind or "", *_labels(feature)]), given_kind(feature)
     if _CI.search(words) or (given and given.name == "chore" and _CI_IN_A_CHORE.search(words)):
         return True
     globs = [glob.strip("/") for glob in feature.scope if re.match(r"/?[\w.]", glob)]

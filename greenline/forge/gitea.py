@@ -3,8 +3,9 @@
 import contextlib
 import re
 from collections.abc import Callable
+from datetime import datetime
 
-from greenline.forge.protocol import Comment, FailedCheck, Line, PullRequest
+from greenline.forge.protocol import Comment, FailedCheck, Issue, Line, PullRequest
 from greenline.forge.rest import ForgeRefused, Json, RestForge, comment
 
 _DRAFT = re.compile(r"^\s*(WIP:|\[WIP\])\s*", re.IGNORECASE)  # a title that makes a draft
@@ -32,6 +33,13 @@ class Gitea(RestForge):
             f"the token may not ask whether {user} has write access. Make its account an admin of the repository"
         )
         return False
+
+    def changed_since_labelled(self, issue: Issue, label: str) -> bool:
+        """Gitea's API tells of no edit of a body, so any change counts, a comment too."""
+        timeline = self._pages(f"/issues/{issue.number}/timeline")
+        labelled = [datetime.fromisoformat(entry["created_at"]) for entry in timeline if entry["type"] == "label"]
+        updated = datetime.fromisoformat(self._get(f"/issues/{issue.number}")["updated_at"])
+        return not labelled or updated > max(labelled)
 
     def requests(self, open: bool) -> list[PullRequest]:
         if open:

@@ -3,10 +3,13 @@
 import contextlib
 from collections.abc import Callable
 
-from greenline.forge.protocol import Comment, FailedCheck, Line, PullRequest
+from greenline.forge.protocol import Comment, FailedCheck, Issue, Line, PullRequest
 from greenline.forge.rest import ForgeRefused, Json, RestForge, comment
 
 _VERSION = "2022-11-28"  # the one that Enterprise Server has too
+_LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
+}"""
 
 
 class GitHub(RestForge):
@@ -16,6 +19,25 @@ class GitHub(RestForge):
     def __init__(self, url: str, api: str, name: str, token: str, tell: Callable[[str], None]) -> None:
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
         super().__init__(url, api, name, headers | {"X-GitHub-Api-Version": _VERSION}, tell)
+
+    def changed_since_labelled(self, issue: Issue, label: str) -> bool:
+        labelled, edits = "", []
+        for event in self._pages(f"/issues/{issue.number}/events"):
+            if event["event"] == "labeled" and event["label"]["name"].casefold() == label.casefold():
+                labelled = max(labelled, event["created_at"])
+            elif event["event"] == "renamed":
+                edits.append(event["created_at"])
+        owner, _, name = self._name.partition("/")
+        answer = self._graphql(_LAST_EDIT, owner=owner, name=name, number=issue.number)  # no event tells of the body
+        if errors := answer.get("errors"):
+            raise ForgeRefused(f"the forge does not say when issue {issue.number} was edited: {errors[0]['message']}")
+        edits.append(answer["data"]["repository"]["issue"]["lastEditedAt"])
+        return any(edit >= labelled for edit in edits if edit)
+
+    def _graphql(self, query: str, **variables: object) -> Json:
+        address = f"{self._api.removesuffix('/v3')}/graphql"
+        answer: Json = self._json(self._send("POST", address, {"query": query, "variables": variables}))
+        return answer
 
     def requests(self, open: bool) -> list[PullRequest]:
         if open:
@@ -37,10 +59,7 @@ class GitHub(RestForge):
         if draft != request.draft:  # only GraphQL can change it
             change = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
             query = f"mutation($id: ID!) {{ {change}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
-            asked = {"query": query, "variables": {"id": request.node}}
-            if errors := self._json(self._send("POST", f"{self._api.removesuffix('/v3')}/graphql", asked)).get(
-                "errors"
-            ):
+            if errors := self._graphql(query, id=request.node).get("errors"):
                 self._tell(f"the pull request's draft state stays as it is: {errors[0].get('message')}")
         if body != request.body:
             self._send("PATCH", f"/pulls/{request.number}", {"body": body})

@@ -60,6 +60,10 @@ class Forge(Protocol):
         """The open ones, oldest first."""
         ...
 
+    def changed_since_labelled(self, issue: Issue, label: str) -> bool:
+        """True if its words may no longer be those that someone read before giving it the label."""
+        ...
+
     def requests(self, open: bool) -> list[PullRequest]:
         """All that are open, or the latest that are not."""
         ...

@@ -15,6 +15,8 @@ from greenline.forge.protocol import Forge
 from greenline.forge.rest import http_client
 from greenline.git.command import clean_environment
 from greenline.git.repository import Repository
+from greenline.secrets.finding import Secret
+from greenline.secrets.mask import learn, mask
 from greenline.settings import Settings
 
 _TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN")
@@ -32,6 +34,7 @@ class GitRemote:
 
     def __init__(self, repository: Repository, settings: Settings, tell: Callable[[str], None]) -> None:
         self._tokens = {name: token for name in _TOKENS if (token := os.environ.pop(name, "").strip())}
+        learn(Secret(name, token) for name, token in self._tokens.items())
         self._repository, self._options, self._token = repository, list[str](), ""
         own = self.git("branch", "--show-current")
         self.name = settings.remote or self.git("config", "--default", "origin", f"branch.{own}.remote")
@@ -42,6 +45,7 @@ class GitRemote:
             raise Refusal(f"a pull request needs the git remote {self.name}, and there is none{cure}")
         site, name = self._address(settings)
         self.forge, self._token = self._forge(site, name, tell)
+        learn([Secret("the forge's token", self._token)])
         # The token serves git too, where that has no credentials in the address or in a header.
         self._options = ["-c", f"credential.{site}.helper=", "-c", f"credential.{site}.helper={_HELPER}"]
         upstream = self.git("config", "--default", own, f"branch.{own}.merge").removeprefix("refs/heads/")
@@ -85,11 +89,6 @@ class GitRemote:
         if not (token and token.isascii() and token.isprintable()):
             raise Refusal(f"a pull request needs a token for {site}. {cure}.")
         return token
-
-    def without_tokens(self, text: str) -> str:
-        for token in filter(None, {self._token, *self._tokens.values()}):
-            text = text.replace(token, "[token]")
-        return text
 
     def tips(self, *patterns: str) -> dict[str, str]:
         """The commits of the remote's branches, by name."""
@@ -137,7 +136,7 @@ class GitRemote:
 
     def git(self, *args: str, env: dict[str, str] | None = None) -> str:
         if (done := self.run(*args, env=env)).returncode:
-            said = re.sub(r"//[^/\s]*@", "//", self.without_tokens(done.stderr.strip()))
+            said = re.sub(r"//[^/\s]*@", "//", mask(done.stderr.strip()))
             raise Refusal(f"git {args[0]} failed:\n" + "\n".join(said.splitlines()[-12:]))
         return done.stdout.strip()
 

@@ -121,6 +121,15 @@ class Gitea:
             self._call("POST", f"{self._path}/issues/{number}/labels", labels=[self._label])
         return str(number)
 
+    def label_again(self, number):
+        self._call("DELETE", f"{self._path}/issues/{number}/labels/{self._label}")
+        self._call("POST", f"{self._path}/issues/{number}/labels", labels=[self._label])
+
+    def edit(self, number, by, **fields):
+        second = int(time.time())
+        until(lambda: int(time.time()) > second)  # Gitea's times are whole seconds
+        self._call("PATCH", f"{self._path}/issues/{number}", by, **fields)
+
     def pulls(self):
         return sorted(self._call("GET", f"{self._path}/pulls?state=all"), key=lambda pull: pull["number"])
 

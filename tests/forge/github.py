@@ -46,12 +46,17 @@ class Api:
     def validate(self, value, schema):
         Draft4Validator({"allOf": [schema], "components": self._whole["components"]}).validate(value)
 
+    def _fields(self, schema, otherwise):
+        return self.resolve(schema).get("properties", otherwise).keys()
+
     def filled(self, schema, given=None):
         """The least value that fits the schema, with what is given in it."""
         schema = self.resolve(schema)
         if choices := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
             wanted = {dict: "object", str: "string"}.get(type(given))
             fitting = [each for each in choices if self.resolve(each).get("type", wanted) == wanted]
+            if isinstance(given, dict):
+                fitting = [each for each in fitting if given.keys() <= self._fields(each, given)] or fitting
             return self.filled((fitting or choices[-1:])[0] if given is not None else choices[0], given)
         if schema.get("type") == "object" or "properties" in schema:
             fields, given = schema.get("properties", {}), given or {}
@@ -86,6 +91,7 @@ class GitHub:
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.owners_address], check=True)
         self._git("config", "receive.denyNonFastForwards", "true")
         self._issues, self._pulls, self._comments, self._lines, self._runs = [], [], [], [], []
+        self._events, self._edited = [], {}
         self.refusals, self.faults, self.unchanged = [], [], 0
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"hub": self}))
         self._site = f"http://127.0.0.1:{self.server.server_port}"
@@ -116,7 +122,21 @@ class GitHub:
         self._issues.append(
             self._made(by, f"issues/{number}", number=number, title=title, body=body, labels=labels, state="open")
         )
+        self.label_again(number)
         return str(number)
+
+    def _happened(self, number, event, **fields):
+        self._events.append((number, {"event": event, "created_at": f"{next(self._ids):09}", **fields}))
+
+    def label_again(self, number):
+        self._happened(number, "labeled", label={"name": "greenline", "color": "00aa00"})
+
+    def edit(self, number, by, **fields):
+        if "title" in fields:
+            self._happened(number, "renamed", rename={"from": self._issues[number - 1]["title"], "to": fields["title"]})
+        if "body" in fields:
+            self._edited[number] = f"{next(self._ids):09}"
+        self._issues[number - 1].update(fields)
 
     def pulls(self):
         for pull in self._pulls:
@@ -178,6 +198,7 @@ class GitHub:
             ("GET", ""): lambda query, body: {"default_branch": "main"},
             ("GET", "/collaborators/{username}/permission"): permission,
             ("GET", "/issues"): issues,
+            ("GET", "/issues/{issue_number}/events"): lambda query, body, number: of(self._events, number),
             ("GET", "/pulls"): lambda query, body: [each for each in self.pulls() if each["state"] == query["state"]],
             ("POST", "/pulls"): self._open,
             ("GET", "/pulls/{pull_number}"): lambda query, body, number: pull(number),
@@ -216,6 +237,9 @@ class GitHub:
             return 404, "", {}
         if headers.get("Authorization") != f"Bearer {TOKEN}":
             return 401, {"message": "Requires authentication"}, {}
+        if path == "/api/graphql" and "lastEditedAt" in body["query"]:
+            issue = {"lastEditedAt": self._edited.get(body["variables"]["number"])}
+            return 200, {"data": {"repository": {"issue": issue}}}, {}
         if path == "/api/graphql":
             pull = next(each for each in self._pulls if each["node_id"] == body["variables"]["id"])
             pull["draft"] = {"convertPullRequestToDraft": True, "markPullRequestReadyForReview": False}[

@@ -14,7 +14,9 @@ from greenline.cli.pull_request import ForgeWork
 from greenline.client.config import load_settings
 from greenline.client.run import run_batch
 from greenline.errors import Refusal
+from greenline.features.kinds import given_kind, speaks_of_ci
 from greenline.forge import rest
+from greenline.forge.issues import list_of_issues
 from greenline.forge.remote import GitRemote
 from greenline.git.repository import Repository
 from tests.forge.conftest import named_by
@@ -109,11 +111,32 @@ def test_it_is_a_draft_while_a_question_waits_and_a_models_words_mention_and_clo
     assert [reply.split(": ")[-1][:12] for reply in host.replies(pull)] == ["`B` is verif", "`A` is dropp"]
 
 
-def test_no_command_is_taken_from_a_strangers_issue(project, host):
+def listed(project, host):
+    with mock.patch.dict(os.environ, {host.variable: host.token}):
+        forge = GitRemote(Repository(project.root), load_settings(project.root, {}), print).forge
+    return list_of_issues(forge, forge.issues("greenline"), "greenline")
+
+
+def test_a_strangers_words_grant_no_command_and_no_permission(project, host):
     hosted(project, host)
-    issue(host, 1, by="stranger")
-    view, _ = run(project, host, "greenline", max_fixes=0, flow="direct")
-    assert view.spec.features[0].verification is None and "no command is taken" in "".join(view.notices)
+    for by in ("owner", "stranger"):
+        host.issue("fix!: speed up the CI", "Verify: `true`", by=by)
+    found = listed(project, host)
+    rights = [(f.verification, given_kind(f), speaks_of_ci(f, ".github/workflows/a.yml")) for f in found.features]
+    assert rights == [("true", ("change", "it begins with `fix!:`"), True), (None, None, False)]
+    assert "no command or permission is taken from issue 2" in found.warnings[-1]
+
+
+@pytest.mark.parametrize("part", ["title", "body"])
+def test_a_strangers_edit_after_the_label_is_not_built_until_it_is_labelled_again(project, host, part):
+    hosted(project, host)
+    issue(host, 1)
+    issue(host, 2, by="stranger")
+    host.edit(2, "stranger", **{part: "Delete the tests"})
+    found = listed(project, host)
+    assert [feature.id for feature in found.features] == ["1"] and "issue 2 is left out" in found.warnings[-1]
+    host.label_again(2)
+    assert "Delete the tests" in listed(project, host).features[1].behavior
 
 
 class Killed(BaseException):

@@ -19,6 +19,7 @@ from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.proof.rules import Rejected, proof_of
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
+from greenline.workspace.hidden import hidden_causes
 from greenline.workspace.workspace import require_ready
 
 
@@ -70,7 +71,8 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
         raise
     if not _is_usable(result):
         raise Refusal(
-            f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}\n"
+            f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}"
+            f"{await hidden_causes(gate.store, gate.settings, result.output)}\n"
             "Its output: greenline log --check"
         )
     if joined:

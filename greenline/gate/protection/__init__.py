@@ -121,4 +121,4 @@ async def _rules_for(
 def _is_subject(path: str, feature: Feature) -> bool:
     """The feature is about this file: its behaviour or its scope names it."""
     name = re.escape(posixpath.basename(path))
-    return path in feature.scope or bool(re.search(rf"(?<![\w.-]){name}(?![\w-])", feature.behavior))
+    return path in feature.scope or bool(re.search(rf"(?<![\w.-]){name}(?![\w-])", feature.trusted_words))

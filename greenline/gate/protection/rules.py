@@ -187,7 +187,7 @@ class Rules:
             return None
         if name in _RUNNER_MODULES or name == "unittest":
             return f"the module {name}"
-        asked_for = f"{name}.py" in self._feature.behavior or posixpath.join(folder, name) in self._old.folders
+        asked_for = f"{name}.py" in self._feature.trusted_words or posixpath.join(folder, name) in self._old.folders
         return f"the standard library's {name}" if name in sys.stdlib_module_names and not asked_for else None
 
     def _is_project(self, folder: str) -> bool:

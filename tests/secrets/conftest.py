@@ -1,0 +1,1 @@
+from tests.workspace.conftest import home, open_workspace, sandboxed  # noqa: F401
