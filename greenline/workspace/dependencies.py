@@ -163,6 +163,12 @@ class Dependencies:
         folder = self._paths.setup
         return f"{folder} {folder.stat().st_mtime_ns}" if folder and self.prepared_for else ""
 
+    def remove_copies(self) -> None:
+        """Take the files of `copy_files` out of the tree, until the next checkout."""
+        for name in self._copied:
+            if reachable(self._paths.tree, name):
+                remove(self._paths.tree / name)
+
     def distrust_copies(self) -> None:
         self._stamp.unlink(missing_ok=True)
 

@@ -14,6 +14,16 @@ WITHOUT_LOGINS = (
     "[The work has changed the set-up's inputs, so it ran without the user's logins and copy_files. "
     "If it fails only for lack of those, keep the change: a person will be asked to allow it.]\n"
 )
+_BUILDS = "\n# builds "
+
+
+def building(settings: Settings, sources: str) -> Settings:
+    """Return settings whose set-up runs on the very code that is checked out, once for each digest of `sources`."""
+    return settings.but(setup=f"{settings.setup}{_BUILDS}{sources}")
+
+
+def is_building(settings: Settings) -> bool:
+    return _BUILDS in (settings.setup or "")
 
 
 def has_logins(store: Store, settings: Settings, named: Collection[str]) -> bool:
@@ -26,7 +36,7 @@ def has_logins(store: Store, settings: Settings, named: Collection[str]) -> bool
     return trusted != environment.inherited(settings, Access(network=True, setup=True), named)
 
 
-async def look_up(store: Store, settings: Settings, dependencies: Dependencies, files: str) -> tuple[str, str | None]:
+async def look_up(store: Store, dependencies: Dependencies, files: str) -> tuple[str, str | None]:
     """Return the digest of the set-up's inputs in `files`, and a trusted commit with the same inputs, if there is one.
 
     The set-up then runs on that commit, since an install script may run any file of the project.
@@ -34,7 +44,7 @@ async def look_up(store: Store, settings: Settings, dependencies: Dependencies, 
 
     async def digest(commit: str) -> str:
         inputs = [(name, blob.id) for name, blob in dependencies.setup_inputs(await store.all_files(commit))]
-        return hashlib.sha256(ascii((settings.setup, inputs)).encode()).hexdigest()
+        return hashlib.sha256(ascii(inputs).encode()).hexdigest()
 
     await store.fetch(head := store.source.head)
     inputs = await digest(files)

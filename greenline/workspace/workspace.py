@@ -137,22 +137,44 @@ class Workspace:
 
     async def _set_up(self, key: str, relock: bool) -> SetupFailure | None:
         """A set-up has the network. So it has the user's logins only on code that the user has written or approved."""
-        commit, unapproved = self._shown.commit, None
-        if await asyncio.to_thread(setup_trust.has_logins, self.store, self.settings, self._launcher.named):
-            inputs, trusted = await setup_trust.look_up(self.store, self.settings, self._dependencies, self._files)
-            if trusted is None:
-                unapproved = inputs
-            elif await self.store.tree(trusted) != await self.store.tree(self._files):
-                commit, relock = (await self._as_shown(trusted)).commit, False
-        done = await self._run_setup(commit, relock, logins=unapproved is None)
+        inputs, trusted = await self._trust()
+        if trusted is None:
+            done = await self._run_setup(self._shown.commit, relock, logins=False)
+        elif await self.store.tree(trusted) == await self.store.tree(self._files):
+            done = await self._run_setup(self._shown.commit, relock, logins=True)
+        else:
+            relock = False
+            done = await self._run_setup((await self._as_shown(trusted)).commit, relock, logins=True)
+            if not done.code and setup_trust.is_building(self.settings):
+                done = await self._build_without_logins()
         if done.code:
             self._dependencies.forget()
-            return SetupFailure(**dict(done), unapproved=unapproved)
+            return SetupFailure(**dict(done), unapproved=None if trusted else inputs)
         if relock and (tree := await self._tree.capture(self._dependencies.names, only=await self._lock_files())):
             self._files = await self._shown.real_tree(self.store, tree)
             self._shown, self._setup_key = self._shown._replace(commit=tree), await self._key_for(tree)
         self._dependencies.keep(key, await self._tree.untracked(self._dependencies.given))
         return None
+
+    async def _trust(self) -> tuple[str, str | None]:
+        """The digest of the set-up's inputs, and the commit on which it may have logins. With none, any commit may."""
+        if await asyncio.to_thread(setup_trust.has_logins, self.store, self.settings, self._launcher.named):
+            return await setup_trust.look_up(self.store, self._dependencies, self._files)
+        return "", self._files
+
+    async def unapproved_setup(self, commit: str) -> SetupFailure | None:
+        """Return the set-up's failure on `commit`, if it fails there and has had to go without the user's logins."""
+        self._launcher.named, self._files = await named_variables(self.store, self.settings), commit
+        if not self.settings.setup or (await self._trust())[1]:
+            return None
+        return await self.checkout(commit)
+
+    async def _build_without_logins(self) -> Exit:
+        """Run the set-up once more, on the work's own code, among the packages that it has just fetched."""
+        assert self.settings.setup
+        self._dependencies.remove_copies()
+        await self._tree.restore(self._shown.commit)
+        return await self._run(self.settings.setup, access=Access(network=True, setup=True))
 
     async def _run_setup(self, commit: str, relock: bool, logins: bool) -> Exit:
         assert self.settings.setup

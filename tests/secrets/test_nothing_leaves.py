@@ -7,7 +7,9 @@ import zlib
 
 import pytest
 
+from greenline.settings import Settings
 from greenline.testing import StandIn, call, say
+from greenline.workspace import setup_trust
 from tests.project import BRANCH, TOUCH, feature, makes
 from tests.workspace.helpers import put
 
@@ -127,7 +129,7 @@ def test_a_check_that_fails_at_the_start_names_what_is_hidden_and_the_settings_t
     assert project.run(agent_cmd=TOUCH, check="sh check.sh", **opened).exit_code == 0
 
 
-LOOK = "cat ~/.npmrc .env 2>/dev/null | grep -c made-up; echo ${NPM_TOKEN:+token}"
+LOOK = "cat ~/.npmrc .env 2>/dev/null | grep -c made-up; echo ${NPM_TOKEN:+token}\n"
 
 
 @pytest.fixture
@@ -139,16 +141,30 @@ def with_logins(home, project, monkeypatch):
     return {"copy_files": [".env"], "pass_env": ["NPM_TOKEN"]}
 
 
-def test_a_set_up_has_logins_only_on_the_users_own_code(open_workspace, with_logins):
-    settings = {"setup": "sh install.sh > seen", **with_logins}
-    agent = open_workspace(pool="agent", **settings)
-    assert agent.out("cat seen").split() == ["2", "token"]
-    agent.out("echo 'echo changed' >> more.sh")  # no input of the set-up, although it runs that
-    other = open_workspace(blobs=agent.store.blobs, forward_ports=[5432], **settings)  # which shares no set-up
-    other.workspace.close()
-    for record in other.store.root.glob("setups/*/*/made.json"):
+def set_up_afresh(ready):
+    """Checks the work out as a node would that has yet to run the set-up."""
+    work = ready.snapshot()
+    for record in ready.store.root.glob("setups/*/*/made.json"):
         record.unlink()
-    other.checkout(agent.snapshot())
-    assert other.out("cat seen; tail -c 13 more.sh").split() == ["2", "token", "echo", "changed"]
-    agent.out('echo \'{"name": "a"}\' > package.json')
-    assert agent.out("cat seen; test -f .env").split()[0] == "0" and "token" not in agent.out("cat seen")
+    ready.workspace.close()
+    assert ready.checkout(work) is None
+
+
+def test_a_set_up_has_logins_only_on_the_users_own_code(open_workspace, with_logins):
+    agent = open_workspace(pool="agent", setup="sh install.sh > seen", **with_logins)
+    assert agent.out("cat seen").split() == ["2", "token"]
+
+    agent.out("echo 'echo changed' >> more.sh")  # no input of the set-up, although it runs that
+    set_up_afresh(agent)
+    assert agent.out("cat seen; grep -o changed more.sh").split() == ["2", "token", "changed"]
+
+    agent.out("echo >> package.json")
+    assert agent.out("cat seen; test -f .env").split() == ["0", "changed"]
+
+
+def test_a_set_up_that_builds_the_work_fetches_with_logins_and_builds_without(open_workspace, with_logins):
+    setup = setup_trust.building(Settings(setup="sh install.sh >> seen"), "digest").setup
+    ready = open_workspace(setup=setup, **with_logins)
+    ready.out("echo 'echo changed' >> more.sh")
+    set_up_afresh(ready)
+    assert ready.out("cat seen").split() == ["2", "token", "0", "changed"]
