@@ -1,5 +1,16 @@
 """One small project for each runner. In each, `add` works and `mul` is wrong."""
 
+from greenline.git.store import Blob
+from greenline.git.tree import Tree
+
+
+def tree_of(files):
+    """A tree of these texts, with no repository behind it."""
+    tree = Tree(None, {path: Blob("100644", text) for path, text in files.items()})
+    tree._texts = dict(files)
+    return tree
+
+
 PY_ADD = "def add(a, b):\n    return a + b\n\n\n"
 PY_WRONG = PY_ADD + "def mul(a, b):\n    return 0\n"
 PY_RIGHT = PY_ADD + "def mul(a, b):\n    return a * b\n"

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenline.gate.commands import makefile, programs, shell
+from greenline.gate.known_runners import RUNNERS
 from greenline.gate.protection import edits, rust
 from greenline.gate.results import Report
 from greenline.gate.runners import channel, junit, printed
@@ -18,7 +19,7 @@ lines = st.lists(st.tuples(st.sampled_from(["forged", ""]), st.sampled_from(EVEN
 
 def heard(events):
     data = "".join("\t".join(event) + "\n" for event in events).encode()
-    return Report.joined([channel.report_of(run) for run in channel.runs(data)])
+    return Report.joined([channel.report_of(run) for run in channel.read(data).runs])
 
 
 @given(lines, lines)
@@ -47,7 +48,7 @@ def test_xml_with_entities_or_uncounted_failures_is_broken():
 @given(st.text())
 def test_printed_text_alone_passes_no_compiled_test(text):
     forged = f"{text}\ntest adds ... ok\n--- PASS: TestAdd (0.00s)\n"
-    assert not printed.cargo(forged).tests and not printed.go(forged).tests
+    assert not any(runner.read_output(forged).tests for runner in RUNNERS.values())
 
 
 @given(texts)

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from greenline.gate import runners
-from tests.gate.samples import GO, JS_RIGHT, NODE, PYTEST, RUST, UNITTEST
+from greenline.gate.runners import hooking
+from tests.gate.samples import GO, JS_RIGHT, NODE, PY_RIGHT, PYTEST, RUST, UNITTEST
 from tests.project import need
 
 MAKE = "include tools.mk\n\ntest: lint\n\t@$(RUN)\n\nlint:\n\ttrue\n"
@@ -86,8 +87,8 @@ def test_node_reports(judge_of, command):
 @pytest.fixture
 def hooks(tmp_path, monkeypatch):
     """Call it to change the hooks' text."""
-    folder = shutil.copytree(runners._HOOKS, tmp_path / "hooks")
-    monkeypatch.setattr(runners, "_HOOKS", folder)
+    folder = shutil.copytree(hooking.FOLDER, tmp_path / "hooks")
+    monkeypatch.setattr(hooking, "FOLDER", folder)
 
     def change(pattern, old, new):
         for file in folder.glob(pattern):
@@ -210,3 +211,19 @@ def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options(judge_o
     for command in ("npx mocha", "npx mocha --node-option no-warnings", "npx mocha --config tsx.json"):
         result = judge.run(command)
         assert (result.report.tests, result.report.broken) == (NODE_SAYS, ()), result.output
+
+
+def test_a_hook_that_turns_the_users_green_command_red_is_left_out(judge_of, hooks):
+    need("node")
+    hooks("node_test.cjs", "const names = [];", "throw Error('a release that the hook does not know');")
+    judge = judge_of(NODE | UNITTEST | {"calc.js": JS_RIGHT, "calc.py": PY_RIGHT}, "true")
+    result = judge.run("python -m unittest && node --test", {"notes.txt": "work"})
+    assert result.green and result.output.startswith(runners.UNHEARD), result.output
+    assert result.report.tests.keys() == UNITTEST_SAYS.keys()
+    assert not judge.run("node --test", {"calc.js": NODE["calc.js"]}).green
+
+
+def test_work_that_fails_only_under_a_hook_does_not_get_it_left_out(judge_of):
+    judge = judge_of(UNITTEST | {"calc.py": PY_RIGHT}, "true")
+    shy = PY_RIGHT + "import sys\nassert 'greenline_run' not in sys.modules\n"
+    assert not judge.run("python -m unittest", {"calc.py": shy}).green

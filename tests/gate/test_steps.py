@@ -78,5 +78,5 @@ def test_a_marked_command_fails_exactly_if_the_written_one_does(tmp_path_factory
 
     chain = steps.Chain(command, [each.start for each in shell.commands(command) if each.words == ["red"]])
     done = run(chain.marked())
-    outcome = chain.outcome(done.returncode, done.stdout, [], channel.marks((hooks / "channel").read_bytes()))
+    outcome = chain.outcome(done.returncode, done.stdout, [], channel.read((hooks / "channel").read_bytes()).marks)
     assert bool(outcome.exit_code) == bool(run(command).returncode) == any(step.at_fault for step in outcome.steps)

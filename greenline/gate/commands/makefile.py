@@ -30,12 +30,14 @@ class Makefile:
         self.variables = {"MAKE": "make", "CURDIR": ".", "PWD": "."}
         self.made: set[str] = set()  # targets on the way that make skips if a file has their name
         self.exports = False
+        self.is_partly_read = False  # it has conditions, or commands that set variables
         self._needs: dict[str, list[str]] = defaultdict(list)
         self._recipes: dict[str, list[str]] = defaultdict(list)
 
     def read(self, text: str) -> list[str]:
         """Takes in one file, and returns the names or globs that it includes."""
         self.exports |= bool(re.search(r"^\s*(export\b|\.EXPORT_ALL)", text, re.M))
+        self.is_partly_read |= bool(re.search(r"^ *(ifn?(eq|def)|define|\.ONESHELL)\b|\$\(shell|!=", text, re.M))
         included, targets = list[str](), list[str]()
         for line in text.replace("\\\n", " ").splitlines():
             if line.startswith("\t"):

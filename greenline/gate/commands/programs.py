@@ -3,6 +3,10 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import Literal
+
+from greenline.gate.known_runners import RUNNERS
+from greenline.gate.known_runners.runner import Call, Runner
 
 SHELLS = {"sh", "bash", "dash", "zsh", "source", "."}
 PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
@@ -17,6 +21,11 @@ _LAUNCHER_VALUES |= {"--env-file", "-p", "-u", "-n", "-k", "-s"}
 _INTERPRETER_VALUES = {"-W", "-X", "-r", "--require", "--import", "--loader", "-o", "-eo", "-euo", "--rcfile"}
 _INTERPRETERS = {"python", "node", "tsx", "ts-node", "ruby", "perl", "php", "bats", *SHELLS}
 _ONLY_ASKS = {"--version", "--help", "-h", "--no-run", "--list", "-list", "--listTests", "--collect-only", "--co"}
+_ONLY_CHECKS = re.compile(
+    r"^(ruff|mypy|pyright|flake8|black|isort|biome|prettier|shellcheck|rubocop|phpstan|echo|printf|true|set|grep)\b"
+    r"|^(go vet|cargo (clippy|check))|^(\S+ run )?\S*(lint|fmt|format|type-?check)|^(make|yarn|pnpm) \S*lint"
+)
+_BUILDS = re.compile(r"^(tsc|cmake|maturin)\b|(\b|pre)(build|build_ext|compile|generate|codegen|migrate)\b")
 
 
 def program(word: str) -> str:
@@ -59,19 +68,22 @@ def interpreted(words: Sequence[str]) -> tuple[str, list[str]]:
     return "file", list(words[at:])
 
 
-def runner(words: Sequence[str]) -> str | None:
-    """The known test runner that a launched command starts."""
+def runner(words: Sequence[str]) -> tuple[Runner, int] | None:
+    """The known test runner that a launched command starts, and where that runner's own arguments begin."""
     how, subject = interpreted(words)
     if _ONLY_ASKS.intersection(words) or how == "inline":
         return None
-    if "--test" in words and program(words[0]) in ("node", "tsx"):
-        return "node"
-    name = re.sub(r"\.[cm]?js$", "", program(subject[0])) if subject else ""
-    action = next((word for word in subject[1:] if word[:1] not in "-+"), "")
-    if name in ("pytest", "py.test"):
-        return "pytest"
-    if (how, name) == ("module", "unittest") or (name in ("manage.py", "django", "django-admin") and action == "test"):
-        return "unittest"
-    if name in ("jest", "vitest", "mocha") or (name in ("cargo", "go") and action == "test"):
-        return name
-    return None
+    name = re.sub(r"\.([cm]?js|phar)$", "", program(subject[0])) if subject else ""
+    call = Call(words, name, len(words) - len(subject) + 1, how == "module")
+    return next(((known, at) for known in RUNNERS.values() if (at := known.arguments_at(call))), None)
+
+
+def role(words: Sequence[str]) -> Literal["prepares", "checks", "unknown"]:
+    """What a launched command that leads to no runner means for the tests that come after it."""
+    how, subject = interpreted(words)
+    named = " ".join([program(subject[0]), *subject[1:3]]) if subject and how != "inline" else ""
+    if words[0] in ("export", "unset", "source", "."):
+        return "prepares"
+    if "--noEmit" in words or _ONLY_CHECKS.search(named):
+        return "checks"
+    return "prepares" if _BUILDS.search(named) else "unknown"

@@ -12,6 +12,8 @@ from tree_sitter import Language, Node, Parser
 _SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _SEQUENCES = {"list", "pipeline", "redirected_statement", "negated_command"}
+_BRANCHING = {"if_statement", "case_statement", "for_statement", "c_style_for_statement", "while_statement"}
+_BRANCHING |= {"function_definition", "negated_command"}
 _PASSES_ON = {"tee", "tail", "head", "cat"}
 _LITERAL = re.compile(r"""(?:'[^']*'|"[^"$`\\]*"|[\w@%+=:,./^-])+""")
 _DEEPEST_SUBSHELL = 8
@@ -25,6 +27,7 @@ class Command:
     start: int  # its offset in the text's bytes
     depth: int  # the subshells around it
     examined: bool  # what it prints is kept or looked at, so its exit code is not the verdict
+    branches: bool = False  # a loop or a condition decides how often it runs, or what its failure means
     inputs: list[str] = field(default_factory=list)  # files given with `<`
 
 
@@ -51,11 +54,11 @@ def commands(text: str) -> list[Command]:
     found: list[tuple[int, Command]] = []
     by_node: dict[int, Command] = {}
     sequences = []
-    ahead = [(_parse(text), 0, False)]
+    ahead = [(_parse(text), 0, False, False)]
     while ahead:
-        node, depth, examined = ahead.pop()
+        node, depth, examined, branches = ahead.pop()
         if node.type in _SIMPLE and not (node.parent and node.parent.type in _SIMPLE):
-            by_node[node.id] = command = Command([], node.start_byte, depth, examined)
+            by_node[node.id] = command = Command([], node.start_byte, depth, examined, branches)
             for part in [node] if node.type == "variable_assignment" else node.children:
                 _add(command, part)
             found.append((node.end_byte, command))
@@ -63,7 +66,8 @@ def commands(text: str) -> list[Command]:
             sequences.append(node)
         substitutes = node.type in _SUBSTITUTIONS
         depth += substitutes or node.type == "subshell"
-        ahead += [(child, depth, examined or substitutes) for child in node.named_children]
+        branches |= node.type in _BRANCHING or any(child.type == "||" for child in node.children)
+        ahead += [(child, depth, examined or substitutes, branches) for child in node.named_children]
     for sequence in sequences:
         _connect(_flattened(sequence), by_node)
     return [command for _, command in sorted(found, key=lambda pair: pair[0]) if command.words]

@@ -8,28 +8,20 @@ import fnmatch
 import json
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from greenline.gate.commands import makefile, programs, shell
+from greenline.gate.known_runners import MENTION, others
+from greenline.gate.known_runners.runner import Runner
 from greenline.git.tree import Tree
 from greenline.git.watched_tree import Answers, WatchedTree
 from greenline.project_files import is_test_file
 
 _CHECK_NAME = re.compile(r"(^|[/_.-]|run)(tests?|checks?|verify|lint|smoke|e2e|ci|acceptance|prove)([/_.\d-]|$)", re.I)
 _EXPECTATION = re.compile(r"expect|golden|fixture|snapshot|baseline|\bwant", re.I)
-_STARTS_RUNNER = re.compile(r"\b(pytest|unittest|node:test|jest|vitest|mocha|(cargo|go)\W{1,4}test)\b")
-_LOADING_FLAGS = {"-c", "--config", "--config-file", "-p", "-r", "--require", "--import", "--loader", "--rcfile"}
-_LOADING_FLAGS |= {
-    "--settings",
-    "--testrunner",
-    "--test-reporter",
-    "--setupFiles",
-    "--setupFilesAfterEnv",
-    "--env-file",
-}
-_NAME_FILTERS = {"-t", "--testNamePattern", "--test-name-pattern", "--test-skip-pattern", "--test-only"}
 _FOLDER_FLAGS = {"-C", "--directory", "--prefix", "--dir", "--cwd"}
 _SELECTING_FLAGS = {"--filter", "-F", "--workspace", "-w", "workspace"}
 _EVERY_PACKAGE = {"-r", "--recursive", "--workspaces", "-ws", "workspaces", "turbo", "lerna", "nx", *_SELECTING_FLAGS}
@@ -38,8 +30,29 @@ _TASK_FILES |= {"invoke": ("tasks.py",), "rake": ("Rakefile",), "turbo": ("turbo
 _TEST_OPERAND = re.compile(r"(?!.*node_modules/)[\w.][\w./-]*\.(py|[cm]?[jt]sx?)(::|$)")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _OWN_FOLDER = re.compile(r"\$\((cd \W*\$\()?dirname [^()]*\)([^()]*pwd\))?|\$\{(0|BASH_SOURCE[^%]*)%/\*\}")
+_NOT_FROM_NPM = {
+    "export",
+    "unset",
+    "node",
+    "make",
+    "cargo",
+    "go",
+    "python",
+    *programs.SHELLS,
+    *programs.PACKAGE_MANAGERS,
+}
 _DEEPEST = 12
 _MOST_KEPT, _LONGEST_KEPT = 10_000, 1000
+
+
+class Way(NamedTuple):
+    """What leads up to a step, as far as it shapes that step."""
+
+    prepared: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the folder and the words of each export and each build
+    launchers: tuple[str, ...] = ()  # the variables and launchers of the steps around it
+    packaged: bool = False  # it is in a package's script
+    guessed: bool = False  # it is in a file of tasks, of which any or none may run
+    is_incomplete: bool = False  # something before or around it may shape it in a way that is not known
 
 
 class Invocation(NamedTuple):
@@ -47,13 +60,22 @@ class Invocation(NamedTuple):
 
     folder: str
     words: tuple[str, ...]  # with its assignments and launchers
+    runner: Runner | None = None
+    arguments_at: int = 0  # where the runner's own arguments begin
+    way: Way = Way()
+
+    @classmethod
+    def of(cls, folder: str, words: Sequence[str], way: Way = Way()) -> "Invocation":  # noqa: B008 - it is frozen
+        launched = programs.launched(words)
+        runner, at = (programs.runner(launched) if launched else None) or (None, len(launched))
+        return cls(folder, tuple(words), runner, len(words) - (len(launched) - at), way)
 
 
 @dataclass
 class Trace:
     runners: list[str] = field(default_factory=list)  # one for each step that starts a known runner
     tests_at: set[int] = field(default_factory=set)  # the offsets of the text's own commands that lead to tests
-    named: bool = False  # the command's own text starts one
+    named: set[str] = field(default_factory=set)  # those that the command's own text starts
     filtered: bool = False  # a runner is told to pick tests by name, and reports the others as skipped
     programs: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # those that are set on the way
@@ -87,10 +109,7 @@ async def trace(tree: Tree, command: str) -> Trace:
 async def _trace(tree: Tree, command: str) -> Trace:
     tracer = _Tracer(tree)
     await tracer.follow(command, "", verdict=True)
-    found = tracer.found
-    commands = filter(None, (programs.launched(step.words) for step in shell.commands(command)))
-    found.named = any(programs.runner(words) and not {"-I", "-E", "-S"} & set(words) for words in commands)
-    return found
+    return tracer.found
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -121,38 +140,68 @@ class _Tracer:
         self._open: list[tuple[str, str]] = []
         self._followed: dict[tuple[str, str], list[str]] = {}  # with the runners that each led to
         self._executed: list[str] = []
+        self._way = Way()  # of the texts that the present step runs
+        self._test_steps = 0  # the steps so far that start a runner, known or not
 
     async def follow(self, text: str, folder: str, verdict: bool) -> None:
         """With `verdict`, the exit code of this text is that of the whole command."""
         key, before = (text, folder), len(self.found.runners)
         if key in self._followed or len(self._open) > _DEEPEST:
             self.found.runners += self._followed.get(key, [])[:1]
+            self._test_steps += bool(self._followed.get(key))
             return
         self._followed[key] = []
         self._open.append(key)
-        folders, found = [folder], shell.commands(text)
+        outer, found = self._way, shell.commands(text)
         last = next((s for s in reversed(found) if s.words[0] not in ("echo", "tee", "tail", "head", "exit")), None)
-        for step in found:
-            folders = (folders + folders[-1:] * step.depth)[: step.depth + 1]
-            words = [_VARIABLE.sub(self._value, word) for word in step.words]
-            for match in filter(None, map(programs.ASSIGNMENT.match, words)):
-                self._values[match[1]] = match[2][:1000]
-                self.found.variables.add(match[1])
-            whole = [*words[0].split(), *words[1:]] if "$" in step.words[0][:1] else words
-            words = programs.launched(whole)
-            if words and (programs.runner(words) or words[0] in programs.PACKAGE_MANAGERS):
-                self.found.invocations.append(Invocation(folders[-1], tuple(whole)))
-            self.found.exports |= _exports(whole, words)
-            if words[:1] in (["cd"], ["pushd"]):
-                folders[-1] = self._locate(folders[-1], words[-1], self._tree.folders) or ""
-            elif words:
-                self._operands(words, step.inputs, folders[-1])
-                known = len(self.found.runners)
-                await self._step(words, folders[-1], verdict and step is last and not step.examined, step.examined)
-                if len(self._open) == 1 and len(self.found.runners) > known:
-                    self.found.tests_at.add(step.start)
+        shells = [(folder, outer)]  # the folder and the way of this shell, and of each subshell that is open
+        for command in found:
+            shells = (shells + shells[-1:] * command.depth)[: command.depth + 1]
+            known = self._test_steps
+            shells[-1] = await self._command(command, *shells[-1], verdict and command is last)
+            if len(self._open) == 1 and self._test_steps > known:
+                self.found.tests_at.add(command.start)
+        self._way = outer
         self._open.pop()
         self._followed[key] = self.found.runners[before:]
+
+    async def _command(self, command: shell.Command, folder: str, way: Way, verdict: bool) -> tuple[str, Way]:
+        """Returns the folder and the way of the command after it."""
+        words = [_VARIABLE.sub(self._value, word) for word in command.words]
+        for match in filter(None, map(programs.ASSIGNMENT.match, words)):
+            self._values[match[1]] = match[2][:1000]
+            self.found.variables.add(match[1])
+        whole = [*words[0].split(), *words[1:]] if command.words[0].startswith("$") else words
+        words = programs.launched(whole)
+        self.found.exports |= _exports(whole, words)
+        if not words:
+            return folder, way
+        if words[0] in ("cd", "pushd"):
+            return self._locate(folder, words[-1], self._tree.folders) or "", way
+        own_way = way._replace(is_incomplete=way.is_incomplete or command.branches or command.examined)
+        known, invocation = self._test_steps, Invocation.of(folder, whole, own_way)
+        self._way = own_way._replace(launchers=(*way.launchers, *whole[: max(0, len(whole) - len(words))]))
+        if invocation.runner or words[0] in programs.PACKAGE_MANAGERS:
+            self.found.invocations.append(invocation)
+        if len(self._open) == 1 and invocation.runner and not {"-I", "-E", "-S"} & set(words):
+            self.found.named.add(invocation.runner.name)
+        self._operands(words, command.inputs, folder)
+        await self._step(words, folder, verdict and not command.examined, command.examined)
+        return folder, way if self._test_steps > known else _behind(way, folder, whole, command)
+
+    async def _follow_each(self, texts: Sequence[tuple[str, bool]], folder: str, way: Way) -> None:
+        """Follows texts that each get a shell of their own, one after the other. A build lasts, an export does not."""
+        outer = self._way
+        for text, verdict in texts:
+            known, self._way = self._test_steps, way
+            await self.follow(text, folder, verdict)
+            for command in shell.commands(text) if self._test_steps == known else ():
+                if command.words[0] == "cd":
+                    way = way._replace(is_incomplete=True)
+                    break
+                if command.words[0] not in ("export", "unset", "source", "."):
+                    way = _behind(way, folder, command.words, command)
+        self._way = outer
 
     def _value(self, match: re.Match[str]) -> str:
         return self._values.get(match[1] or match[3], match[2] or match[0])
@@ -181,9 +230,9 @@ class _Tracer:
         name = programs.program(words[0])
         how, subject = programs.interpreted(words)
         self.found.programs |= {name, *(subject[:1] if how == "module" else [])}
-        self.found.filtered |= any(word.partition("=")[0] in _NAME_FILTERS for word in words)
-        if runner := programs.runner(words):
-            self._runner(runner, words, folder)
+        self._test_steps += not (others.WRITE_XML | others.START_RUNNERS).isdisjoint([name, *subject[:1]])
+        if started := programs.runner(words):
+            self._runner(started[0], words, folder)
             if how == "file" and subject and (script := self._file(folder, subject[0])):
                 self.found.judges.add(script)
         elif name in ("make", "gmake"):
@@ -199,16 +248,19 @@ class _Tracer:
             await self._execute(words, folder, verdict, examined)
         for path in (_join(folder, file) for file in _TASK_FILES.get(name, ())):
             self.found.judges.add(path)
-            for line in (await self._tree.text(path)).splitlines():
-                await self.follow(line.lstrip(" \t@-"), folder, verdict=False)
+            lines = [(line.lstrip(" \t@-"), False) for line in (await self._tree.text(path)).splitlines()]
+            await self._follow_each(lines, folder, Way(guessed=True))
 
-    def _runner(self, runner: str, words: Sequence[str], folder: str) -> None:
-        self.found.runners.append(runner)
-        self.found.programs.add(runner)
+    def _runner(self, runner: Runner, words: Sequence[str], folder: str) -> None:
+        self._test_steps += 1
+        self.found.runners.append(runner.name)
+        self.found.programs.add(runner.name)
+        flags = {word.partition("=")[0] for word in words}
+        picks = "--test-only" in flags or not flags.isdisjoint(runner.filters)
+        self.found.filtered |= picks and runner.reports_filtered_as_skipped
         self.found.probable_judges.update(self._executed)
-        if runner not in ("cargo", "go"):
-            loaded = _options(words, _LOADING_FLAGS)[0]
-            self.found.judges.update(filter(None, (self._file(folder, word, module=True) for word in loaded)))
+        loaded = _options(words, set(runner.loading))[0]
+        self.found.judges.update(filter(None, (self._file(folder, word, module=True) for word in loaded)))
         if not any("doctest" in word or word in ("related", "--findRelatedTests") for word in words):
             for name in (word.partition("::")[0] for word in words[1:] if _TEST_OPERAND.match(word)):
                 path = self._file(folder, name)
@@ -228,13 +280,13 @@ class _Tracer:
         is_shell = interpreter in programs.SHELLS or path.endswith(".sh") or bool(re.match(r"#!.*sh\b", text))
         if is_shell:
             await self.follow(_OWN_FOLDER.sub(lambda _: posixpath.dirname(path) or ".", text), folder, verdict=False)
-        elif _STARTS_RUNNER.search(text) or _is_check(path):
+        elif MENTION.search(text) or _is_check(path):
             found.probable_judges.update(self._executed)
             for word in re.findall(r"""['"]([\w./-]+)['"]""", text):
                 other = self._file(posixpath.dirname(path), word)
                 if other and (_is_check(other) or _EXPECTATION.search(other)):
                     found.judges.add(other)
-        asserts = re.search(r"\bassert", text) or _STARTS_RUNNER.search(text)
+        asserts = re.search(r"\bassert", text) or MENTION.search(text)
         decides = is_shell or asserts or (len(words) == 1 and re.search(r"\b(exit|raise|throw)\b", text))
         if len(found.runners) > before or (_is_check(path) and not examined) or interpreter in ("source", "."):
             found.judges |= {path, real}
@@ -266,15 +318,17 @@ class _Tracer:
         self.found.goals |= {_join(folder, target) for target in rules.made if re.fullmatch(r"[\w-]+", target)}
         if lines is None:
             (self.found.absent if any(map(_is_check, goals)) else self.found.unbuilt).update(read or paths)
-        for at, line in enumerate(lines or [], 1):
-            await self.follow(line, folder, verdict and at == len(lines or []))
+        texts = [(line, verdict and at == len(lines or [])) for at, line in enumerate(lines or [], 1)]
+        unsure = rules.exports or rules.is_partly_read or any("=" in word for word in rest)
+        await self._follow_each(texts, folder, self._way._replace(is_incomplete=self._way.is_incomplete or unsure))
 
     async def _package_script(self, words: list[str], folder: str, verdict: bool) -> None:
         own = words[: words.index("--")] if "--" in words else words
+        passed_on = shlex.join(words[len(own) + 1 :])
         for change in _options(own, _FOLDER_FLAGS)[0]:
             folder = _join(folder, change)
         rest = _options(own[1:], _FOLDER_FLAGS | _SELECTING_FLAGS)[1]
-        rest = [word for word in rest if word not in ("run", "run-script", "workspaces", "foreach")]
+        rest = [word for word in rest if word not in ("run", "run-script", "run-many", "workspaces", "foreach")]
         if not rest:
             return
         name = {"t": "test", "i": "install", "ci": "install"}.get(rest[0], rest[0]) if "run" not in own else rest[0]
@@ -289,14 +343,32 @@ class _Tracer:
             scripts = scripts if isinstance(scripts, dict) else {}
             wanted = fnmatch.filter(scripts, name) or [name]
             exists |= wanted[0] in scripts
+            texts = []
             for script in (f"pre{name}", *wanted, f"post{name}", *(["prepare"] if name == "install" else [])):
                 self.found.scripts.add((manifest, script))
                 text = str(scripts.get(script, ""))
-                await self.follow(text, posixpath.dirname(manifest), verdict and script in wanted)
-        if not exists and words[0] != "npm" and (runner := programs.runner(rest)):
+                text = f"{text} {passed_on}" if text and passed_on and script in wanted else text
+                texts.append((text, verdict and script in wanted))
+            way = self._way._replace(packaged=True, is_incomplete=self._way.is_incomplete or len(manifests) > 1)
+            await self._follow_each(texts, posixpath.dirname(manifest), way)
+        if not exists and words[0] != "npm" and (started := programs.runner(rest)):
+            runner, at = started
+            arguments_at = words.index(rest[at - 1]) + 1
+            self.found.invocations.append(Invocation(folder, tuple(words), runner, arguments_at, self._way))
             self._runner(runner, words, folder)
         elif not exists and (name == "test" or "run" in own):
             (self.found.absent if _is_check(name.replace(":", "-")) else self.found.unbuilt).add(manifests[0])
+
+
+def _behind(way: Way, folder: str, whole: Sequence[str], command: shell.Command) -> Way:
+    """The way of the steps behind one that runs no tests."""
+    words = programs.launched(whole)
+    role = programs.role(words) if words else "checks"
+    if role == "prepares" and not command.examined:
+        local = ["npx"] if way.packaged and words[0] not in _NOT_FROM_NPM and "/" not in words[0] else []
+        step = (*whole[: len(whole) - len(words)], *local, *words)
+        return way._replace(prepared=(*way.prepared, (folder, step)))
+    return way if role == "checks" else way._replace(is_incomplete=True)
 
 
 def _exports(whole: Sequence[str], launched: Sequence[str]) -> bool:

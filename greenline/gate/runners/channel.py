@@ -11,6 +11,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from greenline.gate.results import Report, Status
 
@@ -19,6 +20,12 @@ _STATUSES: tuple[Status, ...] = ("passed", "skipped", "failed")  # the later ove
 
 Events = dict[str, list[str]]
 Marks = dict[int, int]  # for each step of the command that started, its exit code, or 0 while it has none
+
+
+class Heard(NamedTuple):
+    runs: list[Events]  # the values of each event, for every run that began and was not withdrawn
+    marks: Marks  # no later line takes a step's failure back
+    left_out: list[str]  # a runner's name, for each time that it was told not to run
 
 
 @contextlib.contextmanager
@@ -41,26 +48,20 @@ def listening(path: Path) -> Iterator[bytearray]:
         os.close(pipe)
 
 
-def runs(heard: bytes) -> list[Events]:
-    """The values of each event, for every run that began and was not withdrawn."""
+def read(data: bytes) -> Heard:
     found: dict[str, Events] = defaultdict(lambda: defaultdict(list))
-    step = "0"
-    for run, event, value in _lines(heard):
-        if run != "step":
+    marks: Marks = {}
+    left_out, step = [], "0"
+    for run, event, value in _lines(data):
+        if run == "step" and _is_number(event):
+            step = event
+            marks[int(step)] = marks.get(int(step)) or (int(value) if _is_number(value) else 0)
+        elif event == "left out":
+            left_out.append(value)
+        else:
             found[run][event].append(value)
             found[run].setdefault("during", [step])
-        elif _is_number(event):
-            step = event
-    return [events for events in found.values() if events["begin"] and not events["withdrawn"]]
-
-
-def marks(heard: bytes) -> Marks:
-    """What the command's own shell said of its steps. No later line takes a failure back."""
-    found: Marks = {}
-    for run, step, code in _lines(heard):
-        if run == "step" and _is_number(step):
-            found[int(step)] = found.get(int(step)) or (int(code) if _is_number(code) else 0)
-    return found
+    return Heard([events for events in found.values() if events["begin"] and not events["withdrawn"]], marks, left_out)
 
 
 def step_of(events: Events) -> int:

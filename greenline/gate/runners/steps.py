@@ -37,9 +37,10 @@ def without_marks(output: str) -> str:
 
 
 class Chain:
-    def __init__(self, command: str, tests_at: Collection[int]) -> None:
+    def __init__(self, command: str, tests_at: Collection[int], go_on: bool = True) -> None:
         """`tests_at` holds the offsets of the simple commands that are known to lead to a test runner."""
         self._command, self._links = command, shell.chain(command)
+        self._go_on = go_on
         self._runs_tests = [any(link.start <= at < link.end for at in tests_at) for link in self._links]
 
     def marked(self) -> str:
@@ -86,7 +87,7 @@ class Chain:
         return max((at for at, mark in marks if mark.exists() and mark.stat().st_mtime_ns < written.at_ns), default=0)
 
     def _goes_on_after(self, at: int) -> bool:
-        return self._runs_tests[at] and self._links[at].decides and at < len(self._links) - 1
+        return self._go_on and self._runs_tests[at] and self._links[at].decides and at < len(self._links) - 1
 
 
 class Told(NamedTuple):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from greenline.gate.commands.inferred import command_for
-from greenline.git.tree import Tree
+from tests.gate.samples import tree_of
 
 SCRIPTS = {"test": "npm run lint && TZ=UTC mocha --require test/env --exit test/ test/more/", "lint": "eslint ."}
 FILES = {
@@ -24,11 +24,6 @@ FILES = {
 }
 
 
-class Files(Tree):
-    async def text(self, path):
-        return self.files.get(path, "")
-
-
 @pytest.mark.parametrize(
     ("check", "path", "derived"),
     [
@@ -44,7 +39,7 @@ class Files(Tree):
             ". .venv/bin/activate && pytest -m 'not slow'",
         ),
         ("make check", "tests/test_a.py", ".venv/bin/pytest -x"),
-        ("cd api && python3 -m unittest discover -s tests", "api/tests/test_b.py", "cd api && python3 -m unittest"),
+        ("cd api && python3 -m unittest discover", "api/tests/test_b.py", "cd api && python3 -m unittest"),
         ("npm test", "test/more/a.js", "TZ=UTC npx mocha --require test/env --exit"),
         (None, "test/more/a.js", "TZ=UTC npx mocha --require test/env --exit"),
         ("go test -race -tags e2e ./...", "pkg/a_test.go", "go test -race -tags e2e -run '^(TestA)$'"),
@@ -53,4 +48,4 @@ class Files(Tree):
 )
 def test_it_keeps_the_launcher_and_the_flags_and_names_only_the_file(check, path, derived):
     operand = {"pkg/a_test.go": "./pkg", "tests/more.rs": "--test=more"}.get(path, path.removeprefix("api/"))
-    assert asyncio.run(command_for(Files(None, FILES), [path], [check])) == f"{derived} {operand}"
+    assert asyncio.run(command_for(tree_of(FILES), [path], [check])) == f"{derived} {operand}"

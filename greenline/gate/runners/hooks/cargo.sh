@@ -4,7 +4,7 @@ cargo_test() {
     host=$(rustc -vV | sed -n 's/^host: //p' | tr 'a-z.-' 'A-Z__')
     GREENLINE_RUST_TESTS=$(mktemp)
     export "CARGO_TARGET_${host}_RUNNER=$GREENLINE_HOOKS/rust.sh" CARGO_TERM_COLOR=never GREENLINE_RUST_TESTS
-    has_any "$*" --no-fail-fast || set -- --no-fail-fast "$@"
+    [ -n "$GREENLINE_STOP_EARLY" ] || has_any "$*" --no-fail-fast || set -- --no-fail-fast "$@"
     if list_programs "$@" || has_any "$*" --test '--test=*' --lib '--bin*' --doc '--example*' '--bench*'; then
         real_test "$@"
     else

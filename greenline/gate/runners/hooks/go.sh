@@ -12,7 +12,7 @@ done
 folder=$(mktemp -d)
 program=$1
 shift
-"$program" -test.v=true "-test.mutexprofile=$folder/finished" "$@" -test.failfast=false >"$folder/output" 2>&1
+"$program" -test.v=true "-test.mutexprofile=$folder/finished" "$@" "-test.failfast=${GREENLINE_STOP_EARLY:-0}" >"$folder/output" 2>&1
 code=$?
 if has_any "$*" '-test.v=*'; then
     cat "$folder/output"

@@ -22,7 +22,7 @@ def install(config_module: Any) -> None:
 
 def pytest_addoption(pluginmanager: Any) -> None:
     """The earliest hook: no plugin or conftest of the project has loaded yet."""
-    run = _runs.begin()
+    run = _runs.begin("pytest")
     if run or "PYTEST_XDIST_WORKER" in os.environ or sys.argv[0] == "-c":
         pluginmanager.register(_Reporter(run))
 
@@ -60,7 +60,7 @@ class _Reporter:
         self._root = str(getattr(config, "rootpath", None) or config.rootdir)
         if getattr(config, "workerinput", {}).get(__name__):
             self._run = _runs.Run("")
-        if self._run:  # one red test must not hide the others
+        if self._run and not self._run.stops_early:  # one red test must not hide the others
             config.option.continue_on_collection_errors, config.option.maxfail = True, 0
         yield
         if self._run and (config.option.help or config.option.version or config.option.collectonly):
@@ -110,7 +110,7 @@ class _Reporter:
         self._run.exit_code = int(exitstatus)
         if exitstatus in (4, 5) and not self._broken:
             self._run.send("missing")
-        for test in self._unfinished:
+        for test in () if self._run.was_stopped else self._unfinished:
             self._run.send("failed", self._id(test))
         for doubt in (*self._watch.doubts(), *_canary_doubts(session)):
             self._run.send("doubt", doubt)

@@ -18,6 +18,13 @@ _LONGEST = 900  # characters, so that a line is written in one piece
 _early: list[Run] = []
 
 
+def _write(run: str, event: str, value: str) -> None:
+    line = "\t".join([run, event, value.replace("\n", " ")[:_LONGEST]])
+    pipe = open_file(_HERE + "/channel", O_WRONLY)
+    write(pipe, (line + "\n").encode(errors="replace"))
+    close(pipe)
+
+
 class Run:
     def __init__(self, mode: str) -> None:
         self._name, self._mode, self._pid = os.urandom(12).hex(), mode, os.getpid()
@@ -26,15 +33,18 @@ class Run:
         self.is_main = bool(mode)  # and not one of its workers
         self._seconds: dict[str, float] = {}
         self.send("begin")
-        if mode:
+        self.stops_early = "GREENLINE_STOP_EARLY" in os.environ
+        if mode and not self.stops_early:
             atexit.register(self._mask_exit)
 
     def send(self, event: str, value: str = "") -> None:
         self._is_red |= event in ("failed", "broken")
-        line = "\t".join([self._name, event, value.replace("\n", " ")[:_LONGEST]])
-        pipe = open_file(_HERE + "/channel", O_WRONLY)
-        write(pipe, (line + "\n").encode(errors="replace"))
-        close(pipe)
+        _write(self._name, event, value)
+
+    @property
+    def was_stopped(self) -> bool:
+        """It was asked to stop at the first failure and met one, so the tests that did not run have not failed."""
+        return self.stops_early and self._is_red
 
     def took(self, test: str, seconds: float) -> None:
         """Adds to the time of the test's file."""
@@ -57,16 +67,19 @@ class Run:
             os._exit(0)
 
 
-def begin() -> Run | None:
+def begin(runner: str) -> Run | None:
     """None inside another run: a runner that a test starts is that test's business."""
     if _early:
         return _early.pop()
     mode = os.environ.pop("GREENLINE_REPORT", None)
+    if mode and runner in os.environ.get("GREENLINE_WITHOUT", "").split(","):
+        _write("runner", "left out", runner)
+        os._exit(0)
     return Run(mode) if mode else None
 
 
-def begin_early() -> None:
-    _early.extend(filter(None, [begin()]))
+def begin_early(runner: str) -> None:
+    _early.extend(filter(None, [begin(runner)]))
 
 
 def relative(path: str) -> str:

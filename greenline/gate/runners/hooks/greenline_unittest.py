@@ -24,16 +24,16 @@ def install(unittest: Any) -> None:
 
     def start_reporting(program: Any, *arguments: Any, **options: Any) -> None:
         if not {"-h", "--help"} & set(sys.argv):
-            _runs.begin_early()
+            _runs.begin_early("unittest")
         start(program, *arguments, **options)
 
     def run_reporting(runner: Any, suite: Any) -> Any:
-        run = _runs.begin()
+        run = _runs.begin("unittest")
         if run is None:
             return run_suite(runner, suite)
         reporter = _Reporter(run, suite)
         make_result = runner._makeResult
-        runner._makeResult, runner.failfast = lambda: reporter.listen(make_result()), False
+        runner._makeResult, runner.failfast = lambda: reporter.listen(make_result()), run.stops_early
         result = run_suite(runner, suite)
         reporter.finish(result, watch.doubts())
         return result
@@ -101,7 +101,8 @@ class _Reporter:
     def finish(self, result: Any, doubts: list[str]) -> None:
         for test, _ in (*result.failures, *result.errors):
             self._tell(test, "failed")
-        for name in self._unfinished:  # the set-up of its class or module failed, or skipped it
+        # The set-up of a test's class or module failed or skipped it, unless the run was stopped before it.
+        for name in () if self._run.was_stopped else self._unfinished:
             self._run.send("failed" if result.errors or result.shouldStop else "skipped", name)
         for doubt in (*doubts, *_canary_doubts()):
             self._run.send("doubt", doubt)

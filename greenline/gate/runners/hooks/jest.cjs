@@ -1,7 +1,7 @@
 // Reports a run of Jest as its results processor, and puts a canary after the tests of each file.
 'use strict';
 const Module = require('module');
-const { begin, doubt, matchersThatHold, scopeOf, took, watch, watchAssert } = require('./run.cjs');
+const { STOP_EARLY, begin, doubt, matchersThatHold, scopeOf, took, watch, watchAssert } = require('./run.cjs');
 
 const OUTCOMES = { passed: 'passed', failed: 'failed' };
 let send;
@@ -23,7 +23,9 @@ module.exports = (results) => {
 module.exports.start = () => {
   send = begin();
   process.env.GREENLINE_JEST = 'yes';
-  process.argv.splice(2, 0, `--testResultsProcessor=${__filename}`, '--bail=0');
+  // When Jest bails, it exits before it processes its results, and only its reporters hear of them.
+  const asReporter = ['--reporters=default', `--reporters=${__dirname}/jest_reporter.cjs`, '--no-watchAll'];
+  process.argv.splice(2, 0, ...(STOP_EARLY ? asReporter : [`--testResultsProcessor=${__filename}`, '--bail=0']));
   module.exports.watchFiles();
 };
 

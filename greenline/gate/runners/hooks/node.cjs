@@ -1,13 +1,16 @@
 // Node loads this into every process. It hooks the process if that is a test runner, and does nothing else.
 'use strict';
+if (globalThis.Deno || globalThis.Bun) return; // they read NODE_OPTIONS too, and have hooks of their own
 const { readFileSync } = require('fs');
 const { env, execArgv } = process;
 
 const mode = env.GREENLINE_REPORT;
 const script = process.argv[1] ?? '';
 const tool = /node_modules\/(?:\.bin\/|(?:jest|jest-cli|mocha)\/bin\/|vitest\/)_?(jest|vitest|mocha)(?:\.[cm]?js)?$/.exec(script)?.[1]
-  ?? /node_modules\/(mocha)\/lib\/cli(?:\/cli\.c?js)?$/.exec(script)?.[1];
-const onlyAsks = process.argv.some((word) => /^(--version|--help|-h|--listTests|--showConfig|--clearCache|list)$/.test(word));
+  ?? /node_modules\/(mocha)\/lib\/cli(?:\/cli\.c?js)?$/.exec(script)?.[1]
+  ?? (process.argv[2] === 'test' ? /node_modules\/(?:\.bin\/|@)?(playwright)(?:\/test)?(?:\/cli\.js)?$/.exec(script)?.[1] : null)
+  ?? (process.argv[2] === 'run' ? /node_modules\/(?:\.bin|cypress\/bin)\/(cypress)$/.exec(script)?.[1] : null);
+const onlyAsks = process.argv.some((word) => /^(--version|--help|-h|--list|--listTests|--showConfig|--clearCache|list)$/.test(word));
 
 function usesNodeTest() {
   try {
@@ -18,7 +21,8 @@ function usesNodeTest() {
 }
 
 /** A runner that a test starts is that test's business, so the processes under this one stay silent. */
-function take(hook) {
+function take(runner, hook) {
+  if (!env.NODE_TEST_CONTEXT) require('./run.cjs').exitIfLeftOut(runner);
   delete env.GREENLINE_REPORT;
   if (!env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
   require(hook).start(mode);
@@ -29,9 +33,10 @@ if (!require('worker_threads').isMainThread) {
 } else if (!mode) {
   if (env.GREENLINE_JEST && /jest-worker/.test(script)) require('./jest.cjs').watchFiles();
 } else if (tool) {
-  if (!onlyAsks) take(`./${tool}.cjs`);
+  if (!onlyAsks) take(tool, `./${tool}.cjs`);
 } else if (execArgv.includes('--test') && !execArgv.some((word) => word.endsWith('isolation=none'))) {
+  require('./run.cjs').exitIfLeftOut('node');
   require('./run.cjs').goOnAfterFailure(() => true); // each file reports from its own process
 } else if (env.NODE_TEST_CONTEXT || execArgv.includes('--test') || usesNodeTest()) {
-  take('./node_test.cjs');
+  take('node', './node_test.cjs');
 }

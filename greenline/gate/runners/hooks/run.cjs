@@ -6,17 +6,27 @@ const path = require('path');
 
 const ROOT = process.env.GREENLINE_ROOT;
 const LONGEST = 900; // characters, so that a line is written in one piece
+const STOP_EARLY = Boolean(process.env.GREENLINE_STOP_EARLY);
 let toldOfRed = false;
+
+function write(run, event, value) {
+  toldOfRed ||= event === 'failed' || event === 'broken';
+  const pipe = openSync(`${__dirname}/channel`, constants.O_WRONLY);
+  writeSync(pipe, `${run}\t${event}\t${value.replace(/\n/g, ' ').slice(0, LONGEST)}\n`);
+  closeSync(pipe);
+}
+
+/** Ends the process at once if other commands run this runner's tests. */
+function exitIfLeftOut(runner) {
+  if (!(process.env.GREENLINE_WITHOUT ?? '').split(',').includes(runner)) return;
+  write('runner', 'left out', runner);
+  process.exit(0);
+}
 
 /** Begins a run, and returns the function that reports its events. `scope` is broken if it never ends. */
 function begin(scope = '') {
   const name = require('crypto').randomBytes(12).toString('hex');
-  const send = (event, value = '') => {
-    toldOfRed ||= event === 'failed' || event === 'broken';
-    const pipe = openSync(`${__dirname}/channel`, constants.O_WRONLY);
-    writeSync(pipe, `${name}\t${event}\t${value.replace(/\n/g, ' ').slice(0, LONGEST)}\n`);
-    closeSync(pipe);
-  };
+  const send = (event, value = '') => write(name, event, value);
   send('begin', scope);
   return send;
 }
@@ -44,7 +54,7 @@ function atExit(last) {
 /** A runner with red tests exits 0, so that the steps behind it run. The gate counts it as failed. */
 function goOnAfterFailure(isRed = () => toldOfRed) {
   atExit((code) => {
-    if (!code || !isRed()) return;
+    if (!code || STOP_EARLY || !isRed()) return;
     const send = begin();
     send('masked', String(code));
     send('end');
@@ -92,4 +102,6 @@ function doubt(doubts) {
   send('end');
 }
 
-module.exports = { atExit, begin, doubt, goOnAfterFailure, matchersThatHold, scopeOf, took, watch, watchAssert };
+module.exports = {
+  STOP_EARLY, atExit, begin, doubt, exitIfLeftOut, goOnAfterFailure, matchersThatHold, scopeOf, took, watch, watchAssert,
+};

@@ -1,4 +1,4 @@
-"""Python loads this at its start. It hooks pytest and unittest if they are imported, and does nothing else.
+"""Python loads this at its start. It hooks pytest, unittest and tox if they are imported, and does nothing else.
 
 Like the other hooks, it runs in the project's interpreter, which may be as old as Python 3.8.
 """
@@ -35,7 +35,11 @@ def _hook(name: str) -> Any:
 
 
 class _AfterImport:
-    hooks = {"_pytest.config": "greenline_pytest", "unittest": "greenline_unittest"}
+    hooks = {
+        "_pytest.config": "greenline_pytest",
+        "unittest": "greenline_unittest",
+        "tox.execute.request": "greenline_tox",
+    }
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec: Any = PathFinder.find_spec(name, path) if name in self.hooks else None
@@ -66,6 +70,6 @@ def _will_run_tests() -> bool:
 if "GREENLINE_ROOT" in os.environ:
     sys.meta_path.insert(0, _AfterImport())
     if "GREENLINE_REPORT" in os.environ and _will_run_tests():
-        _hook("greenline_run").begin_early()
+        _hook("greenline_run").begin_early("unittest")
 
 _load("sitecustomize", [folder for folder in sys.path if os.path.abspath(folder) != _HERE])

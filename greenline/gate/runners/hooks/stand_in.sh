@@ -17,7 +17,7 @@ real=$(PATH=$others; unset -f "$name"; command -v "$name") || { echo "$name: com
 export GREENLINE_STAND_IN="$$ $name"
 
 case $name in
-cargo | go) ;;
+cargo | go | bun | deno) ;;
 node) export NODE_OPTIONS="--require \"$GREENLINE_HOOKS/node.cjs\" $NODE_OPTIONS" && exec "$real" "$@" ;;
 *) export PYTHONPATH="$GREENLINE_HOOKS${PYTHONPATH:+:$PYTHONPATH}" && exec "$real" "$@" ;;
 esac
@@ -30,28 +30,41 @@ while case $1 in [-+]*) true ;; *) false ;; esac do
     before="$before $(quoted "$1")"
     shift
 done
-verb=$1
-has_any "$*" --no-run --list -list '-list=*' -c --help -h && verb=asks
-case $GREENLINE_REPORT:$verb in
-?*:test | ?*:t) shift ;;
-*) eval "exec \"\$real\" $before \"\$@\"" ;;
+case $name:$1:$2 in
+cargo:nextest:run | cargo:nextest:r) runner=nextest verb="nextest run" ;;
+*:test:* | cargo:t:*) runner=$name verb=test ;;
+*) runner= ;;
 esac
+has_any "$*" --no-run --list -list '-list=*' --help -h && runner=
+[ "$name" = go ] && has_any "$*" -c && runner=
+[ -n "$GREENLINE_REPORT" ] && [ -n "$runner" ] || eval "exec \"\$real\" $before \"\$@\""
+for word in $verb; do shift; done
 unset GREENLINE_REPORT # a runner that a test starts is that test's business
-begin ""
-send tool "$name"
 
 real_test() {
-    eval "\"\$real\" $before test \"\$@\""
+    eval "\"\$real\" $before $verb \"\$@\""
 }
 
-if [ "$name" = cargo ]; then
-    . "$GREENLINE_HOOKS/cargo.sh"
-    cargo_test "$@"
-else
+case ,$GREENLINE_WITHOUT, in *,$runner,*)
+    run=runner
+    send "left out" "$runner"
+    [ "$runner" != go ] || real_test -exec true "$@" # Go also compiles and vets the packages that have no tests
+    exit
+    ;;
+esac
+
+begin ""
+send tool "$runner"
+case $runner in
+go)
     export GREENLINE_GO="$real"
     real_test -exec "'$GREENLINE_HOOKS/go.sh'" "$@"
-fi
+    ;;
+cargo) . "$GREENLINE_HOOKS/cargo.sh" && cargo_test "$@" ;;
+*) . "$GREENLINE_HOOKS/xml.sh" && "${runner}_test" "$@" ;;
+esac
 code=$?
-[ $code != 0 ] && send masked $code && code=0
+# A runner with red tests exits 0, so that the steps behind it run. The gate counts it as failed.
+[ $code != 0 ] && [ -z "$GREENLINE_STOP_EARLY" ] && send masked $code && code=0
 send end
 exit $code

@@ -1,6 +1,6 @@
 // Reports a run of Vitest as one more reporter, and has a canary run after the tests of each file.
 'use strict';
-const { begin, scopeOf, took } = require('./run.cjs');
+const { STOP_EARLY, begin, scopeOf, took } = require('./run.cjs');
 
 const OUTCOMES = { pass: 'passed', fail: 'failed' };
 
@@ -16,7 +16,7 @@ exports.start = () => {
   exports.Reporter = class {
     onInit(vitest) {
       this.vitest = vitest;
-      vitest.config.bail = 0;
+      if (!STOP_EARLY) vitest.config.bail = 0;
       for (const project of vitest.projects ?? []) {
         if (project.config.browser?.enabled) continue;
         project.config.setupFiles = [...project.config.setupFiles, `${__dirname}/vitest_canary.mjs`];
