@@ -12,6 +12,7 @@ _TOOLCHAINS = """
     .local/bin .local/lib .local/libexec .local/include .local/pipx .local/share/pipx .local/share/uv .cache/uv
     .pyenv .virtualenvs .local/share/virtualenvs .cache/pip .cache/pypoetry .local/share/pypoetry .cache/pdm
     .local/share/pdm .local/share/hatch .conda/envs .conda/pkgs .local/share/mamba .pixi .cache/rattler
+    miniconda3 anaconda3 miniforge3 mambaforge micromamba
     .cache/pre-commit .cache/huggingface/hub .cache/torch nltk_data
     .nvm .volta .fnm .local/share/fnm .nodenv .npm .cache/node .cache/node-gyp .cache/pnpm .local/share/pnpm
     .pnpm-store .yarn .cache/yarn .bun .deno .cache/deno .cache/ms-playwright .cache/puppeteer .cache/Cypress
@@ -89,7 +90,7 @@ def is_closed(path: Path) -> bool:
 def general_folders() -> set[Path]:
     """Return the folders that are never shown whole for the sake of one tool or script in them."""
     names = ["", *_GENERAL, ".local", "Library", "Library/Application Support", "Documents", "Desktop", "Downloads"]
-    return {real(place) for name in names for place in _places(name)}
+    return {real(Path(place)) for place in _places(names)}
 
 
 def toolchain_folders() -> list[Path]:
@@ -120,7 +121,7 @@ def registry_logins() -> list[Path]:
 def program_logins(text: str) -> list[Path]:
     """Return the folders of the known coding programs that a command or script mentions."""
     found = (names for word, names in _PROGRAM_LOGINS.items() if re.search(rf"(?<![a-z])({word})(?![a-z])", text))
-    return [place for names in found for name in names.split() for place in _places(name)]
+    return [Path(place) for names in found for place in _places(names.split())]
 
 
 def program_login_files() -> list[Path]:
@@ -140,12 +141,15 @@ def private_files(visible: Mapping[str, str]) -> list[Path]:
 
 
 def _existing(names: Iterable[str]) -> list[Path]:
-    return [place for name in names for place in _places(name) if os.path.exists(place)]
+    return [Path(place) for place in _places(names) if os.path.exists(place)]
 
 
-def _places(name: str) -> Iterator[Path]:
-    """Yield a name's usual place in the home folder, and the one to which a variable has moved it."""
-    yield real(Path.home()) / name
-    for usual, variable in _MOVED.items():
-        if f"{name}/".startswith(f"{usual}/") and os.path.isabs(moved := os.environ.get(variable, "")):
-            yield Path(moved + name.removeprefix(usual))
+def _places(names: Iterable[str]) -> Iterator[str]:
+    """Yield each name's usual place in the home folder, and the one to which a variable has moved it."""
+    top = os.path.realpath(Path.home())
+    moves = {usual: moved for usual, name in _MOVED.items() if os.path.isabs(moved := os.environ.get(name, ""))}
+    for name in names:
+        yield f"{top}/{name}"
+        for usual, moved in moves.items():
+            if f"{name}/".startswith(f"{usual}/"):
+                yield moved + name.removeprefix(usual)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -53,7 +54,7 @@ class HostFolders:
         self.changeable = self._changeable(bool(settings.setup))
         self.mounts = self._tools_shown()
 
-    @property
+    @cached_property
     def shown(self) -> set[Path]:
         """The paths that every command may read, although they lie in a closed folder."""
         needed = (*self._tools, *self._toolchains, *self._of_variables, *self._asked)

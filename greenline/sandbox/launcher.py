@@ -20,6 +20,7 @@ from greenline.settings import Settings
 
 _BASH = ("bash", "-o", "pipefail", "-c")
 _THREADS_FOR_A_PROCESS = 8
+_SPARE_THREADS = 4096  # before Linux 5.14, the user's other programs count too
 
 
 class Launcher:
@@ -66,7 +67,7 @@ class Launcher:
             network = ["--share-net"] if access.network or settings.network else []
             options = [*bubblewrap.ISOLATE, *network, *mounts, *bubblewrap.DEVICES, "--chdir", str(paths.project)]
             # The kernel holds back a flood of processes until they are next counted. Its own count takes in threads.
-            limit = f"ulimit -u {settings.max_processes * _THREADS_FOR_A_PROCESS + 4096} 2>/dev/null; "
+            limit = f"ulimit -u {settings.max_processes * _THREADS_FOR_A_PROCESS + _SPARE_THREADS} 2>/dev/null; "
             try:
                 async with forwarding(() if network else settings.forward_ports) as (first, fds):
                     # A shell of ours is process 1: bubblewrap then ends only after every other process has.

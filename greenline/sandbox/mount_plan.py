@@ -38,8 +38,10 @@ class MountPlan:
         for folder in self._host.closed:
             self._stand_in(folder).mkdir(parents=True, exist_ok=True)
             self._mounts.replace(Mount.EMPTY, folder, self._stand_in(folder))
+        # A trial costs a process, and one of the home folder answers for all that is in it.
+        layerable = list(filter(bubblewrap.can_layer, self._host.closed))
         for folder in self._host.changeable:
-            self._layer(folder)
+            self._layer(folder, tried=next(filter(folder.is_relative_to, layerable), None))
         self._give_settings()
         self._hide_secrets(variables)
         for path in self._writable():
@@ -97,16 +99,14 @@ class MountPlan:
         """The folder that the command finds in the place of a closed one."""
         return self._kept(closed) / "home" if self._access.setup else self._own / _name_for(closed)
 
-    def _layer(self, folder: Path) -> None:
+    def _layer(self, folder: Path, tried: Path | None) -> None:
         """Tools may write to their folders as usual. Only what the set-up writes is kept, and apart from the user's."""
-        # A trial costs a process, and one of the home folder answers for all that is in it.
-        tried = next((top for top in self._host.closed if top in folder.parents and bubblewrap.can_layer(top)), folder)
         kept = self._kept(folder)
-        if not bubblewrap.can_layer(tried) or kept.is_relative_to(folder):
+        if not (tried or bubblewrap.can_layer(folder)) or kept.is_relative_to(folder):
             self._mounts.bind(Mount.READ_ONLY, folder)
         elif not self._access.setup:
             self._mounts.layer(folder, folder, *filter(_has_entries, [kept / "upper"]))
-        elif bubblewrap.can_keep_layer(tried, self._paths.folder.parent):
+        elif bubblewrap.can_keep_layer(tried or folder, self._paths.folder.parent):
             for half in ("upper", "work"):
                 (kept / half).mkdir(parents=True, exist_ok=True)
             self._mounts.layer(folder, folder, keep_in=kept)
@@ -115,12 +115,11 @@ class MountPlan:
 
     def _give_settings(self) -> None:
         """Tools find their settings, and only a set-up of the user's own finds the logins in them."""
-        shown = self._host.shown
         for file in home.settings_files():
             original = file.read_bytes()
             content = original if self._access.logins else home.anonymous(original)
             closed = next((folder for folder in self._host.closed if folder in file.parents), None)
-            if closed and shown.isdisjoint((file, *file.parents)):
+            if closed and self._host.shown.isdisjoint((file, *file.parents)):
                 copy = self._stand_in(closed) / file.relative_to(closed)  # so that a command may change it
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(content)

@@ -21,7 +21,7 @@ _KEYCHAINS = "Library/Keychains"
 # With no layer to take a tool's writes, its caches are really written. No folder on the PATH is among them.
 _TOOL_CACHES = """
     .npm .cache/uv .cache/pip .cache/node .cache/pre-commit .bun/install/cache .yarn/berry .m2/repository
-    .gradle/caches .gradle/.tmp .gradle/native .gradle/daemon .gradle/workers .gradle/notifications go/pkg
+    .gradle/caches .gradle/.tmp .gradle/native .gradle/workers .gradle/notifications go/pkg
     .cargo/registry .cargo/git .cargo/.package-cache .cargo/.package-cache-mutate .cargo/.global-cache
     .cargo/.global-cache-journal Library/pnpm/store Library/Caches/pip Library/Caches/pypoetry Library/Caches/go-build
     Library/Caches/Yarn Library/Caches/pnpm Library/Caches/node Library/Caches/node-gyp Library/Caches/org.swift.swiftpm
@@ -89,8 +89,10 @@ def confined(
     if access.program or access.logins:
         profile.allow_keychain(Path.home() / _KEYCHAINS, renewing=access.program)
 
-    java = " ".join(filter(None, [variables.get("JAVA_TOOL_OPTIONS"), _JAVA_LOOPBACK]))
-    changed = {"JAVA_TOOL_OPTIONS": java, **_anonymous_copies(with_logins, tmp)}
+    # The logs of the user's Gradle daemons are hidden, so the command's daemons keep theirs elsewhere.
+    options = {"JAVA_TOOL_OPTIONS": _JAVA_LOOPBACK, "GRADLE_OPTS": f"-Dorg.gradle.daemon.registry.base={tmp}/gradle"}
+    changed = {name: f"{variables.get(name, '')} {option}".strip() for name, option in options.items()}
+    changed |= _anonymous_copies(with_logins, tmp)
     return profile.words("sandbox-exec"), {**variables, **changed}
 
 
