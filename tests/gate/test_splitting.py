@@ -80,3 +80,8 @@ def test_the_parts_keep_the_checks_flags_and_the_rest_keeps_its_other_steps():
 )
 def test_a_check_whose_parts_would_not_add_up_is_not_split(check):
     assert asyncio.run(split(tree_of(FILES), check, [[A], [B]])) is None
+
+
+def test_a_few_tests_need_not_reach_the_coverage_that_the_settings_ask_of_all():
+    tree = tree_of(FILES | {"pytest.ini": "[pytest]\naddopts =\n    --cov --cov-fail-under=90\n"})
+    assert asyncio.run(command_for(tree, [A], ["pytest"])) == f"pytest --cov-fail-under=0 {A}"

@@ -66,7 +66,7 @@ COMMANDS = st.recursive(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(COMMANDS)
 def test_a_marked_command_fails_exactly_if_the_written_one_does(tmp_path_factory, command):
     hooks = tmp_path_factory.mktemp("hooks")

@@ -74,10 +74,14 @@ def commands(text: str) -> list[Command]:
 
 
 def chain(text: str) -> list[Link]:
-    """The text's steps, also inside its subshells. It is one step if a mark between two could change what it does."""
+    """The text's steps, also inside its subshells.
+
+    It is one step if it is a program with functions, or if a mark between two steps could change what it does.
+    """
     root, source = _parse(text), encoded(text)
     takes_over_shell = any(command.words[0] == "exec" for command in commands(text))
-    delicate = root.has_error or takes_over_shell or "<<" in text or "PIPESTATUS" in text
+    is_program = any(statement.type == "function_definition" for statement in root.children)
+    delicate = root.has_error or takes_over_shell or is_program or "<<" in text or "PIPESTATUS" in text
     links = [] if delicate else list(_links(root, source, True, _DEEPEST_SUBSHELL))
     return links or [Link(text.strip(), 0, len(source), True)]
 

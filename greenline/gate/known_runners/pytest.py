@@ -1,5 +1,7 @@
 """pytest. Its hook is the plugin `greenline_pytest.py`."""
 
+import re
+
 from greenline.gate.known_runners import python
 from greenline.gate.known_runners.runner import Call, Runner, Start, Wanted, inside
 from greenline.git.tree import Tree
@@ -9,6 +11,7 @@ FALLBACK = (
     "PYTEST_ADDOPTS",
     '''"--continue-on-collection-errors --junitxml='$GREENLINE_HOOKS/pytest.xml' $PYTEST_ADDOPTS"''',
 )
+_ADDED_OPTIONS = re.compile(r"^addopts *=.*(?:\n[ \t-].*)*", re.M)
 _OPTION_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
@@ -38,7 +41,7 @@ class Pytest(Runner):
     switches = r"--strict-\w+|--doctest-modules|--cov-branch"
     harmless = (
         r"-[qvxsl]+|-r=?[a-zA-Z]+|--(tb|durations|maxfail|junit-?xml|cov-report)=\S*|--cov(=\S+)?"
-        r"|--no-header|--exitfirst|--disable-warnings|-n=?(\d+|auto|logical)|-p=no:cacheprovider"
+        r"|--cov-fail-under=0|--no-header|--exitfirst|--disable-warnings|-n=?(\d+|auto|logical)|-p=no:cacheprovider"
     )
     coverage = ("--cov", "--cov-branch", "--cov-report", "--cov-config", "--cov-fail-under")
     loading = ("-c", "--config-file", "-p", "--rcfile")
@@ -66,5 +69,5 @@ class Pytest(Runner):
             operands += [f"{start.relative(path)}::{name}" for name in functions] or [start.relative(path)]
         # A few tests cannot reach the coverage that the project's settings ask of all.
         options = [await tree.text(inside(start.folder, name)) for name in _OPTION_FILES]
-        measures = any("addopts" in text and "--cov" in text for text in options)
+        measures = any("--cov" in added for text in options for added in _ADDED_OPTIONS.findall(text))
         return [[*start.flags(), *(["--cov-fail-under=0"] if measures else []), *operands]]

@@ -31,7 +31,7 @@ async def run_reporting(workspace: Workspace, tree: Tree, command: str) -> tuple
 
     result = run.result.but(command=command)
     is_deaf = run.unheard and await trust.is_deaf(workspace, run)
-    if is_deaf or not run.hooks.isdisjoint(trust.harmful):
+    if is_deaf or run.hooked != run.hooks:
         code = result.exit_code or int(printed.tells_of_failure(run.output))
         report = None if is_deaf else result.report
         result = result.but(report=report, output=f"{UNHEARD}\n{run.output}", exit_code=code)

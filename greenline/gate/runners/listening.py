@@ -25,6 +25,7 @@ class Run(NamedTuple):
     seconds: float
     runners: frozenset[str]  # those that the command is known to start
     hooks: frozenset[Hook]  # those that it has a use for, whether or not they were left out
+    hooked: frozenset[Hook]  # those of them that it had
     unheard: bool  # a known runner printed that it ran tests, and neither a hook nor XML told of any
     left_out_too_much: bool  # a runner that was to be left out started more than once, so tests may be lost
 
@@ -73,6 +74,7 @@ async def listen(workspace: Workspace, tree: Tree, command: str, manner: Manner,
         seconds=done.seconds,
         runners=frozenset(runner.name for runner in expected),
         hooks=_hooks_for(expected, traced),
+        hooked=_hooks_for(expected, traced).intersection(hooks),
         unheard=bool(listened_to) and _is_unheard(report, heard.runs, output),
         left_out_too_much=len(heard.left_out) > len(set(heard.left_out)),
     )

@@ -1,5 +1,6 @@
 """Finds out, on the user's own commit, whether a hook is deaf or does harm. Neither is ever the work's fault."""
 
+import asyncio
 from weakref import WeakKeyDictionary
 
 from greenline.gate.commands.inferred import command_for_tests
@@ -26,6 +27,7 @@ class Trust:
         self._working: set[Hook] = set()  # a test has passed under these
         self._deaf: set[frozenset[str]] = set()  # by the runners of a command
         self._examined: set[tuple[str, str]] = set()  # a commit of the user's, and a command
+        self._examining = asyncio.Lock()  # a run waits for the answer that another is finding
 
     async def finds_harm(self, workspace: Workspace, tree: Tree, run: Run) -> bool:
         """Whether a hook that was not known to do harm has spoiled this run.
@@ -33,7 +35,7 @@ class Trust:
         A red check on the user's own commit is examined. Any other red run is, until a test has passed under its hooks.
         """
         result, store, check = run.result, workspace.store, workspace.settings.check
-        suspects = run.hooks - self.harmful
+        suspects = run.hooked
         self._note(run)
         is_new = not suspects <= self._working
         if not suspects or not _is_spoiled(result) or not (is_new or result.command == check):
@@ -44,10 +46,11 @@ class Trust:
         on_base = base.files == tree.files
         probes = [result.command, check] if is_new else [check] if on_base else []
         for command in filter(None, probes):
-            if (start.commit, command) not in self._examined:
-                self._examined.add((start.commit, command))
-                seen = run if on_base and command == result.command else None
-                await self._examine(_Bench(workspace, base, start.commit), command, suspects, seen)
+            async with self._examining:
+                if suspects.isdisjoint(self.harmful) and (start.commit, command) not in self._examined:
+                    seen = run if on_base and command == result.command else None
+                    await self._examine(_Bench(workspace, base, start.commit), command, suspects, seen)
+                    self._examined.add((start.commit, command))
         return not suspects.isdisjoint(self.harmful)
 
     async def is_deaf(self, workspace: Workspace, run: Run) -> bool:
@@ -68,7 +71,7 @@ class Trust:
     def _note(self, run: Run) -> None:
         """In a red run under several hooks, a test that passed speaks for none of them in particular."""
         if run.result.passed and (run.result.green or len(run.hooks) == 1):
-            self._working |= run.hooks
+            self._working |= run.hooked
 
     async def _examine(self, bench: "_Bench", command: str, suspects: frozenset[Hook], seen: Run | None) -> None:
         if not seen and suspects <= self._working:
