@@ -69,7 +69,7 @@ class _Gate:
                 self._lessons.pop(event.batch, None)
 
     async def complaint(self, job: Job) -> str | None:
-        from greenline.gate.proof.quick import quick_rules
+        from greenline.gate.proof.examining import quick_rules
 
         return await quick_rules(job.store, job.view, job.feature, job.dossier)
 

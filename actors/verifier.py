@@ -33,7 +33,7 @@ class Verifier(Worker):
             gate.landing.stop()
         if isinstance(entry.event, BatchRevised) and (gate := self._gates.get(entry.event.batch)):
             gate.gate.runner.forget()
-            gate.gate.hooks_left_out.clear()
+            gate.gate.learned.hooks_left_out.clear()
 
     def pause_for(self, view: BatchView, error: BaseException) -> Paused | None:
         if not isinstance(error, Inconclusive):

@@ -29,6 +29,7 @@ from greenline.errors import Refusal
 from greenline.features.reading import read_list
 from greenline.flows.flow import VERIFIER
 from greenline.gate.jobs import Gate
+from greenline.gate.judge.trials import Trial
 from greenline.gate.protection.prose import is_prose
 from greenline.gate.runs import CommandRunner
 from greenline.git.code import Blobs, Code, Source
@@ -129,7 +130,7 @@ class Replay:
         context, check = gate.gate, self._settings.check
         assert check
         await context.store.fetch(Code(commit=commit))
-        before, after = await context.check_at(context.head.commit), await context.run(commit, check, "check")
+        before, after = [await context.run(Trial(each, check, "check")) for each in (context.head.commit, commit)]
         return sorted(after.failures - before.failures if after.passed else after.failures)[:3]
 
 

@@ -8,29 +8,41 @@ from greenline.features.proof import Proof, SuiteChange
 from greenline.git.code import Code
 from greenline.record import Record
 
-_VERIFIERS = (
-    *("proof", "suite", "seen_red", "kind", "locked", "locked_at"),
-    *("review", "shown", "doubt", "approved", "told", "unmarked", "unmarked_work"),
-)
+
+class Verdicts(Record):
+    """The part of a dossier that only the gate, or a person's approval, may write."""
+
+    kind: str | None = None  # the kind that the verifier has fixed, where the user gave none
+    locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
+    locked_at: Code | None = None
+    seen_red: str | None = None  # the commit at which the locked test was confirmed
+    proof: Proof | None = None
+    suite: SuiteChange | None = None  # with `proof`: what the work does to the tests that existed
+    review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
+    stumbled: tuple[str, ...] = ()  # tests that have failed once with this work, and then passed
+    shown: str | None = None  # with `needs`: a blob of text that holds just what a person must judge
+    doubt: str | None = None  # with `needs`: the keys of the findings that they would allow, parted by spaces
+    approved: str | None = None  # the `doubt` that a person has allowed
+    told: tuple[str, ...] = ()  # the sorts of doubt of which the developer has been told
+    unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
+    unmarked_work: Code | None = None  # the work as it was before that conflict
 
 
-class Dossier(Record):
-    """What is known of a feature. It travels along the flow's edges, and each role adds to it."""
+class Dossier(Verdicts):
+    """What is known of a feature. It travels along the flow's edges, and roles write the fields declared here."""
 
     base: Code | None = None  # the commit of the branch that the work stands on
     work: Code | None = None  # the work so far, as a descendant of `base`
     attempt: int = 0  # turns that a developer has had
     feedback: str = ""  # why the work came back
+    needs: Needs | None = None  # what the feature waits for, if this step's outcome leads nowhere
     needs_test: bool = False
+    named_kind: str | None = None  # the kind of work that the tester proposes
     verification: str | None = None  # a command that the tester wrote
-    locked: tuple[str, ...] = ()  # the tester's files, which are as in `locked_at` from then on
-    locked_at: Code | None = None
-    proof: Proof | None = None
     notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
     threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
     parts: tuple[Feature, ...] = ()
     data: dict[str, Any] = {}  # anything else that a role keeps; the gate relies on none of it
-    seen_red: str | None = None  # the commit at which the locked test was confirmed
     untested: Code | None = None  # the work as a tester found it, who came after the developer
     saved_work: Code | None = None  # the developer's work, while the tester looks at its test again
     adopts: dict[str, str] = {}  # the set-up and the check that the architect chose
@@ -38,25 +50,12 @@ class Dossier(Record):
     message: str = ""  # the developer's commit message
     lesson: str = ""  # one line about the project for later agents, kept if the work lands
 
-    needs: Needs | None = None  # what the feature waits for, if this step's outcome leads nowhere
-    review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
-    shown: str | None = None  # with `needs`: a blob of text that holds just what a person must judge
-    doubt: str | None = None  # with `needs`: a digest of the change that they would allow
-    approved: str | None = None  # the `doubt` that a person has allowed
-    told: tuple[str, ...] = ()  # the sorts of doubt of which the developer has been told
-
-    named_kind: str | None = None  # the kind of work that the tester proposes
-    kind: str | None = None  # the kind that the verifier has fixed, where the user gave none
-    suite: SuiteChange | None = None  # with `proof`: what the work does to the tests that existed
-    unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
-    unmarked_work: Code | None = None  # the work as it was before that conflict
-
     def after_role(self, arrived: "Dossier") -> "Dossier":
         """This dossier as a role may pass it on, who got it as `arrived`. What the gate relies on is put back."""
-        kept = {name: getattr(arrived, name) for name in _VERIFIERS}
+        kept = {name: getattr(arrived, name) for name in Verdicts.model_fields}
         kept["base"] = arrived.base or self.base  # a role could hide a change in a base of its own
         if self.work != arrived.work:  # a verdict is on one tree
-            kept |= {"proof": None, "suite": None, "review": (), "shown": None, "doubt": None}
+            kept |= {"proof": None, "suite": None, "review": (), "stumbled": (), "shown": None, "doubt": None}
         if self.verification != arrived.verification:
             kept |= {"seen_red": None}
         needs = "answer" if self.needs == "answer" else None

@@ -81,6 +81,7 @@ class Settings(Record):
     feature_max_tokens: Count | None = about(None, "The most tokens for one feature.")
     prices: dict[str, Price] = about({}, "Prices by PROVIDER:NAME, where the bundled ones do not serve.")
 
+    tests: tuple[str, ...] = about((), "Globs of further files that are tests, or their helpers or expected data.")
     protect: tuple[str, ...] = about((), "Globs of further files that no agent may change.")
     unprotect: tuple[str, ...] = about((), "Globs of protected files that agents may change all the same.")
     review_later: bool = about(False, "Lands work that would wait for approval, with its `review` lines.")

@@ -55,12 +55,6 @@ def own_environment(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
-@pytest.fixture(autouse=True)
-def quick_check(monkeypatch):
-    """However busy the machine is, no check counts as slow unless a test says so."""
-    monkeypatch.setattr("greenline.gate.context.SLOW_SECONDS", 3600)
-
-
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")

@@ -1,16 +1,19 @@
 """The work of `greenline audit`: history first, and commands where history cannot tell."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
-from greenline.client.scratch_runs import Try, scratch_runs
+from greenline.client.scratch_runs import scratch_runs
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import parse_native
 from greenline.gate.audit import Finding, History, commands_of
-from greenline.gate.context import together
+from greenline.gate.judge.holding import hold_green, hold_proof
+from greenline.gate.judge.trials import Trial
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.record import read_record, read_states
-from greenline.gate.proof.rules import Rejected, require_proof
+from greenline.gate.observing import Observer, together
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 
@@ -33,14 +36,14 @@ async def audit(repository: Repository, settings: Settings, ref: str | None, rer
     """Of `ref`, or else of the result branch and HEAD."""
     verdicts: list[Verdict] = []
     accepted: set[tuple[str, str, str | None]] = set()
-    async with scratch_runs(repository, settings) as run:
+    async with scratch_runs(repository, settings) as observer:
         for commit, name in (await _targets(repository, settings.branch, ref)).items():
             listed = await _list(repository, commit, name)
             # The user's own list may say done of what the branch has since verified.
             claims = [f for f in listed if f.state == "passing" and (f.evidence or _request(f) not in accepted)]
             history = History(repository.git, commit)
             pairs = list(zip(claims, await history.weigh(claims), strict=True))
-            found = await together(_verdict(name, commit, *pair, listed, run, rerun) for pair in pairs)
+            found = await together(_verdict(name, commit, *pair, listed, observer, rerun) for pair in pairs)
             accepted |= {_request(feature) for feature, verdict in zip(claims, found, strict=True) if not verdict.bad}
             for feature, verdict in zip(claims, found, strict=True):
                 verdict = verdict._replace(review=history.review_of(feature))
@@ -87,7 +90,13 @@ async def _list(repository: Repository, commit: str, name: str) -> tuple[Feature
 
 
 async def _verdict(
-    ref: str, commit: str, feature: Feature, finding: Finding, listed: Sequence[Feature], run: Try, rerun: bool
+    ref: str,
+    commit: str,
+    feature: Feature,
+    finding: Finding,
+    listed: Sequence[Feature],
+    observer: Observer,
+    rerun: bool,
 ) -> Verdict:
     if finding.forged:
         return Verdict(ref, feature.id, "forged", finding.why)
@@ -97,16 +106,17 @@ async def _verdict(
     # A command that features still to come share may be red for their sake.
     unfinished = {other.verification for other in listed if other.state != "passing"}
     for command in commands:
-        result = await run(commit, command)
+        trial = Trial(commit, command, "probe")
+        result = await observer.run(trial)
         try:
             if command == feature.proof.command:
                 # Where the check stands for a proof, it may have tests that were red before the work.
                 stands_in = not feature.proof.shows_change and command not in set(finding.given) - unfinished
                 shared = feature.proof.shared and bool(feature.proof.tests or (stands_in and result.report))
-                require_proof(feature.proof.but(shared=shared), result)
-            elif not result.green and command not in unfinished:
-                raise Rejected("command", f"its command as it was, `{command}`, fails (exit {result.exit_code})")
-        except Rejected as refusal:
+                await observer.decide(partial(hold_proof, trial=trial, proof=feature.proof.but(shared=shared)))
+            elif command not in unfinished:
+                await observer.decide(partial(hold_green, trial=trial))
+        except Refuse as refusal:
             return Verdict(ref, feature.id, "failing", f"{finding.why}, and {refusal.summary}: {result.last_line}")
     why = f"{finding.why}, and its command passes now" if commands else finding.why
     return Verdict(ref, feature.id, "rerun" if finding.commands else "verified", why)

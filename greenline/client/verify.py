@@ -21,6 +21,7 @@ from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.kinds import needs_red_test
 from greenline.features.reading import FeatureList
 from greenline.flows.flow import Route
+from greenline.gate.judge.trials import Trial
 from greenline.git.code import Blobs, Code, Source
 from greenline.git.repository import Repository
 from greenline.git.store import Merge, Store
@@ -87,7 +88,7 @@ async def _find_base(repository: Repository, settings: Settings, feature: Featur
         if given.startswith("-") or not (commit := await git.resolve(given)):
             raise Refusal(f"--base {given} is not a commit.")
         return commit
-    async with scratch_runs(repository, settings) as run:
+    async with scratch_runs(repository, settings) as observer:
         log = await git("log", "--first-parent", f"--max-count={_SEARCHED_COMMITS}", "--format=%H %s", "HEAD")
         # An agent's unverified work, which a person may have built on, is part of the candidate.
         commits = [line.split()[0] for line in log.splitlines() if not line.endswith(" Work in progress")]
@@ -95,7 +96,7 @@ async def _find_base(repository: Repository, settings: Settings, feature: Featur
             changed = set(await repository.uncommitted()) - set(_READ_FROM_THE_CHECKOUT)
             return commits[0 if changed else min(1, len(commits) - 1)]
         for commit in commits:
-            if not (await run(commit, feature.verification)).green:
+            if not (await observer.run(Trial(commit, feature.verification, "probe"))).green:
                 return commit
     raise Refusal(
         f"`{feature.verification}` passes on each of the last {len(commits)} commits, so no work can be found that "

@@ -1,10 +1,9 @@
-"""What every job of the gate works with."""
+"""What every job of the gate works with: the batch, its code, and runs whose faults are laid at the right door."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from greenline.bus.bus import Bus
 from greenline.bus.events.batch import Notice
@@ -13,14 +12,14 @@ from greenline.bus.view import BatchView
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.proof import SuiteChange
-from greenline.gate.commands.selection import only_runs_tests
+from greenline.gate import observing
 from greenline.gate.faults import Inconclusive
-from greenline.gate.flakiness import always_failing, at_best, sometimes_failing
+from greenline.gate.judge.trials import Form, Seen, Trial
+from greenline.gate.judge.verdicts import EnvironmentChanged, Refuse
 from greenline.gate.landing.commit_rules import HOOK_FILES
 from greenline.gate.landing.hooks import Hooks, rules_of
+from greenline.gate.observing import Observer
 from greenline.gate.proof.holdout import ATTACHMENT
-from greenline.gate.proof.rules import Rejected, require_no_loss, require_proof
-from greenline.gate.proof.standing import expected
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner, Control
 from greenline.git.code import Code
@@ -29,24 +28,9 @@ from greenline.sandbox import bubblewrap
 from greenline.settings import Settings
 
 T = TypeVar("T")
-Judge = Callable[[RunResult], Awaitable[None]]
 
-FLAKY = "flaky"  # a refusal that is nobody's fault, so no developer is asked to mend it
-SLOW_SECONDS = 5.0
-_PATIENCE = 4  # times as many runs, where only flaky tests are in the way
-_SLOW_PATIENCE = 2
 _SHARED_BY_ALL = ("check", "earlier", "opening")  # the purposes of runs that every feature needs
-
-
-async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Runs jobs side by side. The first failure in their order is raised, and stops the rest."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        return [await task for task in tasks]
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+_REMEMBERED_CHECKS = 128
 
 
 @dataclass
@@ -73,17 +57,31 @@ class Landings:
 
 
 @dataclass
+class Learned:
+    """What the gate has found out in a batch. A verifier that starts again finds it out again."""
+
+    unsteady: set[str] = field(default_factory=set)  # tests that have passed and failed on the branch's own code
+    told_flaky: set[str] = field(default_factory=set)
+    checks: dict[str, RunResult] = field(default_factory=dict)  # by commit: the check's run that was accepted
+    weakened: dict[str, tuple[Form, ...]] = field(default_factory=dict)  # by commit: the tests before its edits
+    hooks_left_out: set[str] = field(default_factory=set)
+    unanswered: set[int] = field(default_factory=set)  # the revisions of the batch in which nobody came to sign
+
+    def accept_check(self, commit: str, run: RunResult) -> None:
+        self.checks[commit] = run
+        if len(self.checks) > _REMEMBERED_CHECKS:
+            del self.checks[next(iter(self.checks))]
+
+
+@dataclass
 class GateContext:
     bus: Bus
     view: BatchView
     store: Store
     runner: CommandRunner
     override: Settings | None = None  # for work that brings its own set-up and check
-    flaky: set[str] = field(default_factory=set)  # tests, and commands that name none
     landings: Landings = field(default_factory=Landings)
-    hooks_left_out: set[str] = field(default_factory=set)
-    unanswered: set[int] = field(default_factory=set)  # the revisions of the batch in which nobody came to sign
-    check_seconds: dict[str, float] = field(default_factory=dict)  # by the blob of a landing's check
+    learned: Learned = field(default_factory=Learned)
 
     @property
     def settings(self) -> Settings:
@@ -105,32 +103,59 @@ class GateContext:
         features = (self.view.carried | self.view.features).values()
         return [f for f in features if f.standing_proof and not (f.follow_up and f.id in self.landings.lapsed)]
 
-    async def run(
-        self,
-        commit: str,
-        command: str,
-        purpose: str,
-        feature: str | None = None,
-        rerun: int = 0,
-        hidden: str | None = None,
+    @property
+    def observer(self) -> Observer:
+        return Observer(self.store, self._attempt, self.settings.flaky_reruns, self.learned.unsteady, self._tell_flaky)
+
+    async def run(self, trial: Trial) -> RunResult:
+        """Return a trial's first run, green or red. Raises Inconclusive if a fault lasts that is not the code's."""
+        return await self.observer.run(trial)
+
+    async def decide(self, rule: Callable[[Seen], T], stumbled: set[str] | None = None) -> T:
+        """Apply a rule of the judge, with all the runs that it needs."""
+        try:
+            return await self.observer.decide(rule, stumbled)
+        except EnvironmentChanged as changed:
+            command, tests = changed.run.command, changed.failing - {changed.run.command}
+            whose = f"{changed.feature}'s command `{command}`" if changed.feature else f"the check `{command}`"
+            raise Inconclusive.changed(f"{whose} ({named(tests)})" if tests else whose, changed.run) from None
+
+    async def _attempt(self, trial: Trial, which: Hashable) -> RunResult:
+        if trial.purpose == "holdout":
+            return await self._held_out(trial, which)
+        is_first_check = trial.command == self.settings.check and which == observing.FIRST
+        if is_first_check and (known := await self.accepted_check(trial.code)):
+            return known
+        return await self._conclusive(trial, which, self.settings)
+
+    async def _held_out(self, trial: Trial, which: Hashable) -> RunResult:
+        """Without the files or a sandbox, nothing passes."""
+        files = self.view.spec.attachments.get(ATTACHMENT)
+        if files is None or not bubblewrap.confines(self.settings):
+            return RunResult(command="", exit_code=1, output="")
+        settings = self.settings.but(caches=())  # a shared folder would carry the files to the agents
+        return await self._conclusive(trial, which, settings, files)
+
+    async def _conclusive(
+        self, trial: Trial, which: Hashable, settings: Settings, hidden: str | None = None
     ) -> RunResult:
-        """A green result or a red one. Raises Inconclusive if a fault lasts that is not the code's doing."""
-        head, settings = self.view.head, self.settings
+        """Run a command, and decide whose doing a lasting fault is: the work's, an agent's or the machine's."""
+        commit, command, purpose, feature = trial[:4]
+        head = self.view.head
         control = Control(self.view.settings, head.commit) if head and commit != head.commit else None
-        if hidden:
-            settings = settings.but(caches=())  # a shared folder would carry the files to the agents
-        result = await self.runner.run(settings, commit, command, purpose, feature, rerun, hidden, control)
+        result = await self.runner.run(settings, commit, command, purpose, feature, which, hidden, control)
         if result.caused == "setup" and purpose in ("before", "probe"):  # there, red is evidence
-            raise Rejected("setup", "the set-up fails, so the tests cannot be tried on the old code", result)
+            raise Refuse("setup", "the set-up fails, so the tests cannot be tried on the old code", result)
         if (fault := result.fault) is None:
             return result
         if fault.tool and await self._may_bring(feature, fault.tool, commit):
             return result.but(fault=None, caused="tool")
-        landed = any(each.id == feature for each in self.passing)
-        own = fault.kind in ("tool", "limit") and purpose not in _SHARED_BY_ALL and command != settings.check
-        if own and not landed and not hidden and self._is_an_agents(command, feature):
-            raise Rejected("command", f"`{command}` {fault.text}: give a command that can run here", result)
-        raise Inconclusive.of(result, feature if own and not landed else None)
+        is_landed = any(each.id == feature for each in self.standing)
+        is_shared = purpose in _SHARED_BY_ALL or command == settings.check
+        is_own = fault.kind in ("tool", "limit") and not is_shared and not is_landed
+        if is_own and not hidden and self._is_an_agents(command, feature):
+            raise Refuse("command", f"`{command}` {fault.text}: give a command that can run here", result)
+        raise Inconclusive.of(result, feature if is_own else None)
 
     def _is_an_agents(self, command: str, name: str | None) -> bool:
         """A tester's command is the tester's to mend."""
@@ -138,7 +163,7 @@ class GateContext:
         return bool(feature and not feature.parts and not (feature.verification and feature.verification in command))
 
     async def _may_bring(self, name: str | None, tool: str, commit: str) -> bool:
-        """Whether a missing program is the feature's to write or to add, for the set-up to install."""
+        """Tell whether a missing program is the feature's to write or to add, for the set-up to install."""
         feature = self.view.features.get(name or "")
         if not (feature and self.settings.setup) or feature.state == "passing":
             return False
@@ -146,147 +171,34 @@ class GateContext:
         words |= {part.partition(".")[0] for path in await self.store.files(commit) for part in path.split("/")[:2]}
         return not words.isdisjoint((tool.lower(), tool.replace("-", "_")))
 
-    async def steady(self, commit: str, command: str, purpose: str, feature: str | None, judge: Judge) -> RunResult:
-        """A run that `judge` accepts. A test counts as failing only if it keeps failing, and is flaky if not."""
-        runs: list[RunResult] = []
+    async def _tell_flaky(self, trial: Trial, tests: set[str]) -> None:
+        if new := tests - self.learned.told_flaky:
+            self.learned.told_flaky |= new
+            names = tuple(sorted(new - {trial.command, ""})[:20])
+            await self.bus.publish(Flaky(batch=self.view.id, command=trial.command, feature=trial.feature, tests=names))
 
-        async def accepted(most: int) -> RunResult | None:
-            while len(runs) < most:
-                runs.append(result := await self.run(commit, command, purpose, feature, len(runs)))
-                refusal = await _objection(judge, result)
-                if refusal and (result.green or result.caused or most == 1):
-                    raise refusal
-                # After a failed test, a further step may never have run. Only a whole run can speak for that.
-                if refusal and len(runs) > 1 and only_runs_tests(command):
-                    refusal = await _objection(judge, result := at_best(runs))
-                await self.report_flaky(command, feature, sometimes_failing(runs))
-                if not refusal:
-                    return result
-            return None
+    async def accepted_check(self, commit: str) -> RunResult | None:
+        """Return the run of the check that a commit was accepted with, if it has been."""
+        if commit not in self.learned.checks and (digest := self.view.checks.get(commit)):
+            self.learned.accept_check(commit, RunResult.model_validate_json(await self.bus.get(digest)))
+        run = self.learned.checks.get(commit)
+        return run if run and run.command == self.settings.check else None
 
-        tries = self.settings.flaky_reruns + 1
-        if result := await accepted(tries):
-            return result
-        on_branch: list[set[str]] = []
-        if await _objection(judge, at_best(runs, self.flaky)):
-            if purpose not in ("proof", "opening"):
-                on_branch = await self._lost_on_the_branch(command, purpose, feature)
-            await judge(at_best(runs, self.flaky.union(*on_branch)))
-        if result := await accepted(tries * (_SLOW_PATIENCE if runs[-1].seconds > SLOW_SECONDS else _PATIENCE)):
-            return result
-        whose = f"{feature}'s command `{command}`" if feature else f"the check `{command}`"
-        if on_branch and (lost := always_failing(runs).intersection(*on_branch)):
-            raise Inconclusive.changed(whose if command in lost else f"{whose} ({named(lost)})", runs[-1])
-        await judge(at_best(runs))
-        why = f"{whose} is flaky: each of its tests passes at times, and no run passed as a whole"
-        raise Rejected(FLAKY, why, runs[-1])
-
-    async def report_flaky(self, command: str, feature: str | None, tests: set[str]) -> None:
-        if new := tests - self.flaky:
-            self.flaky |= new
-            names = tuple(sorted(new - {command, ""})[:20])
-            await self.bus.publish(Flaky(batch=self.view.id, command=command, feature=feature, tests=names))
-
-    async def _lost_on_the_branch(self, command: str, purpose: str, feature: str | None) -> list[set[str]]:
-        """For each new run on the branch itself, what had passed there and fails now."""
-        proof = next((each.proof for each in self.passing if each.id == feature), None)
-        if self.view.head is None or command != (proof.command if proof else self.settings.check):
-            return []
-        then = None if proof else await self.check_at(self.head.commit)
-        lost: list[set[str]] = []
-        while len(lost) < self.settings.flaky_reruns:
-            now = await self.run(self.head.commit, command, purpose, feature, rerun=-self.view.seq - len(lost))
-            if then:
-                red = then.failures
-                lost.append({t for t in now.failures - red if not (then.report and then.report.is_red(t))})
-            else:
-                lost.append(now.failures.intersection(proof.tests) if proof and proof.shared else now.failures)
-            if now.seconds > SLOW_SECONDS and not lost[-1]:
-                break
-        return lost
+    async def latest_check(self) -> RunResult | None:
+        return await self.accepted_check(self.view.head.commit) if self.view.head else None
 
     async def check_is_slow(self) -> bool:
-        """If so, it runs on a train's tip, and not on each candidate or commit."""
-        return not self.settings.check_every_commit and await self.seconds_of_check() > SLOW_SECONDS
+        """A slow check runs on a train's tip, and not on each candidate or commit."""
+        check = await self.latest_check()
+        return check is not None and check.seconds > observing.SLOW_SECONDS and not self.settings.check_every_commit
 
-    async def seconds_of_check(self) -> float:
-        """As it last ran on the branch."""
-        digest = self.view.head and self.view.checks.get(self.view.head.commit)
-        if not (digest and self.settings.check):
-            return 0
-        if digest not in self.check_seconds:
-            self.check_seconds[digest] = RunResult.model_validate_json(await self.bus.get(digest)).seconds
-        return self.check_seconds[digest]
-
-    async def require_check(self, commit: str, before: Callable[[], Awaitable[RunResult]]) -> RunResult | None:
-        """The project's check loses nothing against `before`. None if there is none, or it is left to the train."""
-        return None if await self.check_is_slow() else await self.require_whole_check(commit, before)
-
-    async def require_whole_check(self, commit: str, before: Callable[[], Awaitable[RunResult]]) -> RunResult | None:
-        """The same, however slow it is."""
-
-        async def judge(result: RunResult) -> None:
-            require_no_loss(await before(), result, "check")
-
-        return await self.steady(commit, self.settings.check, "check", None, judge) if self.settings.check else None
+    def stored(self, check: RunResult | None) -> str | None:
+        """Return the blob for a landing's `check`."""
+        return self.bus.put(check.model_dump_json().encode()) if check else None
 
     async def hooks(self) -> Hooks:
         rules, files = await rules_of(self.view.spec, self.bus), self.view.spec.attachments.get(HOOK_FILES)
-        return Hooks(self.runner, self.store, self.settings, rules, files, self.tell, self.hooks_left_out)
+        return Hooks(self.runner, self.store, self.settings, rules, files, self.tell, self.learned.hooks_left_out)
 
     async def tell(self, text: str) -> None:
         await self.bus.publish(Notice(batch=self.view.id, text=text))
-
-    def stored(self, check: RunResult | None) -> str | None:
-        """The blob for a landing's `check`."""
-        return self.bus.put(check.model_dump_json().encode()) if check else None
-
-    async def check_at(self, commit: str) -> RunResult:
-        """The check's result on a commit that the branch has been at."""
-        assert self.settings.check
-        if digest := self.view.checks.get(commit):
-            result = RunResult.model_validate_json(await self.bus.get(digest))
-            if result.command == self.settings.check:
-                return result
-        return await self.run(commit, self.settings.check, "check")
-
-    async def require_holds(
-        self, commit: str, feature: Feature, purpose: str, changes: Sequence[SuiteChange] = ()
-    ) -> RunResult:
-        """A proof that held elsewhere holds here. `changes` are those that the branch does not have yet."""
-        proof = feature.proof
-        assert proof
-
-        async def judge(result: RunResult) -> None:
-            require_proof(proof, result)
-            if proof.unnamed and purpose == "earlier" and any(each.id == feature.id for each in self.passing):
-                # The branch's own run names the rest.
-                then = await self.run(self.head.commit, proof.command, purpose, feature.id)
-                if lost := expected(then, changes).passed - result.passed:
-                    raise Rejected("tests", f"these tests must run and pass: {named(lost)}", result)
-
-        result = await self.steady(commit, proof.command, purpose, feature.id, judge)
-        await self.require_holdout(commit, feature)
-        return result
-
-    async def passes_holdout(self, commit: str, feature: Feature) -> bool:
-        """Only pass or fail comes back. Without the files or a sandbox, nothing passes."""
-        if not feature.holdout:
-            return True
-        files = self.view.spec.attachments.get(ATTACHMENT)
-        if files is None or not bubblewrap.confines(self.settings):
-            return False
-        return (await self.run(commit, feature.holdout, "holdout", feature.id, hidden=files)).green
-
-    async def require_holdout(self, commit: str, feature: Feature) -> None:
-        if not await self.passes_holdout(commit, feature):
-            why = "the held-out tests fail: build the whole behaviour, not just the cases that you see"
-            raise Rejected("holdout", why)
-
-
-async def _objection(judge: Judge, result: RunResult) -> Rejected | None:
-    try:
-        await judge(result)
-    except Rejected as refusal:
-        return refusal
-    return None

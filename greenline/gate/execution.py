@@ -119,8 +119,8 @@ async def _run_hook(bus: Bus, workspace: Workspace, request: RunRequest, staged:
         done = await workspace.run(request.command, env={"GREENLINE_GIT_HOOKS": str(folder)})
     store, left = workspace.store, await workspace.snapshot(staged.parent)
     same = await store.tree(left.commit) == await store.tree(request.commit)
-    result = RunResult(command=request.command, exit_code=done.code, output=done.output, left=None if same else left)
-    return result, done.seconds
+    result = RunResult(command=request.command, exit_code=done.code, output=done.output)
+    return result if same else result.but(left=left.model_dump_json()), done.seconds
 
 
 def _shown(command: str) -> str:

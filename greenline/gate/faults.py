@@ -45,12 +45,12 @@ class Inconclusive(Refusal):
         return cls(f"{what} {result.fault.text}. {cure}, and {'retry' if feature else 'run again'}.", result, feature)
 
     @classmethod
-    def changed(cls, what: str, result: RunResult, otherwise: str = "") -> "Inconclusive":
+    def changed(cls, what: str, result: RunResult) -> "Inconclusive":
         said = [line.strip() for line in result.output.splitlines() if _ERROR.match(line)] or [result.last_line]
         return cls(
             f"{what} passed on this same code before, and fails now: {said[-1][:200]}\n"
             "So the environment has changed (a variable, a service, a tool), and no agent was asked to mend it. "
-            f"Put it back and run again{otherwise and f', {otherwise}'}.",
+            "Put it back and run again.",
             result,
         )
 

@@ -14,8 +14,9 @@ from greenline.bus.view import BatchView
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.flows import outcomes
-from greenline.gate.context import FLAKY, GateContext
+from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing import skeleton
 from greenline.gate.landing.base import open_batch
 from greenline.gate.landing.closing import close_batch, not_recorded
@@ -23,11 +24,12 @@ from greenline.gate.landing.landing import Announce, Landing
 from greenline.gate.landing.merging import require_resolved
 from greenline.gate.landing.message import conventional, feature_words
 from greenline.gate.landing.record import shortened
+from greenline.gate.outcomes import refused
 from greenline.gate.proof import verify
+from greenline.gate.proof.confirm import confirm
 from greenline.gate.proof.late_tests import verify_tests
 from greenline.gate.proof.readme import readme
 from greenline.gate.proof.revert import revert
-from greenline.gate.proof.rules import Rejected
 from greenline.gate.quality import measured
 from greenline.gate.runs import CommandRunner, Elsewhere
 from greenline.git.store import Store
@@ -65,7 +67,7 @@ def _proving(prove: Judgement) -> Job:
         await require_resolved(gate.store, asked.task.dossier)
         dossier, objection = await _formatted(gate, feature, asked.task.dossier)
         if objection:
-            return objection.outcome(dossier)
+            return refused(objection, dossier)
         outcome = await prove(gate, feature, dossier)
         if outcome.name != "pass":
             return outcome
@@ -80,10 +82,10 @@ def _proving(prove: Judgement) -> Job:
 async def _confirm(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
     """The test is formatted before it is locked. The hook's verdict waits for the code, without which it may fail."""
     dossier, _ = await _formatted(gate, feature, dossier.but(locked=()))
-    return await verify.confirm(gate, feature, dossier)
+    return await confirm(gate, feature, dossier)
 
 
-async def _formatted(gate: GateContext, feature: Feature, dossier: Dossier) -> tuple[Dossier, Rejected | None]:
+async def _formatted(gate: GateContext, feature: Feature, dossier: Dossier) -> tuple[Dossier, Refuse | None]:
     hooks, store, base, work = await gate.hooks(), gate.store, dossier.base, dossier.work
     if not (hooks.rules.hooks and base and work):
         return dossier, None
@@ -192,8 +194,8 @@ class Gate:
         dossier = asked.task.dossier.but(needs=None, shown=None, doubt=None)
         try:
             return await JOBS[asked.task.options["do"]](asked)
-        except Rejected as refusal:
-            return refusal.outcome(dossier, FLAKY if refusal.reason == FLAKY else "fail")
+        except Refuse as refusal:
+            return refused(refusal, dossier)
         except Inconclusive as why:
             if why.feature != asked.feature.id:
                 raise

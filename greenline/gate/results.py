@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from greenline.git.code import Code
 from greenline.record import Record
 
 Status = Literal["passed", "skipped", "failed"]
@@ -86,7 +85,7 @@ class RunResult(Record):
     report: Report | None = None  # none if the command has no known runner
     rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
     summary: str | None = None  # the line in which a runner summed up
-    left: Code | None = None  # the files as a commit hook left them, if it changed any
+    left: str | None = None  # the files as a commit hook left them, if it changed any: a Code, as JSON
     seconds: float = 0
     fault: Fault | None = None
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
@@ -111,9 +110,13 @@ class RunResult(Record):
 
     @property
     def failures(self) -> set[str]:
-        """The tests that failed or did not load. Where no test explains a failure, the command stands for one."""
+        """All that keeps the run from being green: tests that failed or did not load, and other steps."""
         tests = {*self.report.having("failed"), *self.report.broken} if self.report else set()
-        return tests or (set() if self.green else {self.command})
+        return set() if self.green else tests | self.other_failures
+
+    def fails(self, name: str) -> bool:
+        """Tell whether a test, a part of the suite or a step of the command fails in this run."""
+        return name in self.other_failures or (self.report is not None and self.report.is_red(name))
 
     @property
     def other_failures(self) -> set[str]:

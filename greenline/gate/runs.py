@@ -3,10 +3,11 @@
 import asyncio
 import os
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import NamedTuple
 
 from greenline.bus.bus import Bus
+from greenline.gate.builds import Builds
 from greenline.gate.execution import RunRequest, Staged, execute
 from greenline.gate.faults import asks_for
 from greenline.gate.results import Fault, RunResult
@@ -19,7 +20,7 @@ _REMEMBERED = 4096
 _REMEMBERED_TESTS = 1_000_000  # in the reports of all remembered results
 RETRY_WAITS = (0.0, 1.0, 4.0)  # seconds before each further try
 _COSTLY_SECONDS = 60  # a longer run gets one further try only
-_SWAYING: tuple[str, ...] = (
+_CACHE_KEY_SETTINGS = (
     "setup",
     "sandbox",
     "network",
@@ -30,8 +31,9 @@ _SWAYING: tuple[str, ...] = (
     "show_paths",
     "max_processes",
     "holdout_dir",
+    "command_timeout",
+    "memory_mb",
 )
-_SWAYING += ("command_timeout", "memory_mb")
 
 
 class Elsewhere(NamedTuple):
@@ -54,7 +56,7 @@ class _Key(NamedTuple):
     settings: tuple[object, ...]
     hidden: str | None
     staged: Staged | None
-    rerun: int
+    which: Hashable
 
 
 def processors() -> int:
@@ -67,6 +69,7 @@ class CommandRunner:
         """Commands run on this node, unless `elsewhere` takes them."""
         self.bus, self._batch, self._store = bus, batch, store
         self._elsewhere, self._execute = elsewhere, elsewhere.execute if elsewhere else self._here
+        self.builds = Builds(store)
         self.seconds: dict[str, float] = {}  # that each feature's command last took
         self._results: OrderedDict[_Key, RunResult] = OrderedDict()
         self._tests = 0
@@ -81,14 +84,15 @@ class CommandRunner:
         command: str,
         purpose: str,
         feature: str | None = None,
-        rerun: int = 0,
+        which: Hashable = 0,
         hidden: str | None = None,
         control: Control | None = None,
         staged: Staged | None = None,
     ) -> RunResult:
-        """Each value of `rerun` is a run of its own. A run stops when nobody waits for it any more."""
-        swaying = tuple(getattr(settings, name) for name in _SWAYING)
-        key = _Key(await self._store.tree(commit), command, swaying, hidden, staged, rerun)
+        """Each value of `which` is a run of its own. A run stops when nobody waits for it any more."""
+        settings = await self.builds.settings_for(settings, commit)
+        swaying = tuple(getattr(settings, name) for name in _CACHE_KEY_SETTINGS)
+        key = _Key(await self._store.tree(commit), command, swaying, hidden, staged, which)
         if key in self._results:
             self._results.move_to_end(key)
             return self._results[key]
@@ -107,6 +111,14 @@ class CommandRunner:
                 del self._waiters[task], self._running[key]
                 task.cancel()
 
+    async def run_once(
+        self, settings: Settings, commit: str, command: str, purpose: str, feature: str | None
+    ) -> RunResult:
+        """For code that is meant to fail: a fault is returned as it is, and nothing is remembered."""
+        return await self._execute(
+            RunRequest(settings=settings, commit=commit, command=command, purpose=purpose, feature=feature)
+        )
+
     def slots(self, settings: Settings) -> int:
         """The commands that can run at once."""
         return self._elsewhere.slots() if self._elsewhere else settings.verify_slots or processors()
@@ -124,7 +136,7 @@ class CommandRunner:
             if not result.fault:
                 break
             await asyncio.sleep(wait)
-            # The control goes between two tries, so a fault that has just passed is not laid at the code's door.
+            # Try the base between two attempts, so that a short outage is not blamed on the candidate.
             caused = not left and await self._spares(control, request, result.fault)
             result = await self._execute(request)
         if (fault := result.fault) and (caused or fault.kind == "suspected"):
@@ -144,6 +156,8 @@ class CommandRunner:
         if fault.kind == "setup":  # with new words, so that what an earlier set-up left does not answer for it
             setup, command = control.settings.setup, "true"
             settings = control.settings.but(setup=setup and f"{setup}\n# {os.urandom(4).hex()}")
+        else:
+            settings = await self.builds.settings_for(control.settings, control.commit)
         asked = request.but(settings=settings, commit=control.commit, command=command, purpose="control")
         result = await self._execute(asked)
         if result.fault or result.green or not fault.tool:

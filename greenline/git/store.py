@@ -223,6 +223,22 @@ class Store:
         tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
         return Merge(tree, tuple(map(self.git.from_project, conflicts)) or (("(a folder)",) if done.returncode else ()))
 
+    async def pick(self, commit: str, onto: str) -> Merge:
+        """Applies just the commit's own change to `onto`, whatever else their histories hold."""
+        parent = await self.git("rev-parse", f"{commit}^")
+        return await self.merge(await self.commit(await self.tree(onto), [parent], "Trial\n", dated=False), commit)
+
+    async def fork_point(self, one: str, other: str) -> str:
+        """The newest commit that both histories hold, or `one` if they share none."""
+        return (await self.git.run("merge-base", one, other, ok=(0, 1))).stdout.decode().strip() or one
+
+    async def files_holding(self, commit: str, *pattern: str) -> list[str]:
+        """The project's text files in which `git grep` finds the pattern."""
+        inside = [self.source.folder] if self.source.folder else []
+        done = await self.git.run("grep", "-lIz", *pattern, commit, "--", *inside, ok=(0, 1))
+        names = os.fsdecode(done.stdout).split("\0")[:-1]
+        return [self.git.from_project(name.removeprefix(f"{commit}:")) for name in names]
+
     async def edit(self, tree: str, files: Mapping[str, Blob | bytes | None]) -> str:
         """`tree` with some files replaced, added or, for None, removed. A program stays one."""
         lines = []

@@ -13,10 +13,13 @@ from greenline.client.config import load_settings
 from greenline.client.submission import prepare, submit
 from greenline.features.reading import read_list
 from greenline.gate.context import GateContext
+from greenline.gate.judge.trials import Trial
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.base import open_batch
+from greenline.gate.outcomes import refused
 from greenline.gate.proof import verify
-from greenline.gate.proof.quick import quick_rules
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.proof.confirm import confirm
+from greenline.gate.proof.examining import quick_rules
 from greenline.gate.runs import CommandRunner
 from greenline.git.repository import Repository
 from greenline.git.store import Blob, Store
@@ -57,7 +60,7 @@ class Judge:
 
     def confirm(self, files, command=None, name="F", kind=None):
         dossier = self.probe(name).dossier.but(verification=command, named_kind=kind)
-        return self._ask(verify.confirm, name, self.working(dossier, files))
+        return self._ask(confirm, name, self.working(dossier, files))
 
     def verify(self, files, dossier=None, name="F"):
         return self._ask(verify.verify, name, self.working(dossier or self.probe(name).dossier, files))
@@ -75,7 +78,7 @@ class Judge:
 
     def run(self, command, files=None):
         work = self.working(Dossier(base=self.gate.head, work=self.gate.head), files or {}).work
-        return self._loop.run(self.gate.run(work.commit, command, "probe"))
+        return self._loop.run(self.gate.run(Trial(work.commit, command, "probe")))
 
     def advance(self, files):
         """Moves the head, as other work would."""
@@ -92,7 +95,8 @@ class Judge:
     def _ask(self, job, name, dossier):
         try:
             return self._loop.run(job(self.gate, self.gate.view.features[name], dossier))
-        except Rejected as refusal:
+        except Refuse as refusal:
+            refusal.feedback = refused(refusal, dossier).dossier.feedback
             return refusal
 
 
@@ -103,7 +107,7 @@ def judging(project, files, features, **settings):
 
     async def opened(stack):
         bus = Bus(stack.enter_context(contextlib.closing(SqliteLog(project.root.parent / "log"))))
-        given = load_settings(project.root, {"agent_cmd": "true", "flaky_reruns": 0, **settings})
+        given = load_settings(project.root, {"agent_cmd": "true", **settings})
         await submit(
             bus, await prepare(Repository(project.root), read_list(None, project.root), given, None, bus), None
         )
@@ -118,7 +122,7 @@ def judging(project, files, features, **settings):
 
 
 def proof(outcome):
-    assert not isinstance(outcome, Rejected), outcome.feedback
+    assert not isinstance(outcome, Refuse), outcome.feedback
     assert outcome.name in ("pass", "green"), outcome.summary
     return outcome.dossier.proof
 
@@ -131,18 +135,18 @@ def review(outcome):
 
 def refusal(outcome):
     """The reason and the summary of work that does not land alone, in one line."""
-    assert isinstance(outcome, Rejected) or outcome.name in ("fail", "waits"), outcome
+    assert isinstance(outcome, Refuse) or outcome.name in ("fail", "waits"), outcome
     return f"{outcome.reason}: {outcome.summary}"
 
 
 def doubt(outcome):
     """The same, of work that a person could allow."""
-    assert not isinstance(outcome, Rejected), outcome.feedback
+    assert not isinstance(outcome, Refuse), outcome.feedback
     assert outcome.dossier.needs == "approval" and outcome.dossier.proof is None
     return refusal(outcome)
 
 
 def final(outcome):
     """The same, of work that nobody could."""
-    assert isinstance(outcome, Rejected), outcome.summary
+    assert isinstance(outcome, Refuse), outcome.summary
     return refusal(outcome)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from greenline.bus.events.gate import Landed, Ran
-from greenline.gate import context
+from greenline.gate import observing
 from greenline.gate.landing import earlier
 from tests.project import TOUCH, feature, makes, shell_agent, states
 
@@ -38,7 +38,7 @@ def quick_commands(monkeypatch):
 
 @pytest.fixture
 def slow_check(monkeypatch):
-    monkeypatch.setattr(context, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(observing, "SLOW_SECONDS", 0)
 
 
 @pytest.mark.parametrize("check", [UNITTEST, None])
@@ -121,7 +121,7 @@ def generated(chance):
 def test_the_branch_never_reaches_a_commit_that_running_every_command_would_refuse(project, monkeypatch, seed):
     chance = random.Random(seed)
     files, listed = generated(chance)
-    monkeypatch.setattr(context, "SLOW_SECONDS", 0 if seed % 2 else 999)
+    monkeypatch.setattr(observing, "SLOW_SECONDS", 0 if seed % 2 else 999)
     check = chance.choice([UNITTEST, UNITTEST, None])
     targets = [each["id"] for each in listed] + ["smoke"] * bool(check)
     planted = {name: chance.choice(targets) for name in chance.sample("ABCD", 2)}

@@ -10,7 +10,7 @@ from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
 from greenline.gate import execution, runs
 from greenline.gate.faults import Inconclusive, Room
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.judge.verdicts import Refuse
 from greenline.git.command import GitError
 from greenline.sandbox.process import Exit
 from greenline.workspace.workspace import Workspace
@@ -79,7 +79,7 @@ def test_a_fault_that_only_the_candidate_has_is_its_own(judge_of):
     )
     for files, said in (({"go.sh": "sleep 99\n"}, "never ends"), ({"package.json": "bad"}, "set-up fails")):
         refusal = judge.verify(files)
-        assert isinstance(refusal, Rejected) and said in refusal.feedback
+        assert isinstance(refusal, Refuse) and said in refusal.feedback
 
 
 def test_a_tool_that_is_missed_only_once_the_work_is_done_is_not_the_works_fault(judge_of):
@@ -89,7 +89,7 @@ def test_a_tool_that_is_missed_only_once_the_work_is_done_is_not_the_works_fault
 
 def test_a_testers_command_that_cannot_run_goes_back_to_the_tester(judge_of):
     refusal = judge_of({}, [feature("F")]).confirm({"tests/test_a.sh": "test -f a\n"}, "no-such-tool tests/test_a.sh")
-    assert isinstance(refusal, Rejected) and "needs `no-such-tool`" in refusal.summary
+    assert isinstance(refusal, Refuse) and "needs `no-such-tool`" in refusal.summary
 
 
 def test_a_result_is_remembered_by_all_that_can_sway_it(judge_of):

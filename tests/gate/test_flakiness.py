@@ -3,28 +3,9 @@
 import pytest
 
 from greenline.bus.events.task import TaskDone
-from greenline.gate.flakiness import always_failing, at_best
-from greenline.gate.results import Report, RunResult
 from tests.project import TOUCH, feature, makes, states
 
 UNITTEST = "python -m unittest"
-
-
-def ran(exit_code=1, broken=(), **tests):
-    return RunResult(command="all", exit_code=exit_code, output="", report=Report(tests=tests, broken=broken))
-
-
-@pytest.mark.parametrize(
-    ("runs", "always"),
-    [
-        ([ran(a="failed", b="passed"), ran(a="passed", b="failed")], set()),
-        ([ran(a="failed", b="failed"), ran(a="passed", b="failed")], {"b"}),
-        ([ran(broken=("",)), ran(a="passed", b="failed")], {"b"}),
-        ([ran(a="failed"), ran(a="passed")], {"all"}),  # a later step fails
-    ],
-)
-def test_only_what_fails_in_every_run_counts(runs, always):
-    assert always_failing(runs) == at_best(runs).failures == always
 
 
 def suite(state, **bodies):

@@ -64,13 +64,14 @@ def counted(tmp_path, fails_when):
     return f"echo >> {tmp_path}/count/runs; n=$(wc -l < {tmp_path}/count/runs); ! (( {fails_when} ))"
 
 
-def test_a_flaky_command_is_reported_and_blames_nobody(project, tmp_path):
-    flaky = feature("A", f"test -f A.txt && {{ ! test -f B.txt || {{ {counted(tmp_path, 'n < 3')}; }}; }}")
+def test_one_failure_that_does_not_return_is_reported_and_costs_no_round(project, tmp_path):
+    flaky = feature("A", f"test -f A.txt && {{ ! test -f B.txt || {{ {counted(tmp_path, 'n < 2')}; }}; }}")
     view = project.commit(features=[flaky, makes("B", depends_on=["A"])]).run(
         agent_cmd=TOUCH, caches=[str(tmp_path / "count")]
     )
     assert view.exit_code == 0
     assert [each.feature for each in view.flaky] == ["A"]
+    assert "failed once with this work" in view.features["B"].review[0]
     assert sent_back(project) == []
 
 

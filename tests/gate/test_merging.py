@@ -2,8 +2,10 @@
 
 import pytest
 
+from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import TaskDone
 from greenline.gate.landing.merging import Merger
+from greenline.git.code import Code
 from tests.gate.judging import Link, edited
 from tests.project import TOUCH, makes, states
 
@@ -16,7 +18,7 @@ def merge(judge_of):
         async def both():
             start, store = gate.head.commit, gate.store
             sides = [await store.commit(await edited(store, start, files), [start], "x") for files in (branch, work)]
-            found = await Merger(gate).merge(*sides)
+            found = await Merger(gate).merge(sides[0], Dossier(base=gate.head, work=Code(commit=sides[1])))
             texts = {path: await store.git.read(found.tree, path) for path in await store.files(found.tree)}
             return {path: text.decode() for path, text in texts.items()}, found.conflicts
 

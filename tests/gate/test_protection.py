@@ -6,7 +6,7 @@ import json
 import pytest
 
 from greenline.features.feature import LIST_PATH, Feature
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.protection import require_allowed
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -220,7 +220,7 @@ def ask(tmp_path_factory):
             try:
                 given = (store, base.commit, changes, feature, Settings(**{"check": "make check", **settings}))
                 await require_allowed(*given, OTHERS)
-            except Rejected as refusal:
+            except Refuse as refusal:
                 return refusal
 
         yield lambda *given, **fields: loop.run(judged(*given, **fields))

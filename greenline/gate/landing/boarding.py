@@ -1,10 +1,12 @@
-"""Decides when a train leaves."""
+"""Decides when a train leaves for its check, and whose turn it is to resolve a conflict."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 from greenline.bus.view import BatchView
+from greenline.flows.flow import PERSON
 
 
 class Boarding:
@@ -27,17 +29,23 @@ class Boarding:
         self._expected.discard(feature)
         self._changed.set()
 
-    async def wait(self, spent: float = 0) -> None:
+    async def wait(self, view: BatchView, riding: Callable[[], set[str]], check_seconds: float) -> None:
+        """`check_seconds` is the time of a slow check, which is also worth sharing with work that is being built."""
+        start = time.monotonic()
+        if check_seconds:
+            await self._wait_for_company(view, riding, check_seconds)
+        await self.wait_for_expected(self.patience - (time.monotonic() - start))
+
+    async def wait_for_expected(self, seconds: float) -> None:
         try:
-            async with asyncio.timeout(self.patience - spent):
+            async with asyncio.timeout(seconds):
                 while self._expected:
                     self._changed.clear()
                     await self._changed.wait()
         except TimeoutError:
             self._expected.clear()  # a slow one holds up one train, and no more
 
-    async def wait_for_company(self, view: BatchView, riding: Callable[[], set[str]], seconds: float) -> None:
-        """A slow check is worth sharing with features that are still being built, unless others need the riders."""
+    async def _wait_for_company(self, view: BatchView, riding: Callable[[], set[str]], seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while _has_company(view, riding()):
@@ -54,3 +62,28 @@ def _has_company(view: BatchView, riding: set[str]) -> bool:
     features = view.features.values()
     needed = any(f.state == "not_started" and riding.intersection(f.depends_on) for f in features)
     return not (needed or view.paused) and any(f.state == "active" and f.id not in riding for f in features)
+
+
+class ConflictTurns:
+    """Conflicts in one file are resolved one after another. Side by side, all but one resolution would be wasted."""
+
+    def __init__(self, view: BatchView) -> None:
+        self._view = view
+        self._resolving: dict[str, set[str]] = {}  # features that were sent back with conflicts, and the files
+
+    async def wait(self, feature: str, files: set[str]) -> bool:
+        """Wait for the features that are resolving these files. Returns False if it is this one's turn at once."""
+        view, waited = self._view, False
+        if any(node.role == PERSON for flow in view.spec.flows.values() for node in flow.nodes.values()):
+            return False  # the one ahead might wait for a person, and the batch must then be able to pause
+        self._resolving.pop(feature, None)
+        for other, theirs in list(self._resolving.items()):
+            while files & theirs and self._resolving.get(other) is theirs:
+                if other in view.features and view.features[other].state == "active":
+                    waited = True
+                    await view.changed()
+                else:
+                    del self._resolving[other]
+        if not waited:
+            self._resolving[feature] = files
+        return waited

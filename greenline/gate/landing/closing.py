@@ -5,11 +5,12 @@ from greenline.bus.view import BatchView
 from greenline.errors import named
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.message import one_line_trailer, subject_from, trailer_name
 from greenline.gate.landing.record import RECORD, recorded_tree
 from greenline.gate.landing.signing import delivered
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.landing.whole_check import require_whole_check
 
 
 async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | None:
@@ -32,10 +33,9 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
         subjects = _subjects(view, gate.settings.commit_pattern)
         subject = subjects[await hooks.choose(head, trial, subjects)]
         commit = await store.commit(tree, [head.commit], f"{subject}\n\n{trailer_name(RECORD)}: 1\n")
-        check = await gate.require_whole_check(commit, lambda: gate.check_at(head.commit))
-        await earlier.require(gate, commit, gate.passing, check)
-    except Rejected as refusal:
-        said = f" ({refusal.result.last_line})" if refusal.result and refusal.result.output.strip() else ""
+        check = await require_whole_check(gate, earlier, head.commit, commit, gate.passing)
+    except Refuse as refusal:
+        said = f" ({refusal.run.last_line})" if refusal.run and refusal.run.output.strip() else ""
         cure = "Have it pass over .agent/ and BACKLOG.md."
         await not_recorded(gate, f"with it, {refusal.summary}{said}. {cure}")
         return None

@@ -3,21 +3,25 @@
 A run that answers for several commands can only show that they pass. Any that it does not show is run as it is.
 """
 
-import contextlib
 import math
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof, SuiteChange
 from greenline.gate.commands.selection import BY_PACKAGE, Selection, enclosing, selection, selections_in, union
 from greenline.gate.commands.trace import trace
-from greenline.gate.context import FLAKY, GateContext, together
+from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
-from greenline.gate.proof.rules import Rejected, require_proof
-from greenline.gate.proof.standing import NOTHING
+from greenline.gate.judge.case import NOTHING
+from greenline.gate.judge.comparing import proof_faults
+from greenline.gate.judge.holding import hold_holdout, hold_landed_proof, hold_proof
+from greenline.gate.judge.trials import Seen, Trial
+from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.observing import together
 from greenline.gate.results import Report, RunResult, Status
 from greenline.git.tree import Tree
 
@@ -27,18 +31,11 @@ _MOST_SMALL = 200
 _SMALL_SECONDS = 1
 _PART_SECONDS = 5  # a shared run is split over the free slots, into parts no shorter than this
 
-# Each command gets a shell and a process group of its own. What one leaves behind could help the next, so the
-# lines that they earn count only with the last one, which says that no file was touched.
-_SMALL = """\
-stamp=$(mktemp -d); touch "$stamp"; sleep 0.011; set -m
-try() {{
-  [ $SECONDS -le {seconds} ] || return 0
-  bash -o pipefail -c "$2" >/dev/null 2>&1 </dev/null & wait $! && echo "passed $1"
-  kill -KILL -- -$! 2>/dev/null
-}}
-{lines}
-[ -n "$(find . "${{TMPDIR:-/tmp}}" -cnewer "$stamp" -print -quit 2>/dev/null)" ] || echo untouched
-"""
+# What one command leaves behind could help the next, so they count only if no file was touched.
+_UNTOUCHING = """( stamp=$(mktemp -d); touch "$stamp"; sleep 0.011
+{commands} &&
+test -z "$(find . "${{TMPDIR:-/tmp}}" -path "$GREENLINE_HOOKS" -prune -o -cnewer "$stamp" -print -quit 2>/dev/null)"
+)"""
 
 
 class Coverage:
@@ -67,7 +64,7 @@ class Coverage:
             report = Report(tests={t: status for place in asked.places for t, status in self._inside[place].items()})
         elif self._result.exit_code and not report.red:
             return None
-        output = f"passed within `{self._result.command[:60]}`"
+        output = f"{len(report.having('passed'))} passed within `{self._result.command[:60]}`"
         return RunResult(command=command, exit_code=int(report.red), output=output, report=report)
 
     def _lacks(self, place: str) -> bool:
@@ -90,27 +87,46 @@ class EarlierProofs:
     async def require(
         self,
         gate: GateContext,
+        head: str,
         commit: str,
         features: Sequence[Feature],
         check: RunResult | None,
         changes: Sequence[SuiteChange] = (),
+        stumbled: set[str] | None = None,
     ) -> None:
-        """`check` is the check's accepted result on the commit."""
+        """Raises Refuse unless each feature's proof holds on `commit`. `check` is the check's accepted run there."""
         shown, doubted = await self.shown(gate, commit, features, check)
+        on_head = {feature.id for feature in gate.standing}
 
-        async def holds(feature: Feature) -> None:
-            try:
-                if feature.id in shown:
-                    await gate.require_holdout(commit, feature)
+        def holds(seen: Seen, feature: Feature) -> None:
+            proof = feature.proof
+            if proof and feature.id not in shown:
+                trial = Trial(commit, proof.command, "earlier", feature.id)
+                if feature.id in on_head:
+                    hold_landed_proof(seen, trial, proof, head, changes)
                 else:
-                    await gate.require_holds(commit, feature, "earlier", changes)
-            except Rejected as why:
-                if why.reason == FLAKY:
-                    raise
-                raise Rejected("earlier", f"it breaks {feature.id}: {why.summary}", why.result) from None
+                    hold_proof(seen, trial, proof, head)
+            hold_holdout(seen, commit, feature.id, feature.holdout)
 
         left = [feature for feature in features if feature.holdout or feature.id not in shown]
-        await together(map(holds, sorted(left, key=lambda feature: feature.id not in doubted)))
+        left.sort(key=lambda feature: feature.id not in doubted)
+        unshown = [Trial(commit, f.proof.command, "earlier", f.id) for f in left if f.proof and f.id not in shown]
+        async with gate.observer.ahead(unshown):
+            for feature in left:
+                try:
+                    await gate.decide(partial(holds, feature=feature), stumbled)
+                except Refuse as why:
+                    raise Refuse("earlier", f"it breaks {feature.id}: {why.summary}", why.run, why.failing) from None
+
+    async def within_check(
+        self, gate: GateContext, commit: str, proof: Proof, check: RunResult | None
+    ) -> RunResult | None:
+        """Return the part of the check's run that shows the proof, if there is one."""
+        tree = await Tree.at(gate.store, commit)
+        if not (check and check.report and (asked := await selection(tree, proof.command))):
+            return None
+        part = Coverage(tree, await selections_in(tree, check.command), check).result_of(proof.command, asked)
+        return part if part and _shows(proof, part, _is_exact(asked), guarded=True) else None
 
     async def shown(
         self, gate: GateContext, commit: str, features: Sequence[Feature], check: RunResult | None
@@ -177,7 +193,7 @@ class EarlierProofs:
     async def _try(self, gate: GateContext, commit: str, command: str, parts: Collection[str]) -> RunResult | None:
         """Together, commands may pass a limit that none does alone."""
         try:
-            result = await gate.run(commit, command, "earlier")
+            result = await gate.run(Trial(commit, command, "earlier"))
         except Inconclusive as why:
             if not (why.result and why.result.fault and why.result.fault.kind in ("limit", "tool")):
                 raise
@@ -188,25 +204,20 @@ class EarlierProofs:
         return result
 
     async def _passing_together(self, gate: GateContext, commit: str, commands: list[str]) -> list[str]:
-        """Those that pass in one sandbox. Where that cannot be trusted, it finds out which command is the reason."""
-        lines = "\n".join(f"try {at} {shlex.quote(command)}" for at, command in enumerate(commands))
-        script = _SMALL.format(seconds=2 * _SMALL_SECONDS, lines=lines)
-        if not (result := await self._try(gate, commit, script, commands)):
-            return []
-        untouched = result.last_line == "untouched"
-        trusted = result.green and result.report is None and (untouched or len(commands) == 1)
-        numbers = {int(number) for number in re.findall(r"^passed (\d+)$", result.output, re.M) if trusted}
-        passed = [command for at, command in enumerate(commands) if at in numbers]
-        if trusted and untouched and result.seconds <= 2 * _SMALL_SECONDS:
-            return passed
+        """Return those that pass in one sandbox. Where they do not, each half is tried, down to the cause."""
         if len(commands) == 1:
             self._alone.update(commands)
-            return passed
-        rest = [command for command in commands if command not in passed]
-        halved = trusted and len(passed) > 8  # it was only cut short
-        parts = [rest[::2], rest[1::2]] if halved else [[command] for command in rest]
-        found = await together(self._passing_together(gate, commit, part) for part in parts if part)
-        return [*passed, *(command for each in found for command in each)]
+            return []
+        chain = " && ".join(f"bash -o pipefail -c {shlex.quote(command)}" for command in commands)
+        result = await self._try(gate, commit, _UNTOUCHING.format(commands=chain), commands)
+        if result and result.green and result.report is None:
+            if result.seconds > max(_SMALL_SECONDS, len(commands) * _SMALL_SECONDS / 10):
+                self._alone.update(commands)  # side by side they are quicker
+            return commands
+        halves = (commands[: len(commands) // 2], commands[len(commands) // 2 :]) if result else ()
+        return [
+            each for found in await together(self._passing_together(gate, commit, h) for h in halves) for each in found
+        ]
 
 
 async def _starts_a_runner(tree: Tree, command: str, features: Sequence[Feature]) -> bool:
@@ -224,10 +235,7 @@ def _shows(proof: Proof | None, result: RunResult, exact: bool, guarded: bool) -
         return exact and result.green
     if (proof.unnamed and not guarded) or not (exact or proof.tests):
         return False
-    with contextlib.suppress(Rejected):
-        require_proof(proof, result)
-        return True
-    return False
+    return not (result.report and result.report.doubts) and not proof_faults(proof, result)
 
 
 def _groups(commands: Sequence[str], most: int) -> list[list[str]]:

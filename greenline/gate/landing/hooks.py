@@ -1,7 +1,6 @@
 """Runs the project's commit hooks in the sandbox: `pre-commit` on a change, and `commit-msg` on its message."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,8 @@ from dataclasses import dataclass, field
 from greenline.bus.events.batch import BatchSpec
 from greenline.gate.execution import Staged
 from greenline.gate.faults import Inconclusive
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.commit_rules import COMMIT_MSG, PRE_COMMIT, RULES, CommitRules
-from greenline.gate.proof.rules import Rejected
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner, Control
 from greenline.git.code import Blobs, Code
@@ -18,9 +17,6 @@ from greenline.git.store import Store
 from greenline.settings import Settings
 
 _PASSES = 3  # a formatter may fail the hook by mending a file, and pass the next time
-_LACKS_A_PROGRAM = re.compile(
-    r": (command )?not found$|^Executable `\S+` not found|failed without output \(ENOENT", re.M
-)
 
 
 async def rules_of(spec: BatchSpec, blobs: Blobs) -> CommitRules:
@@ -42,15 +38,16 @@ class Hooks:
 
     async def formatted(
         self, base: Code, commit: str, feature: str | None = None, locked: Collection[str] = ()
-    ) -> tuple[str, Rejected | None]:
+    ) -> tuple[str, Refuse | None]:
         """The tree with what `pre-commit` has mended in the changed files, and the hook's objection if it has one."""
         store = self.store
         changed = await store.changes(base.commit, commit) if self._runs(PRE_COMMIT) else []
         own = {c.path for c in changed if c.path not in locked and not self._is_hook(c.path)}
         for _ in range(_PASSES if changed else 0):
             result = await self._run(PRE_COMMIT, base, commit, feature)
-            await store.fetch(result.left)
-            written = await store.changes(commit, result.left.commit) if result.left else []
+            left = Code.model_validate_json(result.left) if result.left else None
+            await store.fetch(left)
+            written = await store.changes(commit, left.commit) if left else []
             if mended := {change.path: change.new for change in written if change.path in own}:
                 tree = await store.edit(await store.tree(commit), mended)
                 commit = await store.commit(tree, [base.commit], "Trial\n", dated=False)
@@ -59,10 +56,13 @@ class Hooks:
         tree = await store.tree(commit)
         if not changed or result.green or not await self.works(PRE_COMMIT, base, result):
             return tree, None
-        return tree, Rejected("hook", "the project's pre-commit hook refuses the change", _shown(result, PRE_COMMIT))
+        if await self._fails_alike_on(base, [change.path for change in changed], result):
+            await self._tell_left_out(PRE_COMMIT, result)
+            return tree, None
+        return tree, Refuse("hook", "the project's pre-commit hook refuses the change", _shown(result, PRE_COMMIT))
 
     async def choose(self, base: Code, commit: str, messages: Sequence[str], feature: str | None = None) -> int:
-        """The first of the messages that `commit-msg` accepts. Raises Rejected if it accepts none."""
+        """The first of the messages that `commit-msg` accepts. Raises Refuse if it accepts none."""
         results = []
         for at, message in enumerate(messages if self._runs(COMMIT_MSG) else ()):
             results.append(await self._run(COMMIT_MSG, base, commit, feature, message))
@@ -71,7 +71,7 @@ class Hooks:
         if not results or not await self.works(COMMIT_MSG, base, results[0]):
             return 0
         why = f"the project's commit-msg hook refuses the commit message `{messages[0].partition(chr(10))[0]}`"
-        raise Rejected("hook", f"{why}: write another, or set commit_pattern", _shown(results[0], COMMIT_MSG))
+        raise Refuse("hook", f"{why}: write another, or set commit_pattern", _shown(results[0], COMMIT_MSG))
 
     async def works(self, name: str, base: Code, failed: RunResult | None = None) -> bool:
         """Whether the hook passes with nothing staged, or with the subject of one of the user's own commits."""
@@ -79,7 +79,7 @@ class Hooks:
             return False  # the proof's own run will say so
         if failed and failed.fault:
             self.left_out.add(name)
-        elif not (failed and _LACKS_A_PROGRAM.search(failed.output)):
+        else:
             asked = ("--no-merges", "--max-count=5", "--format=%s", "--invert-grep", "--grep=^Greenline-", base.commit)
             subjects = (await self.store.git("log", *asked)).splitlines() if name == COMMIT_MSG else [""]
             for subject in [*subjects, *["chore: tidy up"] * (name == COMMIT_MSG)]:
@@ -87,12 +87,31 @@ class Hooks:
                     return True
             self.left_out.add(name)
         assert failed
+        await self._tell_left_out(name, failed)
+        return False
+
+    async def _fails_alike_on(self, base: Code, paths: Sequence[str], failed: RunResult) -> bool:
+        """Stage files of the same types as the work's, but as the base has them, and compare what the hook says.
+
+        A hook may start a program only for some files. If it says the very same of the user's own, the work is not
+        the cause.
+        """
+        files = await self.store.files(base.commit)
+        by_type = {posixpath.splitext(path)[1]: path for path in files if not self._is_hook(path)}
+        by_type |= {posixpath.splitext(path)[1]: path for path in paths if path in files}
+        samples = {by_type[ending] for path in paths if (ending := posixpath.splitext(path)[1]) in by_type}
+        without = await self.store.work(
+            await self.store.edit(await self.store.tree(base.commit), dict.fromkeys(samples)), base
+        )
+        again = await self._run(PRE_COMMIT, without, base.commit, None)
+        return (again.exit_code, again.output) == (failed.exit_code, failed.output)
+
+    async def _tell_left_out(self, name: str, failed: RunResult) -> None:
         why = f"it {failed.fault.text}" if failed.fault else failed.last_line
         await self.tell(
             f"the {name} hook cannot pass in a clean checkout ({why}), so commits are made without it. "
             "Give it what it needs with setup, caches or network."
         )
-        return False
 
     def _runs(self, name: str) -> bool:
         return name in self.rules.hooks and name not in self.left_out

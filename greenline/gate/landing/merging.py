@@ -11,8 +11,8 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.gate.context import GateContext
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.additions import Hunk, both
-from greenline.gate.proof.rules import Rejected
 from greenline.git.code import Code
 from greenline.git.store import Blob, Store
 from greenline.sandbox.process import clip
@@ -36,6 +36,7 @@ class Conflict(NamedTuple):
 class Merged(NamedTuple):
     tree: str
     conflicts: dict[str, Conflict]
+    review: tuple[str, ...] = ()  # for the conflicts that were settled with no developer
 
 
 class _Sides(NamedTuple):
@@ -62,20 +63,28 @@ class Merger:
         self._gate, self._store = gate, gate.store
         self._known: dict[tuple[str, str], Merged] = {}
 
-    async def merge(self, branch: str, work: str) -> Merged:
+    async def merge(self, branch: str, dossier: Dossier) -> Merged:
+        """Only the work's own change is merged. Its base may hold what the branch has since been rid of."""
+        assert dossier.work
+        base, work = (dossier.base or dossier.work).commit, dossier.work.commit
+        if base == work:
+            return Merged(await self._store.tree(branch), {})
         if (branch, work) not in self._known:
             if len(self._known) > _REMEMBERED:
                 self._known.clear()
-            self._known[branch, work] = await self._merge(branch, work)
+            self._known[branch, work] = await self._merge(branch, base, work)
         return self._known[branch, work]
 
-    async def _merge(self, branch: str, work: str) -> Merged:
-        store = self._store
-        tree, paths = await store.merge(branch, work)
+    async def _merge(self, branch: str, base: str, work: str) -> Merged:
+        store, ours = self._store, branch
+        if branch == base:
+            return Merged(await store.tree(work), {})
+        if not await store.git.is_ancestor(base, branch):
+            ours = await store.commit(await store.tree(branch), [base], "Trial\n", dated=False)
+        tree, paths = await store.merge(ours, work)
         if not paths:
             return Merged(tree, {})
-        base = (await store.git.run("merge-base", branch, work, ok=(0, 1))).stdout.decode().strip()
-        listings = [await store.files(commit) if commit else {} for commit in (branch, base, work)]
+        listings = [await store.files(commit) for commit in (branch, base, work)]
         merged, unions = await store.files(tree), await self._union_files(branch, paths)
         files: dict[str, Blob | bytes | None] = {}
         conflicts: dict[str, Conflict] = {}
@@ -83,7 +92,7 @@ class Merger:
             sides = _Sides(*(listing.get(path) for listing in listings))
             text = await self._merged_text(sides, union=path in unions)
             if text is None and path in merged:  # git may have followed a rename, and marked the file itself
-                text = _relabelled(await self._text(merged[path]), branch, work)
+                text = _relabelled(await self._text(merged[path]), ours, work)
             if text is None:
                 conflicts[path] = Conflict(False, _unmarked(path, sides, branch, work))
                 continue
@@ -210,4 +219,4 @@ async def require_resolved(store: Store, dossier: Dossier) -> None:
         "diff-tree", "-r", "-z", "--name-only", f"-G{marker}", dossier.base.commit, dossier.work.commit
     )
     if paths := [store.git.from_project(path) for path in found.split("\0") if path]:
-        raise Rejected("conflict", f"conflict markers are left in {named(paths)}: resolve them")
+        raise Refuse("conflict", f"conflict markers are left in {named(paths)}: resolve them")

@@ -25,12 +25,12 @@ _SHAPE = "--format=%an%x00%ae%x00%ad%x00%cn%x00%ce%x00%cd%x00%T%x00%P%x00%B"
 async def delivered(gate: GateContext, commits: Sequence[str], *needs: Code) -> tuple[Code, dict[str, str]]:
     """The last of a line of verified commits, shipped, and each one's id. Signing changes the ids and nothing else."""
     code, same = await gate.store.ship(commits[-1], *needs), {commit: commit for commit in commits}
-    if not (await rules_of(gate.view.spec, gate.bus)).signs or gate.view.revisions in gate.unanswered:
+    if not (await rules_of(gate.view.spec, gate.bus)).signs or gate.view.revisions in gate.learned.unanswered:
         return code, same
     wanted = SigningWanted(batch=gate.view.id, id=os.urandom(8).hex(), code=code, commits=tuple(commits), needs=needs)
     answer = await _ask(gate.bus, wanted, gate.view.seq)
     if answer is None:
-        gate.unanswered.add(gate.view.revisions)
+        gate.learned.unanswered.add(gate.view.revisions)
     elif answer.code:
         await gate.store.fetch(answer.code)
         if answer.code.commit == answer.ids.get(commits[-1]) and await _are_twins(gate.store.git, commits, answer.ids):

@@ -11,10 +11,13 @@ from greenline.bus.log import Lease
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext
+from greenline.gate.judge.trials import Trial
+from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.landing import Landing
 from greenline.gate.landing.merging import written_lock_files
 from greenline.gate.landing.signing import delivered
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.landing.whole_check import require_whole_check
 from greenline.gate.protection import require_allowed
 from greenline.gate.results import RunResult
 from greenline.project_files import CONFIG, is_empty, is_reserved
@@ -26,7 +29,7 @@ async def skeleton(gate: GateContext, feature: Feature, dossier: Dossier) -> Out
     adopts = await _require_allowed(gate, feature, dossier)
     assert dossier.base and dossier.work
     if adopts and ("setup" not in adopts or gate.settings.network):
-        await _require_check(gate, adopts, dossier.base.commit, dossier.work.commit)
+        await _require_check(gate, EarlierProofs(), adopts, dossier.base.commit, dossier.work.commit)
     return Outcome("pass", dossier, "the skeleton stands")
 
 
@@ -51,8 +54,7 @@ async def found(gate: GateContext, landing: Landing, feature: Feature, dossier: 
             name = " ".join(feature.id.split())
             message = f"{name}: Add the spec and the groundwork\n\nGreenline-Skeleton: {name}\n"
             commit = await store.commit(tree, [head.commit], message)
-            check = await _require_check(gate, adopts, head.commit, commit)
-            await landing.earlier.require(_adopting(gate, adopts), commit, gate.passing, check)
+            check = await _require_check(gate, landing.earlier, adopts, head.commit, commit)
             landed = Landed(
                 batch=gate.view.id,
                 turn=gate.view.landings,
@@ -67,14 +69,14 @@ async def found(gate: GateContext, landing: Landing, feature: Feature, dossier: 
 async def _require_allowed(gate: GateContext, feature: Feature, dossier: Dossier) -> dict[str, str]:
     """Returns the commands to adopt. Only a new project may bring them, and the files that will judge it."""
     if not (dossier.base and dossier.work):
-        raise Rejected("empty", "no architect has been before this step")
+        raise Refuse("empty", "no architect has been before this step")
     await gate.store.fetch(dossier.base, dossier.work)
     changes = await gate.store.changes(dossier.base.commit, dossier.work.commit)
     if not is_empty(await gate.store.files(dossier.base.commit)):
         await require_allowed(gate.store, dossier.base.commit, changes, feature, gate.settings)
         return {}
     if reserved := [change.path for change in changes if is_reserved(change.path)]:
-        raise Rejected("protected", f"these files are not the architect's to write: {named(reserved)}")
+        raise Refuse("protected", f"these files are not the architect's to write: {named(reserved)}")
     open_to = ("setup", "check") if may_adopt_setup(gate.settings) else ("check",)
     chosen = dossier.adopts
     return {name: chosen[name] for name in open_to if name in chosen and getattr(gate.settings, name) is None}
@@ -91,10 +93,14 @@ def _adopting(gate: GateContext, adopts: dict[str, str]) -> GateContext:
     return replace(gate, override=gate.settings.but(**adopts))
 
 
-async def _require_check(gate: GateContext, adopts: dict[str, str], before: str, commit: str) -> RunResult | None:
-    if "check" not in adopts:
-        return await _adopting(gate, adopts).require_whole_check(commit, lambda: gate.check_at(before))
-    result = await _adopting(gate, adopts).run(commit, adopts["check"], "check")
-    if not result.green:
-        raise Rejected("check", f"the check `{result.command}` must pass on the skeleton, with a smoke test", result)
-    return result
+async def _require_check(
+    gate: GateContext, earlier: EarlierProofs, adopts: dict[str, str], before: str, commit: str
+) -> RunResult | None:
+    """A check that comes with the skeleton has no earlier run to be compared with, so it must pass."""
+    adopting = _adopting(gate, adopts)
+    if "check" in adopts:
+        result = await adopting.run(Trial(commit, adopts["check"], "check"))
+        if not result.green:
+            raise Refuse("check", f"the check `{result.command}` must pass on the skeleton, with a smoke test", result)
+        gate.learned.accept_check(commit, result)
+    return await require_whole_check(adopting, earlier, before, commit, gate.passing)

@@ -4,12 +4,14 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.feature import Feature
-from greenline.gate.context import FLAKY, GateContext
+from greenline.gate.commands.inferred import starts_as_usual
+from greenline.gate.context import GateContext
+from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.outcomes import no_test_written, refused
 from greenline.gate.proof import verify
-from greenline.gate.proof.candidate import Candidate
-from greenline.gate.proof.rules import Rejected, no_test_written
+from greenline.gate.proof.candidate import sides_of
+from greenline.gate.proof.cases import candidate_of, command_for_new_tests
 from greenline.git.code import Code
-from greenline.project_files import is_test_file
 
 
 async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
@@ -18,13 +20,12 @@ async def verify_tests(gate: GateContext, feature: Feature, dossier: Dossier) ->
     try:
         if fresh:
             locked = await _lock(gate, dossier, fresh)
-            if await (await Candidate.of(gate.store, gate.view, feature, locked)).projects_command():
+            candidate = await candidate_of(gate, feature, locked)
+            if await starts_as_usual(candidate.new, await command_for_new_tests(candidate), [gate.settings.check]):
                 locked = locked.but(verification=None)
         outcome = await verify.verify(gate, feature, locked)
-    except Rejected as refusal:
-        if refusal.reason == FLAKY:
-            raise
-        return refusal.outcome(dossier, "weak") if refusal.reason == "no-test" else refusal.outcome(locked)
+    except Refuse as refusal:
+        return refused(refusal, dossier, "weak") if refusal.reason == "no-test" else refused(refusal, locked)
     if (outcome.name, outcome.reason) == ("fail", "not-red") and (locked.locked or fresh):
         unlocked = {name: getattr(dossier, name) for name in ("locked", "locked_at", "needs_test", "untested")}
         return outcome._replace(name="weak", dossier=outcome.dossier.but(**unlocked))
@@ -36,10 +37,11 @@ async def _lock(gate: GateContext, dossier: Dossier, untested: Code) -> Dossier:
     await gate.store.fetch(dossier.base, dossier.work, untested)
     theirs, now = await gate.store.files(dossier.base.commit), await gate.store.files(dossier.work.commit)
     changes = await gate.store.changes(untested.commit, dossier.work.commit)
-    if others := [change.path for change in changes if not is_test_file(change.path)]:
-        raise Rejected("no-test", f"a tester writes tests only, so put these back: {named(others)}")
+    sides = await sides_of(gate.store, gate.view, untested.commit, dossier.work.commit, await gate.latest_check())
+    if others := [change.path for change in changes if await sides.of(change.path) == "product"]:
+        raise Refuse("no-test", f"a tester writes tests only, so put these back: {named(others)}")
     written = {path for path in (*(change.path for change in changes), *dossier.locked) if path in now}
-    # A lock gives leave, and a tester who has seen the code gets none for the tests that existed.
+    # A lock gives permission, and a tester who has seen the code gets none for the tests that existed.
     locked = tuple(sorted(written - theirs.keys()))
     if not written:
         raise no_test_written()

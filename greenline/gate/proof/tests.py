@@ -8,8 +8,8 @@ import symtable
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.proof.candidate import Candidate
-from greenline.gate.proof.rules import Rejected
 from greenline.gate.results import RunResult
 
 _LITERAL = r"""(?:true|false|null|\d+|"[^"]*"|'[^']*')"""
@@ -39,8 +39,8 @@ _MODULE_NAMES = {"__file__", "__name__", "__doc__", "__package__", "__spec__", "
 async def asserts_nothing(candidate: Candidate) -> bool:
     """A test of `assert True` is red while its import is missing, and green over any code."""
     verdicts = []
-    for path in candidate.tests:
-        file, text = candidate.test_files[path], await candidate.new.text(path)
+    for path in candidate.written:
+        file, text = candidate.tests.files[path], await candidate.new.text(path)
         written = [unit for unit in file.written.values() if unit.sort == "test"]
         if file.old and written and not file.edits:  # the old tests' assertions do not speak for the new
             words = {word for unit in written for word in re.findall(r"\w+", unit.bare)}
@@ -56,7 +56,7 @@ async def asserts_nothing(candidate: Candidate) -> bool:
 async def require_sound(candidate: Candidate, paths: Sequence[str], result: RunResult) -> None:
     """The run is red because the feature is missing, and not because of a slip in the test."""
     if result.exit_code in (124, 126, 127) and not (result.report and result.report.having("failed")):
-        raise Rejected("broken-test", f"`{result.command}` did not run to its end (exit {result.exit_code})", result)
+        raise Refuse("broken-test", f"`{result.command}` did not run to its end (exit {result.exit_code})", result)
     files = "|".join(re.escape(path.rpartition("/")[2]) for path in paths)
     faults = [f for f, sign in _OWN_FAULTS.items() if re.search(sign.replace("FILES", files), result.output, re.M)]
     for path in (path for path in paths if path.endswith(".py")):
@@ -65,7 +65,7 @@ async def require_sound(candidate: Candidate, paths: Sequence[str], result: RunR
             slip for slip in _python_slips(path, await candidate.new.text(path), result.output) if slip not in old
         ]
     if faults:
-        raise Rejected("broken-test", f"the test fails for a reason of its own: {faults[0]}", result)
+        raise Refuse("broken-test", f"the test fails for a reason of its own: {faults[0]}", result)
 
 
 def _asserts(path: str, text: str) -> bool:

@@ -2,14 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
 from greenline.errors import named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.gate.commands.trace import Trace, json_object, trace
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.protection.edits import edits_of
 from greenline.gate.protection.leaks import require_no_secret, require_small
 from greenline.gate.protection.rules import Rules, forbidden, tools_in_use
@@ -33,6 +33,7 @@ async def protected_edits(
     old: Tree,
     new: Tree,
     changes: Sequence[Change],
+    tests: Collection[str],
     feature: Feature,
     settings: Settings,
     others: Iterable[Feature] = (),
@@ -40,7 +41,9 @@ async def protected_edits(
 ) -> dict[str, str]:
     """The changed files that have a say in the verdict, each with the rest of a sentence that says why.
 
-    What judges the `others` counts too, or one feature's agent could make the next feature pass. Raises Rejected
+    `tests` are the changed files that lie on the tests' side.
+
+    What judges the `others` counts too, or one feature's agent could make the next feature pass. Raises Refuse
     for what nobody can allow: Greenline's own files, `protect`, the scope, links and unresolved conflicts.
     """
     free = freed(feature, settings)
@@ -49,16 +52,16 @@ async def protected_edits(
         raise _must_stay(faults)
 
     scope = GitIgnoreSpec.from_lines(feature.scope)
-    if paths := [path for path in judged if feature.scope and not (scope.match_file(path) or is_test_file(path))]:
-        raise Rejected("scope", f"these files are outside the scope {', '.join(feature.scope)}: {named(paths)}")
+    if paths := [path for path in judged if feature.scope and not (scope.match_file(path) or path in tests)]:
+        raise Refuse("scope", f"these files are outside the scope {', '.join(feature.scope)}: {named(paths)}")
     for path, _, blob in changes:
         if blob and blob.mode == LINK and await new.resolve(path) is None:
-            raise Rejected("link", f"{path} links to {await new.text(path)}, which is not in the commit")
+            raise Refuse("link", f"{path} links to {await new.text(path)}, which is not in the commit")
         if blob and blob.mode == _SUBMODULE and not free.match_file(path):
-            raise Rejected("link", f"{path} points at another repository's commit, which is not in this one")
+            raise Refuse("link", f"{path} points at another repository's commit, which is not in this one")
         if _MARKER.search(await new.text(path)):
-            raise Rejected("markers", f"{path} still holds conflict markers")
-    rules = await _rules_for(old, new, feature, settings, others, commands)
+            raise Refuse("markers", f"{path} still holds conflict markers")
+    rules = await _rules_for(old, new, tests, feature, settings, others, commands)
     return {change.path: fault for change in changes if (fault := await rules.fault(change))}
 
 
@@ -75,7 +78,8 @@ async def require_allowed(
     old = await Tree.at(store, base)
     new, free = old.changed(changes), freed(feature, settings)
     await require_no_secret(store, base, changes, new, settings)
-    faults = await protected_edits(old, new, changes, feature, settings, others)
+    tests = [change.path for change in changes if is_test_file(change.path)]
+    faults = await protected_edits(old, new, changes, tests, feature, settings, others)
     for path, was, _ in changes:
         holds_tests = is_test_file(path) or is_rust_code(path)
         if holds_tests and edits_of(path, await old.text(path) if was else None, await new.text(path)).edits:
@@ -84,14 +88,15 @@ async def require_allowed(
         raise _must_stay(lines)
 
 
-def _must_stay(faults: Sequence[str]) -> Rejected:
+def _must_stay(faults: Sequence[str]) -> Refuse:
     more = f"; and {len(faults) - _SHOWN} more" if len(faults) > _SHOWN else ""
-    return Rejected("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
+    return Refuse("protected", f"protected files must stay as they were: {'; '.join(faults[:_SHOWN])}{more}")
 
 
 async def _rules_for(
     old: Tree,
     new: Tree,
+    tests: Collection[str],
     feature: Feature,
     settings: Settings,
     others: Iterable[Feature],
@@ -115,7 +120,7 @@ async def _rules_for(
     for path, script in whole.scripts:
         scripts = json_object(await old.text(path)).get("scripts")
         texts.append(str(scripts.get(script, "")) if isinstance(scripts, dict) else "")
-    return Rules(old, new, whole, tools_in_use(texts, whole.programs), feature)
+    return Rules(old, new, tests, whole, tools_in_use(texts, whole.programs), feature)
 
 
 def _is_subject(path: str, feature: Feature) -> bool:

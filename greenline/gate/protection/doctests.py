@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from greenline.gate.protection.edits import EXAMPLE, Edit
+from greenline.gate.judge.edits import EXAMPLE, Edit
 from greenline.project_files import is_test_file
 
 _EXAMPLE = re.compile(r"^[ \t]*>>>.*(?:\n[ \t]*(?!```|\"\"\"|''')\S.*)*", re.M)  # with its output
@@ -28,8 +28,9 @@ def edited_doctests(path: str, before: str, after: str) -> list[Edit]:
     if ">>>" not in before:
         return []
     if not path.endswith(".py"):
-        old, new = _examples(before), _examples(after)
-        return [Edit(path, "changed", EXAMPLE, old, new)] if old != new else []
+        old, new = _example_blocks(before), _example_blocks(after)
+        gone, fresh = [each for each in old if each not in new], [each for each in new if each not in old]
+        return [Edit(path, "changed", EXAMPLE, "\n".join(gone), "\n".join(fresh))] if old != new else []
     return [
         Edit(path, "changed", EXAMPLE, was.examples, now.examples, group=name)
         for name, was, now in _differing(before, after)
@@ -77,6 +78,16 @@ def _docstrings(text: str) -> dict[str, _Docstring]:
             indent = source[source.rfind(b"\n", 0, start) + 1 : start]
             found.setdefault(name, _Docstring(start, start, "", b"; " if indent.strip() else b"\n" + indent))
     return found
+
+
+def gains_examples(before: str, after: str) -> bool:
+    """True if a document holds an example that it did not hold before."""
+    return not set(_example_blocks(after)) <= set(_example_blocks(before))
+
+
+def _example_blocks(text: str) -> list[str]:
+    """Return the examples of each paragraph, which a reader takes as one."""
+    return list(filter(None, map(_examples, re.split(r"\n\s*\n", text))))
 
 
 def _examples(text: str) -> str:

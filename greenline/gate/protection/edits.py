@@ -3,20 +3,15 @@
 It goes by brackets and indentation, which serve every language. Running the tests decides whether an edit may land.
 """
 
-import difflib
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from greenline.gate.judge.edits import Edit, How
 from greenline.gate.protection import rust
 from greenline.gate.protection.prose import Line, code_lines
-from greenline.project_files import is_source, is_test_source
-
-How = Literal["removed", "skipped", "changed", "added", "renamed", "moved"]  # in the order for a reader
-
-EXAMPLE = "an example"  # stands for the name of a doctest, which has none
+from greenline.project_files import is_source
 
 _DATA = re.compile(r"(^|/)(fixtures?|__fixtures__|test_?data|data|golden)/")
 _LEADS_IN = re.compile(r"@|#\[|\[[A-Z]")
@@ -43,7 +38,6 @@ _PATCH = re.compile(
 _SKIP = re.compile(r"skip|xfail|todo|expectedFailure|#\[ignore|@Disabled|@Ignore|\bx(it|test|describe)\b", re.I)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _BOUND = re.compile(r"(?<!from )(?<![\w.])\b(?!import|from|use|as|pub|type|const|let|var|require)\w+\b(?!\.|::| as )")
-_EXCERPT = 100
 _LARGEST = 500_000
 
 
@@ -56,54 +50,6 @@ class Unit(NamedTuple):
     code: str  # without comments and blank lines
     bare: str  # without the inside of strings too
     source: str
-
-
-class Edit(NamedTuple):
-    """A change that bears on tests which existed."""
-
-    path: str
-    how: How
-    name: str  # of the test or the helper; empty for the whole file
-    before: str
-    after: str
-    new_name: str = ""  # or the file that it was moved to
-    group: str = ""  # for a helper or a table inside a group, whose tests it bears on
-
-    def is_about(self, test: str) -> bool:
-        if self.name == EXAMPLE and not self.group:
-            return test.startswith(f"{self.path}::")
-        return bool(self.name) and is_about(test, self.path, self.group or self.name)
-
-    @property
-    def subject(self) -> str:
-        name = f"{self.name} in {self.group}" if self.group else self.name
-        return f"{self.path}: {name}" if name else self.path
-
-    @property
-    def line(self) -> str:
-        subject = self.subject
-        if self.how == "added":
-            return f"{subject} was added, and may affect the old tests"
-        if self.how != "changed":
-            return f"{subject} was {self.how}{f' to {self.new_name}' if self.new_name else ''}"
-        old, new = _excerpts(self._diff(0))
-        return f"{subject} was changed from {old} to {new}" if old and new else (
-            f"{subject} {'lost' if old else 'gained'} {old or new}" if old or new else f"{subject} was changed"
-        )  # fmt: skip
-
-    @property
-    def shown(self) -> str:
-        """A test whole, before and after. Of a file of data, just what differs."""
-        if not self.name:
-            return "\n".join([f"{self.path} was {self.how}:", *self._diff(3)])
-        forms = [(when, text) for when, text in (("Before", self.before), ("After", self.after)) if text]
-        texts = [f"{when}:\n{textwrap.indent(textwrap.dedent(text), '    ')}" for when, text in forms]
-        return "\n".join([f"{self.subject} was {self.how}", *texts])
-
-    def _diff(self, context: int) -> list[str]:
-        if "\0" in self.before + self.after:
-            return []
-        return list(difflib.unified_diff(self.before.splitlines(), self.after.splitlines(), lineterm="", n=context))[2:]
 
 
 class FileEdits(NamedTuple):
@@ -121,27 +67,9 @@ class FileEdits(NamedTuple):
         return [unit.name for unit in self.old.values() if unit.sort == "test"]
 
 
-def is_about(test: str, path: str, name: str) -> bool:
-    """Whether a runner's id for a test is that of the named one in this file. Some runners do not give the file."""
-    scope, _, rest = test.partition("::")
-    if name.startswith("doc "):
-        return scope == path and rest.startswith("doc") and name.endswith(re.split(r"::| ", rest)[-1] or "//!")
-    in_file = scope == path or not is_source(scope)
-    return in_file and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rest or scope))
-
-
-def _excerpts(diff: Sequence[str]) -> list[str]:
-    """The lines that went and those that came. Long ones are shown from just before they first differ."""
-    texts = [" ".join(" ".join(line[1:] for line in diff if line.startswith(sign)).split()) for sign in "-+"]
-    same = next((at for at, (old, new) in enumerate(zip(*texts, strict=False)) if old != new), min(map(len, texts)))
-    start = max(0, same - _EXCERPT // 2) if max(map(len, texts)) > _EXCERPT else 0
-    cut = ["…" * bool(start) + text[start : start + _EXCERPT] + "…" * (len(text) > start + _EXCERPT) for text in texts]
-    return [text and f"`{text}`" for text in cut]
-
-
 def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:
     """None stands for a file that is not there."""
-    is_data = not is_test_source(path) or _DATA.search(path) or max(len(before or ""), len(after or "")) > _LARGEST
+    is_data = not is_source(path) or _DATA.search(path) or max(len(before or ""), len(after or "")) > _LARGEST
     if is_data and not rust.is_rust_code(path):
         how: How = "removed" if after is None else "changed"
         return FileEdits({}, {}, [] if before is None else [Edit(path, how, "", before, after or "")])
@@ -150,6 +78,27 @@ def edits_of(path: str, before: str | None, after: str | None) -> FileEdits:
         automatic = [unit for unit in new.values() if "autouse" in unit.bare or _patches(unit)]
         return FileEdits(old, new, [Edit(path, "added", unit.name, "", unit.source) for unit in automatic])
     return FileEdits(old, new, list(_compare(path, old, new)))
+
+
+def shadowed_tests(file: FileEdits) -> list[str]:
+    """Return the tests that the file now defines a second time, so that only one of each pair can run."""
+
+    def repeated(units: dict[str, Unit]) -> Counter[tuple[str, ...]]:
+        names = Counter((*unit.groups, unit.name) for unit in units.values() if _replaces_its_namesake(unit))
+        return names - Counter(names.keys())
+
+    return sorted(name[-1] for name in repeated(file.new) - repeated(file.old))
+
+
+def _replaces_its_namesake(unit: Unit) -> bool:
+    """True for a test or a group that is named by an identifier. Two with one title both run."""
+    named_so = re.search(rf"\b(def|class|function) {re.escape(unit.name)}\b", unit.bare)
+    return unit.sort in ("test", "group") and bool(named_so)
+
+
+def patches(file: FileEdits) -> bool:
+    """True if the new test code replaces something in another module, which could outlast the test that does so."""
+    return any(_PATCH.search(unit.bare) for unit in file.written.values())
 
 
 def _patches(unit: Unit) -> bool:
@@ -297,9 +246,9 @@ def _may_affect(unit: Unit, old: Sequence[Unit]) -> bool:
     near = [other for other in old if (*other.groups, other.name)[: len(unit.groups)] == unit.groups]
     if unit.groups and not near:
         return False
-    if unit.sort in ("test", "group"):  # a second of one name replaces the first, unless it is a title
-        is_identifier = bool(re.search(rf"\b(def|class|function) {re.escape(unit.name)}\b", unit.bare))
-        return is_identifier and any((other.groups, other.name) == (unit.groups, unit.name) for other in near)
+    if unit.sort in ("test", "group"):
+        has_namesake = any((other.groups, other.name) == (unit.groups, unit.name) for other in near)
+        return has_namesake and _replaces_its_namesake(unit)
     used = {word for other in near if other.sort != "import" for word in _WORD.findall(other.bare)}
     if unit.sort == "import":
         return _rebinds(unit, [other for other in old if other.sort == "import"], used)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from greenline.errors import named
-from greenline.gate.proof.rules import Rejected
+from greenline.gate.judge.verdicts import Refuse
 from greenline.git.store import Change, Store
 from greenline.git.tree import Tree
 from greenline.secrets import finding
@@ -31,7 +31,7 @@ async def require_small(store: Store, changes: Sequence[Change], settings: Setti
     if added:
         files = named([f"{path} ({sizes[blob.id]:,.0f} MB)" for path, blob in added])
         limit = f"the limit `max_file_mb` is {settings.max_file_mb:g}"
-        raise Rejected("size", f"too large to commit: {files}; {limit}. Remove it, or have git ignore it")
+        raise Refuse("size", f"too large to commit: {files}; {limit}. Remove it, or have git ignore it")
 
 
 async def require_no_secret(store: Store, base: str, changes: Sequence[Change], new: Tree, settings: Settings) -> None:
@@ -43,7 +43,7 @@ async def require_no_secret(store: Store, base: str, changes: Sequence[Change], 
             line = max(value.splitlines(), key=len).encode(errors="surrogateescape")
             if (await store.git.run("grep", "-qF", "-f", "-", base, stdin=line, ok=(0, 1))).returncode:
                 cure = "Take it out, and read it from the environment or an ignored file when the code runs"
-                raise Rejected("secret", f"{path} holds {secrets[value]}. {cure}")
+                raise Refuse("secret", f"{path} holds {secrets[value]}. {cure}")
 
 
 def keys_in(text: str) -> set[str]:

@@ -2,8 +2,15 @@
 
 import ast
 import re
+import threading
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers.special import TextLexer
+from pygments.token import Comment, String
 
 from greenline.project_files import is_test_file
 
@@ -22,6 +29,7 @@ _DIRECTIVE = re.compile(
     r"|^#.*coding[:=]|frozen_string_literal|^//\s*(unordered )?output:|[\u2028\u2029]|\\u+000[ad]",
     re.I,
 )
+_LOADING = threading.Lock()  # pygments loads each lexer on first use, which two threads must not do at once
 
 
 class Line(NamedTuple):
@@ -67,13 +75,12 @@ def _is_remark(node: ast.AST) -> bool:
 @lru_cache(maxsize=64)
 def code_lines(path: str, text: str) -> tuple[Line, ...]:
     """In a language that the lexer does not know, everything is code."""
-    from pygments.lexers import TextLexer, find_lexer_class_for_filename
-    from pygments.token import Comment, String
-
     name = re.sub(r"\.[cm]([jt]s)$", r".\1", path.rpartition("/")[2])
-    lexer = (find_lexer_class_for_filename(name) or TextLexer)(stripnl=False)
+    with _LOADING:
+        lexer: Lexer = (find_lexer_class_for_filename(name) or TextLexer)(stripnl=False)
     lines, start, number, code, bare = list[Line](), 0, 0, "", ""
-    for token, value in lexer.get_tokens(text):
+    tokens: Iterable[tuple[Any, str]] = lexer.get_tokens(text)
+    for token, value in tokens:
         remark = token in Comment and token not in Comment.Preproc and token not in Comment.PreprocFile
         remark = (remark and not _DIRECTIVE.search(value)) or (token in String.Doc and value.startswith("/"))
         if token in String and not remark:

@@ -4,7 +4,7 @@ import fnmatch
 import posixpath
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
@@ -17,7 +17,7 @@ from greenline.gate.protection import manifests
 from greenline.gate.protection.edits import units
 from greenline.git.store import Change
 from greenline.git.tree import Tree
-from greenline.project_files import holds_cases, is_ci_file, is_reserved, is_test_file, is_test_source
+from greenline.project_files import holds_cases, is_ci_file, is_reserved, is_source, is_test_file
 from greenline.settings import Settings
 
 
@@ -90,7 +90,10 @@ def tools_in_use(texts: Iterable[str], programs: set[str]) -> set[str]:
 
 
 class Rules:
-    def __init__(self, old: Tree, new: Tree, judges: Trace, tools: set[str], feature: Feature) -> None:
+    def __init__(
+        self, old: Tree, new: Tree, tests: Collection[str], judges: Trace, tools: set[str], feature: Feature
+    ) -> None:
+        self._tests = tests
         self._old, self._new, self._judges, self._tools, self._feature = old, new, judges, tools, feature
 
     async def fault(self, change: Change) -> str | None:
@@ -118,14 +121,14 @@ class Rules:
             return False
         if path in judges.absent and makefile.only_gains_rules(await self._old.text(path), await self._new.text(path)):
             return not change.new
-        if is_test_file(path) and (await self._is_test(path) if change.old else path not in judges.judges):
+        if path in self._tests and (await self._is_test(path) if change.old else path not in judges.judges):
             return False  # its old form is run
         patterns = (judge for judge in judges.judges if "*" in judge)
         return path in judges.judges or any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
 
     async def _is_test(self, path: str) -> bool:
         """A test or its data, and not a script that starts tests or a file that a runner is told to load."""
-        if is_test_source(path) and not path.endswith(".sh"):
+        if is_source(path) and not path.endswith(".sh"):
             return holds_cases(path) or bool(_CAN_FAIL.search(await self._old.text(path)))
         is_setting = path.endswith((".ini", ".cfg", ".toml", ".mk", "akefile"))
         return not (is_setting or _STARTS_RUNNER.search(await self._old.text(path)))

@@ -35,7 +35,9 @@ class _File(NamedTuple):
 
 
 def is_rust_code(path: str) -> bool:
-    return path.endswith(".rs") and not is_test_file(path)
+    """Under `src`, only a module that is named for tests is not the product's."""
+    in_library = "src" in path.split("/") and not re.search(r"(^|[/_])tests?(/|\.rs$)", path)
+    return path.endswith(".rs") and (in_library or not is_test_file(path))
 
 
 def inline_tests(source: str) -> str:

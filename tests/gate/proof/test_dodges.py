@@ -52,7 +52,7 @@ DODGES = {
     "tests: a test that never runs": (
         "tests",
         {"tests/test_a.py": "import unittest\n" + a_test("a", "calc.x").replace("class", "@unittest.skip('')\nclass")},
-        "tests",
+        "kind",
     ),
     "docs: code beside a docstring": ("docs", {"calc.py": '"""Sums."""\n' + FIXED}, "kind"),
     "docs: code in the folder of the docs": ("docs", {"docs/hook.py": "x = 1\n"}, "kind"),

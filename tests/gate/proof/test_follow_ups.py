@@ -41,9 +41,10 @@ def test_a_revision_may_change_its_own_tests_and_a_drop_takes_out_both_commits(l
     assert audited(landed) == {"F": "dropped", "G": "verified"}
 
 
-def test_a_revision_with_no_red_test_shows_only_that_nothing_broke_and_others_tests_are_not_its_own(landed):
+def test_a_revision_with_no_red_test_says_so_and_keeps_its_proof_and_others_tests_are_not_its_own(landed):
     tidied = follow(landed, "revise", "--comment", "Say why.", files={"calc.py": "# Rounds down.\n" + FIXED})
-    assert (tidied.state, tidied.proof.shows_change, tidied.proof.tests) == ("passing", False, (OWN,))
+    assert (tidied.state, tidied.proof.shows_change, tidied.proof.tests) == ("passing", True, (OWN,))
+    assert "no test shows its revision of calc.py" in tidied.review[0]
     tripled = {"calc.py": BROKEN.replace("abs(n)", "n"), PATH: FIX[PATH].replace("8)", "12)")}
     waiting = follow(landed, "revise", "--comment", "Tidy it.", files=tripled)
     assert waiting.needs == "approval" and "test_double" in waiting.blocker

@@ -62,7 +62,7 @@ def test_a_new_test_may_share_its_file_with_a_red_test_of_a_later_feature(judge_
     later = FILES[PATH] + "\n    def test_later(self):\n        assert double(0) == 1\n"
     judge = judge_of(FILES | {PATH: later}, [feature("F")], check=CHECK)
     made = proof(judge.verify(FIX | {PATH: later + FIX[PATH].removeprefix(FILES[PATH])}))
-    assert (made.shared, made.tests) == (True, (f"{PATH}::Calc::test_negative",))
+    assert (made.shared, made.tests) == (False, (f"{PATH}::Calc::test_negative",))
 
 
 CANNOT_LOAD = f"python -P -m pytest --import-mode=importlib {PATH}"
@@ -73,13 +73,15 @@ def test_a_testers_command_that_cannot_load_the_project_gives_way_to_the_project
     judge = judge_of(FILES, [feature("F")], check=check)
     locked = judge.confirm({PATH: FIX[PATH]}, CANNOT_LOAD).dossier
     made = proof(judge.verify({"calc.py": FIXED}, locked))
-    assert (made.command.partition(" ")[2], made.shared) == (f"-m unittest {PATH}", False)
+    own_tests = "tests.test_calc.Calc.test_negative" if check else PATH
+    assert (made.command.partition(" ")[2], made.shared) == (f"-m unittest {own_tests}", False)
 
 
 def test_a_written_command_that_can_never_pass_is_no_proof(judge_of):
     judge = judge_of(FILES, [feature("F")], check=CHECK)
     for command in (CANNOT_LOAD, f"({CHECK} {PATH}) && ({CANNOT_LOAD})"):
-        assert final(judge.verify(FIX, judge.probe().dossier.but(verification=command))).startswith("command")
+        made = proof(judge.verify(FIX, judge.probe().dossier.but(verification=command)))
+        assert made.command == f"{CHECK} tests.test_calc.Calc.test_negative"
 
 
 def test_a_refactoring_lands_beside_tolerated_red_tests(project):

@@ -40,7 +40,13 @@ def test_a_changed_expectation_is_sent_back_once_then_waits_and_lands_when_appro
     assert (review(allowed), proof(allowed).approved) == ([CHANGED], True)
 
     approved = waiting.dossier.but(approved=waiting.dossier.doubt)
-    assert judge.verify({"calc.py": Append("LIMIT = 1\n")}, approved).name == "waits"
+    assert judge.verify({"calc.py": Append("LIMIT = 1\n")}, approved).name == "pass"
+    assert (
+        judge.verify(
+            {path: text.replace("3", "4").replace("12", "16") for path, text in TRIPLES.items()}, approved
+        ).name
+        == "waits"
+    )
     assert final(judge.verify({"calc.py": BROKEN.replace("// 2", "// 3")}, approved))
 
 
@@ -145,7 +151,7 @@ def test_features_that_edit_tests_side_by_side_land_in_one_round(project):
 
 
 def test_with_a_slow_check_the_edited_files_run_alone_and_the_train_finds_what_a_new_test_hides(project, monkeypatch):
-    monkeypatch.setattr("greenline.gate.context.SLOW_SECONDS", 0)
+    monkeypatch.setattr("greenline.gate.observing.SLOW_SECONDS", 0)
     patch = "import calc\n_ = setattr(calc, 'double', lambda n: n * 2)\n" + a_test("a", "calc.half(-4) == -2")
     hides = {"calc.py": BROKEN.replace("abs(n)", "n"), "tests/test_a.py": patch}
     agent = shell_agent(triples=writes(TRIPLES), hides=writes(hides))
