@@ -10,20 +10,24 @@ Span = tuple[int, int]  # the first and the last line, counted from 1
 _LONGEST = 150  # lines
 _MOST_ABOVE = 40  # lines of decorators and comments
 _AROUND = 5  # lines on each side of one that no definition holds
+_LONGEST_HEAD = 300  # characters
 _CLOSER = re.compile(r"\s*([)\]}{]|end\b|</)")
+_NO_DEFINITION = re.compile(r"\s*(#|//|/?\*|(} )?(if|else|for|while|switch|match|catch|return)\b)")
 _KEYWORDS = "def|class|function|func|fn|struct|enum|trait|interface"
 
 
 def definition_of(names: Iterable[str]) -> str:
-    """A pattern for the lines that define one of the names. Python and `git grep -E` read it alike."""
+    """A pattern for the lines that may define one of the names. Python and `git grep -E` read it alike."""
     name = f"({'|'.join(names)})"
-    after_keyword = rf"(^| |\t)({_KEYWORDS})[ *]+(\([^)]*\) *)?{name}([^A-Za-z0-9_]|$)".replace(r"\t", "\t")
+    after_keyword = rf"(^|[^A-Za-z0-9_])({_KEYWORDS})[ *]+(\([^)]*\) *)?{name}([^A-Za-z0-9_]|$)"
     at_top_level = rf"^(export )?((const|let|var|type) )?{name} *(:[^=]*)?=[^=]"
     method = rf"^[^=(.]* {name}\(.*\).*[{{]$"
     return f"{after_keyword}|{at_top_level}|{method}"
 
 
-_ANY_DEFINITION = re.compile(definition_of([r"(?!(?:if|for|while|switch|catch)\b)\w+"]))
+def defines(line: str, name: str = r"\w+") -> bool:
+    """True if the line begins a definition of the name, or of any name if none is given."""
+    return not _NO_DEFINITION.match(line) and bool(re.search(definition_of([name]), line[:_LONGEST_HEAD]))
 
 
 def span_around(lines: Sequence[str], number: int) -> Span:
@@ -48,18 +52,14 @@ def _head(lines: Sequence[str], at: int) -> int | None:
     """The index of the line that begins the definition."""
     if lines[at].lstrip().startswith(("@", "#[")):
         below = range(at, min(at + _MOST_ABOVE, len(lines)))
-        return next((each for each in below if _is_definition(lines[each])), None)
+        return next((each for each in below if defines(lines[each])), None)
     depth = _depth(lines[at]) + 1
     for above in range(at, max(at - _LONGEST, -1), -1):
         if lines[above].strip() and _depth(lines[above]) < depth and not _CLOSER.match(lines[above]):
-            if _is_definition(lines[above]):
+            if defines(lines[above]):
                 return above
             depth = _depth(lines[above])
     return None
-
-
-def _is_definition(line: str) -> bool:
-    return bool(_ANY_DEFINITION.search(line[:200]))
 
 
 def _depth(line: str) -> int:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from greenline.agent.context import files_named
-from greenline.agent.excerpts import Span, definition_of, shown, span_around
+from greenline.agent.excerpts import Span, defines, definition_of, shown, span_around
 from greenline.agent.job import Job
 from greenline.agent.text import paragraphs
 from greenline.project_files import is_source
@@ -46,8 +46,7 @@ class Selection:
         chosen = list(dict.fromkeys(filter(WORD.fullmatch, names)))[:_MOST_TERMS]
         found = await self._search("-E", "-e", definition_of(chosen)) if chosen else []
         for name in chosen:
-            pattern = re.compile(definition_of([name]))
-            if self._add_if_rare([(path, at) for path, at, line in found if is_source(path) and pattern.search(line)]):
+            if self._add_if_rare([(path, at) for path, at, line in found if is_source(path) and defines(line, name)]):
                 self.names.append(name)
 
     async def add_strings(self, texts: Iterable[str]) -> None:

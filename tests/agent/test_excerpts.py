@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from greenline.agent.excerpts import definition_of, span_around
+from greenline.agent.excerpts import defines, span_around
 from greenline.agent.text import essentials, shows_code
 
 # The lines that belong to `wanted` begin with a bar.
@@ -52,8 +52,10 @@ SOURCES = {
     "go": """
          package a
 
-        |// Why.
+        |// The func wanted says why.
         |func (s *Store) wanted(a int) int {
+        |\tif wanted(a) {
+        |\t}
         |\treturn a
         |}
     """,
@@ -72,7 +74,7 @@ SOURCES = {
 def test_a_definition_is_found_whole_and_from_any_of_its_lines(language):
     marked = textwrap.dedent(SOURCES[language]).split("\n")
     lines, inside = [line[1:] for line in marked], [at for at, line in enumerate(marked, 1) if line.startswith("|")]
-    (head,) = [at for at, line in enumerate(lines, 1) if re.search(definition_of(["wanted"]), line)]
+    (head,) = [at for at, line in enumerate(lines, 1) if defines(line, "wanted")]
     assert span_around(lines, head) == span_around(lines, head + 1) == (inside[0], inside[-1])
 
 
