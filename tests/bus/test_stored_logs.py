@@ -119,7 +119,7 @@ def restore(project, name, number=1):
     path.write_bytes(lzma.decompress((LOGS / f"{number}-{name}.db.xz").read_bytes()))
 
 
-@pytest.mark.parametrize(("number", "name"), [log.name.split(".")[0].split("-") for log in sorted(LOGS.iterdir())])
+@pytest.mark.parametrize(("number", "name"), [log.name.split(".")[0].split("-") for log in sorted(LOGS.glob("*.xz"))])
 def test_a_stored_batch_finishes_with_no_call_repeated(project, name, number):
     state = STATES[name]
     restore(project, name, number)
