@@ -8,13 +8,8 @@ from typing import Any
 
 Fields = dict[str, Any]
 
-_KINDS_OF_FORMAT_1 = frozenset(
-    """BatchSubmitted BatchRevised BatchEnded FeatureMoved FeatureRemoved Steered Paused Notice Pooled Assigned
-    CallWanted CallGranted CallDenied CallBegan CallSettled Landed Ran Flaky
-    TaskReady TaskStarted Stepped TaskDone TaskCancelled EdgeTaken Noted""".split()  # noqa: SIM905
-)
-_ORIGINS_OF_FORMAT_1 = ("given", "tester", "self-tested", "inherited", "other-work", "refactor")
 _FIELDS_SINCE_FORMAT_1 = ("needs", "review", "follow_up", "dropped", "ordered_by")  # of a feature
+_FIELDS_SINCE_FORMAT_2 = ("dropped_because", "cancelled", "commits", "listed_in")
 
 
 def upgraded(version: int, fields: Fields) -> Fields:
@@ -23,29 +18,45 @@ def upgraded(version: int, fields: Fields) -> Fields:
     return fields
 
 
-def for_format_1(kind: str, fields: Fields) -> Fields | None:
-    """The event as a client of format 1 can read it, or None if it has no use for it."""
-    if kind not in _KINDS_OF_FORMAT_1 or fields.get("action") in ("revise", "drop"):
-        return None
-    if kind == "Paused" and fields["cause"] == "machine":
-        fields["cause"] = "disk"
-    for proof in _tables(fields, "origin", "command"):
-        if proof["origin"] not in _ORIGINS_OF_FORMAT_1:
-            proof["origin"] = "refactor"
-    for feature in _tables(fields, "id", "behavior"):
-        for name in _FIELDS_SINCE_FORMAT_1:
-            if not feature.get(name):
-                feature.pop(name, None)
-    return fields
-
-
 def _from_format_1(fields: Fields) -> None:
     from greenline.bus.dossier import dossier_from_format_1
 
     for holder in _tables(fields, "dossier"):
         holder["dossier"] = dossier_from_format_1(holder["dossier"])
+    _set_aside(fields, _FIELDS_SINCE_FORMAT_1)
+
+
+def _from_format_2(fields: Fields) -> None:
+    _set_aside(fields, _FIELDS_SINCE_FORMAT_2)
+    if "spec" in fields:
+        spec = fields["spec"]
+        spec["project"] = {"entries": _entries_of(spec), "ahead": bool(spec["source"].get("branch"))}
+    if fields.get("same_list"):
+        caps = {name for name in ("budget", "max_tokens") if fields["spec"]["settings"].get(name)}
+        fields["sets"] = sorted(caps - set(fields["spec"].get("inherited", ())))
+
+
+def _entries_of(spec: Fields) -> list[Any]:
+    """Format 2 spread a project's entries over five fields of a batch's spec."""
+    from greenline.bus.entry_forms import as_entry
+    from greenline.bus.events.task import Kept
+    from greenline.features.feature import Feature
+
+    kept, starts, cancelled, entries = spec.get("kept", {}), spec.get("starts", {}), spec.get("held", ()), []
+    for listed, stored in ((True, spec["features"]), (False, spec.get("carried", ()))):
+        for feature in map(Feature.model_validate, stored):
+            if feature.state == "active":
+                feature = feature.moved("not_started")
+            feature = feature.but(cancelled=feature.id in cancelled and not feature.follow_up)
+            work = (kept if feature.state == "blocked" else starts).get(feature.id)
+            entries.append(as_entry(feature, work and Kept.model_validate(work)).but(listed=listed))
+    return entries
+
+
+def _set_aside(fields: Fields, names: tuple[str, ...]) -> None:
+    """A user's list may have had fields of its own under names that a feature has gained since."""
     for feature in _tables(fields, "id", "behavior"):
-        feature |= {f"{name}_in_list": feature.pop(name) for name in _FIELDS_SINCE_FORMAT_1 if name in feature}
+        feature |= {f"{name}_in_list": feature.pop(name) for name in names if name in feature}
 
 
 def _tables(value: Any, *keys: str) -> Iterator[Fields]:
@@ -58,4 +69,4 @@ def _tables(value: Any, *keys: str) -> Iterator[Fields]:
             stack += value.values() if isinstance(value, dict) else value
 
 
-_UPGRADES: tuple[Callable[[Fields], None], ...] = (_from_format_1,)
+_UPGRADES: tuple[Callable[[Fields], None], ...] = (_from_format_1, _from_format_2)

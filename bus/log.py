@@ -113,7 +113,7 @@ class Log(Protocol):
         ...
 
 
-FORMAT = 2
+FORMAT = 3
 """The version of the log's format. A log or an event of a newer one is refused."""
 
 

@@ -1,12 +1,18 @@
-"""A batch as it stands: a fold over its events. Status, reports and the verifier all read this."""
+"""A batch as it stands: a span of its project's log, with a budget. Status, reports and the verifier all read this.
+
+Once the batch has ended its features no longer change. Its project goes on taking orders.
+"""
 
 import asyncio
-from collections import ChainMap, defaultdict
+import copy
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from greenline.bus.bus import Bus, Entry
+from greenline.bus.entry import Dropped
+from greenline.bus.entry_forms import as_feature
 from greenline.bus.events import Event
 from greenline.bus.events.batch import (
     BatchEnded,
@@ -14,15 +20,15 @@ from greenline.bus.events.batch import (
     BatchSpec,
     BatchSubmitted,
     FeatureMoved,
-    FeatureRemoved,
     Notice,
     Paused,
     Steered,
 )
-from greenline.bus.events.calls import CallSettled
+from greenline.bus.events.calls import CallGranted, CallSettled
 from greenline.bus.events.gate import Flaky, Landed
 from greenline.bus.events.task import Busy, Kept, Noted, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
-from greenline.bus.orders import answered_step, carry_out, kept_after
+from greenline.bus.project import CAPS, Project, is_claim
+from greenline.bus.snapshot import Snapshot
 from greenline.bus.timing import TimeSpent
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
@@ -50,9 +56,6 @@ class Progress:
     base: Code | None = None
     work: Code | None = None
     commit: str | None = None
-    kept: Kept | None = None
-    start: Kept | None = None  # where it will start, if not from nothing
-    cancelled: bool = False  # it stays stopped until `retry`
     busy: str = ""  # the slow command that runs for it
 
 
@@ -63,8 +66,9 @@ class BatchView:
         self.spec: BatchSpec = entry.event.spec
         self.seq = entry.seq
         self.started = self.time = entry.time
-        self.features: dict[str, Feature] = {feature.id: _unproven(feature) for feature in self.spec.features}
-        self.carried: dict[str, Feature] = {}
+        self.project = Project.at_start_of(self.spec)
+        self.features: dict[str, Feature] = {}  # the project's listed entries
+        self.carried: dict[str, Feature] = {}  # those that have landed and are not in the list
         self.progress: dict[str, Progress] = defaultdict(Progress)
         self.head: Code | None = None  # none until the verifier has opened the batch
         self.base: Code | None = None  # where it was last opened
@@ -74,6 +78,8 @@ class BatchView:
         self._adopted: dict[str, str] = {}
         self._changed = asyncio.Event()
         self.usage, self.spent = Usage(), TimeSpent()
+        self._held: dict[str, Usage] = {}  # by call that has not ended: its worst case
+        self._lost = Usage()  # what calls that were cut off may have cost beyond their usage
         self.backlog: list[Noted] = []
         self.notices: list[str] = []
         self.flaky: list[Flaky] = []
@@ -83,10 +89,10 @@ class BatchView:
         self.revisions = 0
         self.gate_task: Task | None = None  # the one that opens the batch, or writes its record
         self.busy = ""  # the slow command that runs for no one feature
-        self.ordered: set[str] = set()  # features that a person has steered since the batch ended
+        self._only = None if self.spec.only is None else set(self.spec.only)
         self.resumes_at: float | None = None  # of a pause that is being waited out
         self._waited, self._tries, self._paused_at, self._unrecorded = 0.0, 0, 0.0, False
-        self._take_over(self.spec)
+        self._show_all()
 
     @classmethod
     async def load(cls, bus: Bus, batch: str | None = None) -> "BatchView | None":
@@ -95,9 +101,12 @@ class BatchView:
         if not submitted:
             return None
         view = cls(submitted[-1])
-        async for entry in bus.replay(batch=view.id, after=view.seq):
-            view.apply(entry)
+        await view.catch_up(bus)
         return view
+
+    async def catch_up(self, bus: Bus) -> None:
+        async for entry in bus.replay(batch=self.id, after=self.seq):
+            self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
         """Takes in the batch's next event. One that it has seen changes nothing."""
@@ -111,17 +120,15 @@ class BatchView:
 
     def fold(self, event: Event) -> None:
         """For the conductor, which takes in its own decisions before the log has them."""
+        answered = self.project.answered_step(event) if isinstance(event, Steered) else None
+        self.project.fold(event, self.time)
+        if self.ended:
+            return
         match event:
             case BatchRevised():
                 self._revise(event)
             case FeatureMoved():
                 self._move(event.feature)
-                if event.kept:
-                    self.progress[event.feature.id].kept = event.kept
-            case FeatureRemoved():
-                gone = self.features.pop(event.feature, None)
-                if gone and gone.proof and any(feature.id == gone.id for feature in self.spec.carried):
-                    self.carried[gone.id] = gone
             case Landed():
                 self._land(event)
             case TaskReady(task=task) if task.feature and task.route:
@@ -143,18 +150,17 @@ class BatchView:
                 self.progress[name].tasks.pop(event.task, None)
             case TaskDone(feature=str(name), dossier=dossier):
                 progress = self.progress[name]
-                if step := progress.tasks.pop(event.task, None):
-                    progress.kept = kept_after(progress.kept, step, event)
+                progress.tasks.pop(event.task, None)
                 progress.attempt, progress.base, progress.work = dossier.attempt, dossier.base, dossier.work
                 progress.busy, self._tries = "", 0
             case Busy():
                 owner = self.progress[event.feature] if event.feature else self
                 if not event.ended or owner.busy == event.what:
                     owner.busy = "" if event.ended else event.what
+            case CallGranted():
+                self._held[event.call] = Usage(input_tokens=int(event.tokens), cost_usd=event.dollars)
             case CallSettled():
-                self.usage += event.usage
-                if event.feature:
-                    self.progress[event.feature].usage += event.usage
+                self._settle(event)
             case Noted():
                 self.backlog.append(event)
             case Notice():
@@ -164,34 +170,78 @@ class BatchView:
             case Paused():
                 self._pause(event)
             case Steered():
-                self._steer(event)
+                self._steer(event, answered)
             case BatchEnded():
                 self.ended, self.paused, self.resumes_at = event, None, None
+                self._end()
+        for name in self.project.changed:
+            self._show(name)
+        self.project.changed.clear()
 
     async def changed(self) -> None:
         """Waits until the next event has been applied."""
         await self._changed.wait()
 
-    def _take_over(self, spec: BatchSpec) -> None:
-        for name, kept in spec.kept.items():
-            progress = self.progress[name]
-            progress.kept, progress.base, progress.work = kept, kept.dossier.base, kept.dossier.work
-        for name, start in spec.starts.items():
-            self.progress[name].start = start
-        for name in spec.held:
-            self.progress[name].cancelled = True
+    def with_project(self, snapshot: Snapshot | None = None) -> "BatchView":
+        """A copy that shows the project as it is now, with the orders given since the batch ended."""
+        view = copy.copy(self)
+        view.project = Project(snapshot) if snapshot else self.project
+        view.features, view.carried = {}, {}
+        view.progress = defaultdict(Progress, {name: copy.copy(each) for name, each in self.progress.items()})
+        view._show_all()
+        return view
+
+    def _show_all(self) -> None:
+        self.features.clear()
+        self.carried.clear()
+        for name, entry in self.project.entries.items():
+            self._show(name)
+            if entry.kept and (progress := self.progress[name]).work is None:
+                progress.base, progress.work = entry.kept.dossier.base, entry.kept.dossier.work
+
+    def _show(self, name: str) -> None:
+        """Until the verifier has seen it hold in this batch, no feature is shown as passing."""
+        entry = self.project.entries.get(name)
+        if entry is None or entry.listed:
+            self.carried.pop(name, None)
+        if entry is None or not entry.listed:
+            self.features.pop(name, None)
+        if entry is None:
+            return
+        feature = as_feature(entry)
+        if feature.state == "passing" and not (self.head and feature.proof):
+            feature = feature.moved("not_started")
+        if entry.listed:
+            self.features[name] = feature
+        elif self.head:
+            self.carried[name] = feature
+
+    def _end(self) -> None:
+        """The report keeps why a person's own work did not land, which the project forgets."""
+        if self.spec.handed:
+            self.project.changed.discard(self.spec.handed.feature)
 
     def _revise(self, event: BatchRevised) -> None:
         if not event.same_list:
-            self.spec, self._waited, self._tries = event.spec, 0, 0
-            self._take_over(event.spec)
+            self.spec, self._waited, self._tries = event.spec.but(project=self.project.snapshot()), 0, 0
+            self._only = None if event.spec.only is None else set(event.spec.only)
+            self._show_all()
         else:
-            caps = event.spec.settings.model_dump(include={"budget", "max_tokens"})
+            caps = event.spec.settings.model_dump(include=set(CAPS))
             self.spec = self.spec.but(settings=self.spec.settings.but(**caps), inherited=event.spec.inherited)
             self._waited += self.time - self._paused_at if self.resumes_at else 0
             self._tries += 1
         self.paused = self.resumes_at = None
         self.revisions += 1
+
+    def _settle(self, call: CallSettled) -> None:
+        self.usage += call.usage
+        if call.feature:
+            self.progress[call.feature].usage += call.usage
+        if (held := self._held.pop(call.call, None)) and call.cut_off:
+            tokens = (held.tokens or 0) - (call.usage.tokens or 0)
+            dollars = (held.cost_usd or 0) - (call.usage.cost_usd or 0)
+            self._lost += Usage(input_tokens=tokens, cost_usd=dollars)
 
     def _pause(self, event: Paused) -> None:
         """Several workers may meet one limit. The first speaks for all, unless the machine itself fails."""
@@ -206,16 +256,15 @@ class BatchView:
                 self.resumes_at = self.time + (named if named > 0 else gap)
 
     def _move(self, feature: Feature) -> None:
-        progress, before = self.progress[feature.id], self.features.get(feature.id)
-        self.features[feature.id] = feature
-        self.carried.pop(feature.id, None)
+        progress = self.progress[feature.id]
+        if self._only is not None:
+            self._only.add(feature.id)
         if feature.state == "active":
             progress.started, progress.ended, progress.attempt = self.time, None, 0
-            progress.kept, progress.start = progress.start, None
-        elif before and before.state == "active":
+            if self.kept(feature.id) is None:  # or the last attempt's files would pass for this one's
+                progress.base = progress.work = None
+        elif progress.started is not None and progress.ended is None:
             progress.ended, progress.busy = self.time, ""
-        if progress.cancelled and before and before.definition() != feature.definition():
-            progress.cancelled = False
 
     def _land(self, event: Landed) -> None:
         self.head, self.landings = event.head, event.turn + 1
@@ -224,55 +273,70 @@ class BatchView:
         if event.check:
             self.checks[event.head.commit] = event.check
         if event.opens:
-            self.base, self.first_base, self.carried = event.head, self.first_base or event.head, {}
-        listed = {feature.id for feature in self.spec.features} if event.opens else set()
-        for feature in event.passing:
-            now = self.features.get(feature.id)
-            if now is None and feature.id not in listed:
-                self.carried[feature.id] = feature
-            elif not (event.opens and now and now.follow_up):  # an order may come while the base is checked
-                self.features[feature.id] = feature
-                if feature.id in event.commits:
-                    progress = self.progress[feature.id]
-                    progress.commit, progress.ended = event.commits[feature.id], self.time
-                    progress.kept, progress.cancelled = None, False
-                    progress.tasks = {name: task for name, task in progress.tasks.items() if name not in event.tasks}
-        for feature in event.followed:
-            known = self.features if feature.id in self.features else self.carried
-            if (now := known.get(feature.id)) and (proof := feature.standing_proof):
-                if now.follow_up:
-                    known[now.id] = now.but(follow_up=now.follow_up.but(proof=proof))
-                elif now.state == "passing":
-                    known[now.id] = now.but(proof=proof, review=feature.review)
+            self.base, self.first_base = event.head, self.first_base or event.head
+            for progress in self.progress.values():
+                progress.commit = event.restacked.get(progress.commit or "", progress.commit) or None
+            self._show_all()
+        for name, commit in event.commits.items():
+            progress = self.progress[name]
+            progress.commit, progress.ended = commit, self.time
+            progress.tasks = {key: task for key, task in progress.tasks.items() if key not in event.tasks}
 
-    def _steer(self, event: Steered) -> None:
-        """A stopped batch has no conductor to answer, so the view shows at once what an order does."""
+    def _steer(self, event: Steered, answered: Task | None) -> None:
         if not self.held:
             self.paused = None
         if event.workers:
             self.spec = self.spec.but(settings=self.spec.settings.but(workers=event.workers))
-        if event.action == "cancel" and event.feature is None:
-            self.cancelled = True
-            for name in (name for name, feature in self.features.items() if not feature.settled):
-                self.progress[name].cancelled = True
-        if (feature := self.known.get(name := event.feature or "")) is None:
-            return
-        progress = self.progress[name]
-        if step := answered_step(event, progress.tasks.values()):
-            del progress.tasks[step.id]
-        elif effect := carry_out(event, feature, progress.kept):
-            self._move(effect.feature)
-            progress.start, progress.cancelled = effect.start, effect.cancelled
-            if self.ended:
-                self.ordered.add(name)
+        self.cancelled |= event.action == "cancel" and event.feature is None
+        if answered and event.feature and answered is not self.project.answered_step(event):
+            self.progress[event.feature].tasks.pop(answered.id, None)
 
     @property
     def known(self) -> Mapping[str, Feature]:
-        """Every feature that an order may name. Until the base has been checked, what had landed counts as landed."""
-        if self.head:
-            return ChainMap(self.features, self.carried)
-        landed = {f.id: f for f in (*self.spec.carried, *self.spec.features) if f.state == "passing" and f.proof}
-        return ChainMap({name: f for name, f in self.features.items() if f.follow_up}, landed, self.features)
+        """Every feature that an order may name, as the project has it now."""
+        return {name: as_feature(entry) for name, entry in self.project.entries.items()}
+
+    @property
+    def claims(self) -> list[Feature]:
+        """What the verifier checks when it opens the branch: all that has landed, and what the list calls done."""
+        return [as_feature(entry) for entry in self.project.entries.values() if is_claim(entry)]
+
+    @property
+    def standing(self) -> list[Feature]:
+        """The features whose proofs must go on holding."""
+        entries = self.project.entries
+        return [f for f in (self.carried | self.features).values() if f.standing_proof and entries[f.id].passing]
+
+    def kept(self, name: str) -> Kept | None:
+        """The feature's unfinished work."""
+        entry = self.project.entries.get(name)
+        return entry.kept if entry else None
+
+    def is_untaken(self, name: str) -> bool:
+        """True for a feature whose landing or drop the user's own branch lacks, as far as the project knows."""
+        entry = self.project.entries.get(name)
+        if entry is None or not self.project.ahead:
+            return False
+        if entry.landed:
+            return entry.passing and not entry.landed.taken
+        return isinstance(entry.work, Dropped) and entry.work.evidence is not None and not entry.work.taken
+
+    def is_resting(self, feature: Feature) -> bool:
+        """True for a feature that this batch will not start unless an order names it."""
+        return feature.cancelled or self.cancelled or (self._only is not None and feature.id not in self._only)
+
+    @property
+    def charged(self) -> Usage:
+        """What counts against the batch's caps: its usage, and the worst case of calls that were cut off.
+
+        A cap pauses the batch only when no call is in flight, so those that have not ended by then are lost.
+        """
+        at_cap = self.paused is not None and self.paused.cause == "cap"
+        return sum(self._held.values() if at_cap else (), self.usage + self._lost)
+
+    @property
+    def only(self) -> set[str] | None:
+        return set() if self.cancelled else self._only
 
     @property
     def held(self) -> bool:
@@ -293,12 +357,12 @@ class BatchView:
         """The features that it still waits for. One is dropped only after those that depend on it."""
         if feature.follow_up is None:
             return [need for need in feature.depends_on if need in self.features and not self.features[need].done]
-        leaving = (f for f in self.features.values() if f.follow_up and f.follow_up.action == "drop")
+        leaving = (f for f in self.features.values() if f.follow_up and f.follow_up.action == "drop" and not f.done)
         return [f.id for f in leaving if feature.id in f.depends_on and feature.follow_up.action == "drop"]
 
     def could_start(self, feature: Feature) -> bool:
         idle = feature.state == "not_started" and not feature.settled
-        return idle and not self.progress[feature.id].cancelled and not self.unmet(feature)
+        return idle and not self.is_resting(feature) and not self.unmet(feature)
 
     @property
     def settings(self) -> Settings:
@@ -325,14 +389,16 @@ class BatchView:
         """Why a feature is not passing."""
         if feature.unverified:
             return "the list says done, and there is no command to show it"
-        if feature.state == "blocked":
+        if feature.state == "blocked" or feature.blocker:
             return feature.blocker or "no reason was given"
         if any(task.role == PERSON for task in self.progress[feature.id].tasks.values()):
             return "waits for approval"
         if feature.state == "active":
             return "paused" if self.held else "in progress"
-        if feature.dropped or self.progress[feature.id].cancelled:
-            return "dropped" if feature.dropped else "cancelled"
+        if feature.dropped:
+            return f"dropped: {feature.dropped_because}" if feature.dropped_because else "dropped"
+        if self.is_resting(feature):
+            return "cancelled" if feature.cancelled or not self.spec.handed else "left for the next run"
         if unmet := [self.features[need] for need in self.unmet(feature)]:
             return "waits for " + ", ".join(map(_as_obstacle, unmet))
         return f"queued, to {feature.follow_up.action} it" if feature.follow_up else "queued"
@@ -343,7 +409,9 @@ class BatchView:
             return 2
         if self.paused:
             return 2 if self.paused.cause == "setup" and self.usage.tokens == 0 else 3
-        return 0 if all(feature.settled for feature in self.features.values()) else 1
+        # An order that has failed leaves its feature passing, and fails only the batch that tried it.
+        failed = (f for f in self.features.values() if f.blocker and self.progress[f.id].started is not None)
+        return 0 if all(feature.settled for feature in self.features.values()) and not any(failed) else 1
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -360,8 +428,3 @@ def _as_obstacle(feature: Feature) -> str:
     if feature.dropped or feature.state == "blocked":
         return f"{feature.id} ({'dropped' if feature.dropped else 'needs you' if feature.needs else 'blocked'})"
     return feature.id
-
-
-def _unproven(feature: Feature) -> Feature:
-    """A list's `passing` is a claim until the verifier has seen it hold."""
-    return feature.moved("not_started") if feature.state in ("passing", "active") else feature

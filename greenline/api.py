@@ -8,12 +8,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from greenline.bus.bus import Entry
-from greenline.bus.view import BatchView
 from greenline.client import history
 from greenline.client.config import load_settings
-from greenline.client.remote import Remote, bring_back, send
-from greenline.client.session import Session
+from greenline.client.host import Unwatched
+from greenline.client.listing import remembered_list
+from greenline.client.remote import Remote, RemoteHost
 from greenline.client.steering import Order, find_feature
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.errors import Refusal, suggestion
@@ -46,8 +45,15 @@ class Client:
             raise Refusal(*(f"there is no setting {name}{suggestion(name, known)}" for name in unknown))
         repository = Repository(Path(repo).expanduser())
         chosen = load_settings(repository.root, settings)
-        listed = read_list(Path(list_file).expanduser() if list_file else None, repository.root)
-        return self.status(self._call(lambda remote: send(remote, repository, listed, chosen)).batch)
+
+        async def send(remote: Remote) -> str:
+            if list_file:
+                listed = read_list(Path(list_file).expanduser(), repository.root)
+            else:
+                listed = await remembered_list(repository.root, chosen.branch)
+            return (await RemoteHost(remote, repository, chosen).submit(listed)).batch
+
+        return self.status(self._call(send))
 
     def wait(self, batch: str, repo: StrPath = ".", timeout: float | None = None) -> BatchStatus:
         """Moves the branch in `repo` as work lands, until the batch ends or pauses. May raise TimeoutError."""
@@ -55,9 +61,7 @@ class Client:
 
         async def follow(remote: Remote) -> None:
             async with asyncio.timeout(timeout):
-                view = await remote.view(batch)
-                remote.be_patient(lambda text: None)
-                await bring_back(remote, repository, view, _Unwatched())
+                await RemoteHost(remote, repository, Settings(), batch).follow(Unwatched())
 
         self._call(follow)
         return self.status(batch)
@@ -90,8 +94,8 @@ class Client:
     def revise(self, batch: str, feature: str, comment: str) -> str:
         return self._order(batch, Order(action="revise", features=(feature,), comment=comment))
 
-    def drop(self, batch: str, *features: str) -> str:
-        return self._order(batch, Order(action="drop", features=features))
+    def drop(self, batch: str, *features: str, reason: str = "") -> str:
+        return self._order(batch, Order(action="drop", features=features, comment=reason))
 
     def resume(self, batch: str, budget: float | None = None, max_tokens: int | None = None) -> None:
         """Lets a paused batch continue, with a new cap if one is given."""
@@ -101,8 +105,8 @@ class Client:
         """The whole batch, if no feature is named."""
         self._order(batch, Order(action="cancel", features=features))
 
-    def approve(self, batch: str, feature: str, edit: str | None = None) -> str:
-        return self._order(batch, Order(action="approve", features=(feature,), edit=edit))
+    def approve(self, batch: str, feature: str, edit: str | None = None, comment: str = "") -> str:
+        return self._order(batch, Order(action="approve", features=(feature,), edit=edit, comment=comment))
 
     def reject(self, batch: str, feature: str, comment: str) -> str:
         return self._order(batch, Order(action="reject", features=(feature,), comment=comment))
@@ -127,16 +131,3 @@ class Client:
 
         threading.Thread(target=asyncio.run, args=(connected(),), daemon=True).start()
         return result.result()
-
-
-class _Unwatched:
-    """Implements `Watcher`."""
-
-    def begin(self, view: BatchView) -> None:
-        pass
-
-    def seen(self, view: BatchView, entry: Entry) -> None:
-        pass
-
-    async def paused(self, session: Session) -> bool:
-        return False

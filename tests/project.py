@@ -1,7 +1,6 @@
 """A user's repository for tests, and the ways to run a batch on it."""
 
 import asyncio
-import contextlib
 import json
 import os
 import shlex
@@ -13,11 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from greenline.actors.runtime.supervisor import build, staff
-from greenline.bus.bus import Bus
-from greenline.bus.log import open_log
+from greenline.bus.entry import first_listed
+from greenline.bus.snapshot import Snapshot
 from greenline.client.config import load_settings
-from greenline.client.run import opened, run_batch
+from greenline.client.listing import remembered_list
+from greenline.client.run import fleet_in_process, opened, run_batch
+from greenline.client.session import local_session
+from greenline.client.steering import Order
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository
@@ -59,15 +60,6 @@ def writes(files):
         f"printf %s {shlex.quote(textwrap.dedent(text))} > {shlex.quote(path)}"
         for path, text in files.items()
     )
-
-
-@contextlib.asynccontextmanager
-async def fleet_in_process(place, settings):
-    """The real services on the real log, as tasks of this process. It spares a test Ray's start."""
-    async with open_log(place) as log, asyncio.TaskGroup() as group:
-        staffing = group.create_task(staff(Bus(log), settings, lambda post: build(post, Bus(log)).run()))
-        yield Bus(log)
-        staffing.cancel()
 
 
 class Recorder:
@@ -127,8 +119,9 @@ class Project:
 
     async def start(self, on=None, list_file=None, **settings):
         repository, self.recorder = Repository(self.root), Recorder(on)
-        listed = read_list(list_file, self.root)
-        return await run_batch(repository, listed, load_settings(self.root, settings), fleet_in_process, self.recorder)
+        loaded = load_settings(self.root, settings)
+        listed = read_list(list_file, self.root) if list_file else await remembered_list(self.root, loaded.branch)
+        return await run_batch(repository, listed, loaded, fleet_in_process, self.recorder)
 
     def run(self, on=None, list_file=None, **settings):
         """Runs a batch in this process, and returns its view."""
@@ -150,6 +143,15 @@ class Project:
 
         return append()
 
+    def order(self, action, *features, **more):
+        """What a steering command does, without the start of a process. Returns the receipt."""
+
+        async def steer():
+            async with local_session(Repository(self.root), BRANCH, None) as session:
+                return await session.steer(Order(action=action, features=features, **more))
+
+        return asyncio.run(steer())
+
     def spawn(self, *args, env=None, prefix=(), **options):
         """The real command. `run` starts a real Ray."""
         argv = [*prefix, sys.executable, "-m", "greenline", *map(str, args)]
@@ -169,3 +171,8 @@ class Project:
 
 def states(view):
     return {name: each.state for name, each in view.features.items()}
+
+
+def snapshot_of(features):
+    """A project that has only just read this list."""
+    return Snapshot(entries=tuple(map(first_listed, features)))

@@ -1,17 +1,18 @@
 """One batch's decisions. Pure: it is told events, and answers with events, each under a key that says what it means."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 
 from greenline.actors.conductor.history import History
 from greenline.actors.conductor.steps import Steps
+from greenline.bus import entry as moves
 from greenline.bus.bus import Entry
 from greenline.bus.dossier import Dossier
+from greenline.bus.entry import Queued
+from greenline.bus.entry_forms import as_feature
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchEnded, BatchRevised, Decided, FeatureMoved, FeatureRemoved, Paused, Steered
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import EdgeTaken, Kept, Task, TaskCancelled, TaskDone, TaskReady
-from greenline.bus.orders import answer, answered_step, carry_out
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.features.graph import PASS, Scopes, add_features
@@ -20,10 +21,7 @@ from greenline.flows.routing import route
 from greenline.native.engine import CANCELLED, STARTED, TAKEN, Engine
 
 _BLOCKED_IN_A_ROW = 5
-_TO_TYPE = {
-    "approval": "Allow it with `greenline approve {0}`, or send it back with `greenline reject {0} --comment TEXT`.",
-    "answer": "Answer with `greenline retry {0} --comment TEXT`.",
-}
+USER = "user"  # the name under which people's words stand in a dossier's notes
 
 
 class Batch:
@@ -32,6 +30,7 @@ class Batch:
         self._history = History(submitted)
         self.view = self._history.view
         self._id, self._features, self._seq = self.view.id, self.view.features, submitted.seq
+        self._project = self.view.project
         self._engine = Engine(0)  # features start only in `_advance`, which lifts this cap for a moment
         self._scopes = Scopes(self._engine)
         self._nodes: dict[str, int] = {}  # of the features that have work left
@@ -64,12 +63,12 @@ class Batch:
                 self._landed(event)
             case Steered():
                 self._steer(event)
+            case BatchRevised(same_list=False):
+                self._revise(event, entry.time)
             case _:
                 gate_task = self.view.gate_task
                 self._history.take(event, entry.time)
-                if isinstance(event, BatchRevised) and not event.same_list:
-                    self._revise()
-                elif isinstance(event, TaskDone) and gate_task and event.task == gate_task.id:
+                if isinstance(event, TaskDone) and gate_task and event.task == gate_task.id:
                     self._gate_done(event)
                 elif isinstance(event, TaskDone) and event.task in self._tasks:
                     self._step_done(event)
@@ -80,12 +79,14 @@ class Batch:
 
     # The batch as a whole
 
-    def _revise(self) -> None:
-        claims = [f for f in self.view.spec.features if f.state == "passing" and self._features.get(f.id) != f]
-        if self._history.opened_with != self._history.basis or claims or self._opening:
+    def _revise(self, event: BatchRevised, time: float) -> None:
+        """The project has joined the new list. New features join, edited ones start again and removed ones stop."""
+        before = dict(self._features)
+        self._history.take(event, time)
+        self._follow_project(before)
+        claimed = any(isinstance(e.work, Queued) and e.work.claimed for e in self._project.entries.values())
+        if self._history.opened_with != self._history.basis or claimed or self._opening:
             self._ask_gate("open")
-        else:
-            self._follow_list({name for name, feature in self._features.items() if feature.state == "passing"})
 
     @property
     def _opening(self) -> bool:
@@ -144,36 +145,46 @@ class Batch:
 
     def _steer(self, order: Steered) -> None:
         """The view carries the order out. This makes the engine follow, and stores the result."""
-        name, steps = order.feature or "", self._active.get(order.feature or "")
-        before = self._features.get(name)
+        name, step = order.feature or "", self._project.answered_step(order)
+        before = self._project.entries.get(name)
         self._history.take(order)
-        if steps and (task := answered_step(order, steps.running.values())):
-            done = answer(order, task)
-            self._emit(f"done/{task.id}", done)
-            self._step_done(done)
-        elif self._features.get(name) is not before:
-            self._restart(self._features[name])
-        elif order.action == "cancel" and order.feature is None:
+        if order.action == "cancel" and order.feature is None:
             for active in list(self._active):
-                self._restart(self._features[active].moved("not_started"))
+                self._restart(moves.requeued(self._project.entries[active]))
+        elif self._project.entries.get(name) is before:
+            pass
+        elif step:
+            done = self._answer(order, step)
+            self._emit(f"done/{step.id}", done)
+            self._step_done(done)
+        else:
+            self._restart(self._project.entries[name])
+
+    def _answer(self, order: Steered, step: Task) -> TaskDone:
+        """How a step that waited for a person ends."""
+        name, approved = order.feature or "", order.action == "approve"
+        feedback = "" if approved else f"a person rejected it: {order.comment}"
+        dossier = self._with_words(name, step.dossier.but(feedback=feedback, edit=order.edit))
+        outcome = "pass" if approved else "fail"
+        return TaskDone(batch=self._id, task=step.id, feature=name, outcome=outcome, summary=feedback, dossier=dossier)
+
+    def _with_words(self, name: str, dossier: Dossier) -> Dossier:
+        """Every role finds in the notes all that people have said of the feature."""
+        known = dossier.notes.get(USER, "")
+        new = [words for words in self._project.entries[name].said if f"\n\n{words}\n\n" not in f"\n\n{known}\n\n"]
+        return dossier.but(notes=dossier.notes | {USER: "\n\n".join([known, *new]).lstrip()}) if new else dossier
 
     # Features
 
-    def _follow_list(self, holding: set[str]) -> None:
-        """New features join, edited ones start again and removed ones stop. `holding` are seen to pass."""
-        wanted = {feature.id: feature for feature in self.view.spec.features}
-        staying = {part for name in wanted for part in self._features.get(name, wanted[name]).parts}
-        staying |= {name for name, feature in self._features.items() if feature.follow_up}
-        for name in [name for name in self._features if name not in wanted and name not in staying]:
+    def _follow_project(self, before: dict[str, Feature]) -> None:
+        """Makes the engine follow, after a new list or an opening has changed any number of entries."""
+        for name in [name for name in before if name not in self._features]:
             self._remove(name)
-        for name, feature in wanted.items():
-            now = self._features.get(name)
-            if now and now.follow_up:
-                continue
-            if name in holding and (feature.state == "passing" or (now and _same(now, feature))):
-                continue
-            if not (now and now.state != "passing" and _same(now, feature)):
-                self._restart(feature if feature.state in ("not_started", "blocked") else feature.moved("not_started"))
+        for name, feature in list(self._features.items()):
+            if name in self._active and feature.state != "active":
+                self._restart(self._project.entries[name])
+            elif name not in self._active:
+                self._retire(name)
 
     def _link(self) -> None:
         """Gives each feature with work left a node, and those not yet started their dependencies."""
@@ -185,7 +196,7 @@ class Batch:
                 self._engine.detach(self._nodes[feature.id])
         self._add([f.but(depends_on=self.view.unmet(f)) if f.follow_up else f for f in idle])
         for feature in idle:
-            if feature.state == "blocked" or feature.dropped or self.view.progress[feature.id].cancelled:
+            if feature.state == "blocked" or feature.dropped or self.view.is_resting(feature):
                 self._engine.cancel(self._nodes[feature.id])
         self._linked = True
 
@@ -196,36 +207,32 @@ class Batch:
         self._scopes.add({self._nodes[feature.id]: feature.scope for feature in new})
 
     def _landed(self, event: Landed) -> None:
-        before = {feature.id: self._features.get(feature.id) for feature in event.passing}
+        before = dict(self._features) if event.opens else {}
         self._history.take(event)
+        if event.opens:
+            return self._follow_project(before)
         for task_id in self._tasks.keys() & event.tasks:  # so that the end of their features does not cancel them
             node = self._tasks.pop(task_id)
             del self._owners[node].running[node]
-        for feature in event.passing:
-            name, was = feature.id, before[feature.id]
-            if event.opens:
-                if not (was and was.follow_up):
-                    self._retire(name)
-            elif was is None:  # removed while it rode the train
-                self._remove(name)
-            elif not _same(was, feature):  # edited meanwhile
-                self._restart(was.moved("not_started"))
-            elif was.dropped and (effect := carry_out(Steered(batch=self._id, action="drop"), feature, None)):
-                self._restart(effect.feature)
-            elif name not in self._active:  # cancelled meanwhile
-                self._restart(feature)
-            elif feature.dropped:
-                self._retire(name)
-            else:
-                self._link()
-                self._engine.finish(self._nodes[name], 1, PASS)
-                self._deactivate(name)
-                self._drain(finished=name)
-                del self._nodes[name]
-        if event.opens:
-            self._follow_list(set(before))
+        for name in (feature.id for feature in event.passing if feature.id in self._features):
+            if name in self._active and self._features[name].done:
+                self._pass(name)
+            else:  # it is dropped, or an order or an edit came while it rode the train
+                self._restart(self._project.entries[name])
+        if any(feature.dropped for feature in event.passing):
+            self._linked = False  # drops that had failed are tried again
+        return None
 
-    def _move(self, feature: Feature, kept: Kept | None = None) -> None:
+    def _pass(self, name: str) -> None:
+        self._link()
+        self._engine.finish(self._nodes[name], 1, PASS)
+        self._deactivate(name)
+        self._drain(finished=name)
+        del self._nodes[name]
+
+    def _move(self, entry: moves.Entry) -> None:
+        feature = as_feature(entry)
+        kept = entry.kept if feature.blocker else None
         meaning = f"moved/{feature.id}/{self._history.moves[feature.id]}"
         self._emit(meaning, FeatureMoved(batch=self._id, feature=feature, kept=kept))
 
@@ -233,10 +240,10 @@ class Batch:
         self._retire(name)
         self._emit(f"moved/{name}/{self._history.moves[name]}", FeatureRemoved(batch=self._id, feature=name))
 
-    def _restart(self, feature: Feature) -> None:
+    def _restart(self, entry: moves.Entry) -> None:
         """Stops any work on the feature, which is from now on as given."""
-        self._retire(feature.id)
-        self._move(feature)
+        self._retire(entry.spec.id)
+        self._move(entry)
 
     def _retire(self, name: str) -> None:
         """Takes the feature out of the graph."""
@@ -246,20 +253,21 @@ class Batch:
         self._linked = False
 
     def _activate(self, name: str) -> None:
-        spec, feature = self.view.spec, self._features[name].moved("active")
-        start = self.view.progress[name].start or Kept(dossier=Dossier())
-        self._move(feature)
-        chosen = (
-            Route(flow=f"order.{feature.follow_up.action}")
-            if feature.follow_up
-            else route(feature, spec.settings, spec.rules)
-        )
+        spec, entry = self.view.spec, self._project.entries[name]
+        start = entry.kept or Kept(dossier=Dossier())
+        self._move(moves.started(entry))
+        feature = self._features[name]
+        if entry.ordered:
+            chosen = Route(flow=f"order.{entry.ordered.action}")
+        else:
+            chosen = Route(flow="direct") if spec.handed else route(feature, spec.settings, spec.rules)
         if start.route and start.route.flow in spec.flows and start.node in spec.flows[start.route.flow].nodes:
             chosen = start.route
         else:
             start = Kept(dossier=Dossier(notes=start.dossier.notes, approved=start.dossier.approved))
         if chosen.flow not in spec.flows:
             return self._block(name, f"the batch came without the flow {chosen.flow}. Run or submit it again.")
+        start = start.but(dossier=self._with_words(name, start.dossier))
         steps = Steps(feature, spec.flows[chosen.flow], chosen, self._prefix(name), start)
         entries = [start.node] if start.node else steps.flow.entries(after_parts=bool(feature.parts))
         return self._enter(steps, entries)
@@ -304,14 +312,13 @@ class Batch:
                 del self._owners[node]
 
     def _block(self, name: str, why: str, kept: Kept | None = None) -> None:
+        needs, review = (kept.dossier.needs, kept.dossier.review) if kept else (None, ())
+        stopped = moves.stopped(self._project.entries[name], why, kept, needs, review)
+        if stopped.passing and not needs:  # it stands as it did, so those that depend on it go on
+            return self._restart(stopped)
         self._deactivate(name)
         self._engine.cancel(self._nodes[name])
-        needs, review = (kept.dossier.needs, kept.dossier.review) if kept else (None, ())
-        if needs:
-            why = f"{why.rstrip()}{'' if why.rstrip().endswith(('.', '?')) else '.'} "
-            why += _TO_TYPE[needs].format(shlex.quote(name))
-        blocked = self._features[name].moved("blocked", blocker=why, needs=needs, review=review if needs else ())
-        self._move(blocked, kept)
+        return self._move(stopped)
 
     def _split(self, steps: Steps, parts: tuple[Feature, ...]) -> None:
         """The parts enter the graph, and the feature waits for them with no place under the cap."""
@@ -325,10 +332,9 @@ class Batch:
         if not sound or any(need not in inside for part in parts for need in part.depends_on):
             why = "its plan is empty, reuses an id or has a dependency that cannot be met"
             return self._block(whole.id, why, steps.last.but(summary=why))
-        waiting = whole.moved("not_started", parts=ids, depends_on=(*whole.depends_on, *ids), flow=steps.route.flow)
-        self._restart(waiting)
+        self._restart(moves.split(self._project.entries[whole.id], ids, steps.route.flow))
         for part in parts:
-            self._move(part.moved("not_started", unverified=False, follow_up=None, dropped=False))
+            self._move(moves.Entry(spec=part.asked().but(unverified=False)))
 
     # Steps
 
@@ -355,6 +361,8 @@ class Batch:
 
     def _edge(self, steps: Steps, edge_id: int) -> None:
         source, edge = steps.taken(edge_id)
+        for node in steps.behind_entry(edge):
+            self._engine.reset(node)
         if steps.taken_edges > self._history.courses[name := steps.feature.id].edges:
             taken = EdgeTaken(batch=self._id, feature=name, source=source, outcome=edge.outcome, target=edge.to)
             self._emit(f"edge/{steps.prefix}/{steps.taken_edges}", taken)
@@ -395,10 +403,3 @@ class Batch:
         """A feature that only waits leaves its place to another. With one worker, each builds on the one before."""
         waits = steps.awaits_person or (steps.awaits_train and self.view.settings.workers > 1)
         (self._engine.park if waits else self._engine.unpark)(self._nodes[steps.feature.id])
-
-
-def _same(known: Feature, other: Feature) -> bool:
-    """The same request. A command that the gate has added since makes no difference."""
-    if other.proof and (known.verification is None or known.follow_up):
-        other = other.but(verification=known.verification)
-    return known.definition() == other.definition()

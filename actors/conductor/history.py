@@ -74,7 +74,7 @@ class History:
         match event:
             case FeatureMoved(feature=feature):
                 self.moves[feature.id] += 1
-                self.blocked_in_a_row += feature.state == "blocked" and feature.needs is None and bool(event.kept)
+                self.blocked_in_a_row += bool(feature.blocker and event.kept) and feature.needs is None
                 self.closed = False
                 self.courses.pop(feature.id, None)
                 if feature.state == "active":

@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from greenline.bus.dossier import Dossier
-from greenline.bus.events.task import Kept, Task, TaskDone
-from greenline.bus.orders import kept_after
+from greenline.bus.events.task import Kept, Task, TaskDone, kept_after
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON, Edge, Flow, Route
 from greenline.flows.outcomes import job
@@ -28,6 +27,7 @@ class Steps:
     arrived: dict[str, dict[str, Dossier]] = field(default_factory=dict)  # by target, then source
     stop: Kept | None = None  # after the step that will be the blocker, if nothing else leads on
     taken_edges: int = 0
+    entered_at: Collection[str] = ()
 
     def add_to(self, engine: Engine, parent: int, settings: Settings, entries: Collection[str]) -> list[int]:
         """Adds the flow under the feature's node, enters it, and returns its nodes."""
@@ -53,9 +53,22 @@ class Steps:
             capped=False,
             parent=parent,
         )
+        self.entered_at = entries
         for name in entries:
             engine.enter(nodes[name])
         return list(self.names)
+
+    def behind_entry(self, edge: Edge) -> list[int]:
+        """The nodes that must run again after a return edge to a step before the one at which the flow was entered.
+
+        The engine undoes only what has followed from the edge's target, and nothing has followed from this one yet.
+        """
+        if edge.limit is None:
+            return []
+        skipped = self._reached([edge.to]).intersection(self.entered_at) - {edge.to}
+        self.entered_at = [name for name in self.entered_at if name not in skipped]
+        again = self._reached(skipped)
+        return [node for node, name in self.names.items() if name in again]
 
     def _reached(self, entries: Collection[str]) -> set[str]:
         found = list(entries)

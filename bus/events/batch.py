@@ -2,30 +2,49 @@
 
 from typing import Literal
 
+from greenline.bus.entry_forms import as_feature
 from greenline.bus.events import Event
 from greenline.bus.events.task import Kept
+from greenline.bus.snapshot import GitShows, Snapshot
 from greenline.features.feature import Feature
 from greenline.flows.flow import Flow
-from greenline.git.code import Source
+from greenline.git.code import Code, Source
 from greenline.record import Record
 from greenline.settings import Settings
+
+
+class HandedIn(Record):
+    """Work that a person has done on a feature, for the gate to judge."""
+
+    feature: str
+    work: Code  # one commit, whose parent is where they began
 
 
 class BatchSpec(Record):
     """All that a node needs in order to work on a batch. It holds no key."""
 
     source: Source
-    features: tuple[Feature, ...]
-    carried: tuple[Feature, ...] = ()  # passing on the branch and not in this list; their proofs still hold
+    project: Snapshot  # as it stands with the user's list
+    shown: GitShows = GitShows()
     list_text: str | None = None  # the native list whose formatting the record keeps
     settings: Settings
     flows: dict[str, Flow]
     rules: str = ""
     attachments: dict[str, str] = {}  # blobs by name, such as holdout files and plugins
-    kept: dict[str, Kept] = {}  # by feature: unfinished work from the batch before
-    starts: dict[str, Kept] = {}  # by feature: where it starts, if not from nothing
-    held: tuple[str, ...] = ()  # features that were cancelled, and wait for `retry`
+    only: tuple[str, ...] | None = None  # if set, no other feature starts until an order names it
+    handed: HandedIn | None = None
+    ticks: bool = False  # the list is a committed file of the project, whose boxes the record ticks
     inherited: tuple[str, ...] = ()  # caps that are the service's own, and change when that is started with others
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """The list, as far as it had come when the batch was submitted."""
+        return self.project.features
+
+    @property
+    def carried(self) -> tuple[Feature, ...]:
+        """What had landed and is not in the list. Its proofs still hold."""
+        return tuple(as_feature(entry) for entry in self.project.entries if not entry.listed)
 
 
 class BatchSubmitted(Event):
@@ -40,6 +59,13 @@ class BatchRevised(Event):
 
     spec: BatchSpec
     same_list: bool = False  # it only ends the pause, and sets the spec's caps
+    sets: tuple[str, ...] = ()  # those of the caps that a person has chosen, which later batches keep
+
+
+class GitSeen(Event):
+    """The user has reverted work since the batch ended. It comes before an order, which may be about that work."""
+
+    shown: GitShows
 
 
 class FeatureMoved(Event):

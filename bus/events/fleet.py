@@ -13,6 +13,7 @@ class Pooled(Event):
 
     TOPIC: ClassVar[str] = "pool"
     workers: int | None
+    started_with: int | None = None  # the service's own --workers at that time; 0 if it had none
 
     def topic(self) -> str:
         return self.TOPIC

@@ -23,6 +23,7 @@ class Landed(Event):
     lessons: tuple[str, ...] = ()  # of the work that lands, for the next record commit
     records: bool = False  # `head` is a record commit
     lapsed: tuple[str, ...] = ()  # with `opens`: follow-ups whose standing proof no longer holds there
+    restacked: dict[str, str] = {}  # with `opens`: the new ids of commits; empty for one that no longer applies
 
     def key(self) -> str:
         return f"landed/{self.batch}/{self.turn}"

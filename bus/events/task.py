@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from greenline.bus.dossier import Dossier
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
-from greenline.flows.flow import PERSON, Route
+from greenline.flows.flow import PERSON, VERIFIER, Route
+from greenline.flows.outcomes import ANY_STEP, WRITING
 from greenline.git.code import Code
 from greenline.record import Record
 
@@ -44,6 +45,17 @@ class Kept(Record):
     author: str | None = None  # the step to which a person's comment goes
     task: str = ""
     summary: str = ""
+
+    def approved(self) -> "Kept":
+        """The same work, with a person's permission for what the gate could not judge."""
+        return self.but(dossier=self.dossier.but(approved=self.dossier.doubt, needs=None, feedback=""))
+
+    def told(self, cause: str, words: str) -> "Kept | None":
+        """The work goes back to its author, with a person's words. None if no agent has written any."""
+        if self.author is None:
+            return None
+        feedback = f"{cause}\n\nThe user says: {words}"
+        return self.but(node=self.author, dossier=self.dossier.but(feedback=feedback, needs=None))
 
 
 class TaskReady(Event):
@@ -94,6 +106,16 @@ class TaskDone(_OfTask):
 
     def settles(self) -> bool:
         return True
+
+
+def kept_after(before: Kept | None, task: Task, done: TaskDone) -> Kept:
+    """The work after a step. A person's comment will go to the role that stopped, or else to the last that wrote."""
+    wrote = task.role in (*WRITING, "planner") or done.dossier.work != task.dossier.work
+    is_agent = task.role not in (VERIFIER, PERSON) and not task.options.get("amend")
+    author = task.node if is_agent and (wrote or done.outcome in ANY_STEP) else before.author if before else None
+    return Kept(
+        dossier=done.dossier, route=task.route, node=task.node, author=author, task=task.id, summary=done.summary
+    )
 
 
 class TaskCancelled(_OfTask):

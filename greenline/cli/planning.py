@@ -29,12 +29,16 @@ _STYLES = {
 class Plan:
     def __init__(self, listed: FeatureList, settings: Settings, root: Path) -> None:
         """Raises Refusal for a flow or a rule that a run would refuse."""
-        self._listed, self._settings, self._features = listed, settings, listed.features
+        self._listed, self._settings = listed, settings
+        # What a person has stopped holds its dependents, as a blocked feature does.
+        self._features = tuple(f.but(state="blocked") if f.dropped or f.cancelled else f for f in listed.features)
         rules = load_rules(settings, root)
         self._done = [f for f in self._features if f.state == "passing" or f.unverified]
-        self._blocked = [f for f in self._features if f.state == "blocked"]
+        self._blocked = [f for f in listed.features if f.state == "blocked"]
         done = {feature.id for feature in self._done}
-        self._routes = {f.id: route(f, settings, rules) for f in self._features if f.id not in done}
+        self._routes = {
+            f.id: route(f, settings, rules) for f in listed.features if not (f.id in done or f.dropped or f.cancelled)
+        }
         self._schedule = schedule(self._features, settings.workers)
         self._critical = [feature.id for feature in self._schedule.critical_path]
         self.warnings = [*listed.warnings, *advice(self._features)]
@@ -71,7 +75,7 @@ class Plan:
             "list": str(self._listed.path),
             "dialect": self._listed.dialect,
             "branch": self._settings.branch,
-            "features": [feature.native() for feature in self._features],
+            "features": [feature.native() for feature in self._listed.features],
             "flows": {name: {"flow": r.flow, "why": r.why, "model": r.model} for name, r in self._routes.items()},
             "kinds": {f.id: dict(zip(("kind", "why"), self._kind(f), strict=True)) for f in self._to_build},
             "critical_path": self._critical,
@@ -85,8 +89,10 @@ class Plan:
         groups = {f"Wave {number}": wave for number, wave in enumerate(planned.waves, 1)}
         groups |= {
             "Blocked": self._blocked,
+            "Dropped or cancelled": [f for f in self._features if f.dropped or f.cancelled],
             "Held by a blocked feature": planned.held,
-            "Done, the list says": self._done,
+            "Done, the list says": [feature for feature in self._done if not feature.proof],
+            "Landed": [feature for feature in self._done if feature.proof],
         }
         yield one_line(self._listed.origin, 500)
         for heading, features in groups.items():
@@ -109,7 +115,7 @@ class Plan:
             yield f"kind {kind}: {why}" if kind else f"no command; its kind and its test are {why}"
         if feature.depends_on:
             yield f"after {some(list(feature.depends_on))}"
-        if feature.state == "blocked":
+        if feature.state == "blocked" and chosen:
             yield f"blocker: {feature.blocker or 'none given'}"
         elif chosen:
             why = chosen.why if needs_red_test(feature) or "test" not in chosen.why else "its kind needs no tester"

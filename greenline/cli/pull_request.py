@@ -14,26 +14,26 @@ from greenline.bus.view import BatchView
 from greenline.cli.locating import Target
 from greenline.cli.reports.facts import Report
 from greenline.cli.reports.markdown import code, markdown, text
+from greenline.cli.running import Drive, building
 from greenline.cli.text import error, note
 from greenline.client import overview
-from greenline.client.run import Orders
-from greenline.client.session import Session
+from greenline.client.host import Host, Watcher
+from greenline.client.listing import the_list
 from greenline.client.steering import describe, waiting_steps
 from greenline.errors import Refusal, named
 from greenline.features.feature import Feature
-from greenline.features.reading import FeatureList, read_content, read_list
+from greenline.features.reading import FeatureList, read_content
 from greenline.forge import feedback
 from greenline.forge.feedback import Wish
 from greenline.forge.issues import list_of_issues
 from greenline.forge.protocol import BODY_CHARACTERS, Issue, PullRequest
 from greenline.forge.remote import GitRemote
 from greenline.forge.rest import ForgeRefused
-from greenline.git.code import Blobs, Code, Source
 from greenline.git.repository import Repository
 from greenline.secrets.mask import mask
 from greenline.settings import Settings
 
-Build = Callable[[Repository, FeatureList, Orders | None], BatchView]
+Build = Callable[[Drive], BatchView]
 
 _DRAFTED = "<!-- greenline made this a draft -->"
 _FIRST_POLL, _SLOWEST_POLL = 5.0, 60.0  # seconds
@@ -42,17 +42,6 @@ _HOW_TO_STEER = (
     "People with write access can comment on a line, or write `/greenline revise ID TEXT`, `retry ID TEXT`, "
     "`approve ID` or `drop ID`. Each change goes through the gate."
 )
-
-
-class _RepositoryAt(Repository):
-    """The user's repository, as it would be after a pull."""
-
-    def __init__(self, folder: Path, head: str) -> None:
-        super().__init__(folder)
-        self._head = head
-
-    async def source(self, branch: str | None, blobs: Blobs | None = None) -> Source:
-        return (await super().source(branch)).but(head=Code(commit=self._head))
 
 
 class ForgeWork:
@@ -81,7 +70,7 @@ class ForgeWork:
 
     def run(self, build: Build, pr: bool, watch: bool) -> BatchView:
         if not (pr or watch):
-            return build(self._repository, self._list(None), None)
+            return build(building(self._list(None)))
         view = self._round(build)
         while watch and self._request and self._news():
             try:
@@ -94,7 +83,14 @@ class ForgeWork:
         head = self._pull()
         if self._request:
             self._wishes = feedback.wishes(self._remote, self._request, self._base, self._settings.max_repairs)
-        view = build(_RepositoryAt(self._repository.root, head), self._list(head), self._give_orders)
+        listed = self._list(head)
+
+        async def drive(host: Host, watcher: Watcher) -> BatchView:
+            await host.submit(listed, head)
+            await self._give_orders(host)
+            return await host.follow(watcher)
+
+        view = build(drive)
         if view.head and view.exit_code != 2:
             self._publish(view, view.head.commit)
         elif stop := view.paused or view.ended:
@@ -134,7 +130,7 @@ class ForgeWork:
         root = self._repository.root
         if self._label:
             return self._issues(self._label)
-        listed = read_list(self._list_file, root)
+        listed = the_list(self._list_file, root, self._settings.branch)
         path = listed.path.resolve()
         if head and path.is_relative_to(self._repository.top):
             name = str(path.relative_to(self._repository.top))
@@ -143,7 +139,7 @@ class ForgeWork:
             ):
                 content = (asyncio.run(self._repository.top_git.read(head, name)) or b"").decode(errors="replace")
                 newer = read_content(path.name, content) if content else listed
-                listed = replace(newer, path=listed.path, text=content if listed.text else "")
+                listed = replace(newer, path=listed.path, text=content if listed.text else "", in_file=True)
         note(listed.origin)
         return listed
 
@@ -153,16 +149,15 @@ class ForgeWork:
         note(f"{count:,} open issue{'s' * (count != 1)} with the label {label}")
         return list_of_issues(self._forge, self._issues_read, label)
 
-    async def _give_orders(self, session: Session) -> None:
-        view = session.view
+    async def _give_orders(self, host: Host) -> None:
+        view = await host.latest()
+        obeyed = {cause for entry in view.project.entries.values() for cause in entry.causes} if view else set()
         for at, wish in enumerate(self._wishes):
-            if wish.order and not any(wish.key in feature.ordered_by for feature in view.known.values()):
+            if wish.order and wish.key not in obeyed:
                 try:
-                    await session.steer(wish.order.but(causes=(wish.key,)))
+                    await host.steer(wish.order.but(causes=(wish.key,)))
                 except Refusal as refusal:
                     self._wishes[at] = wish._replace(order=None, answer=f"Nothing was done: {text(refusal, 500)}")
-                async for entry in session.bus.replay(batch=view.id, after=view.seq):
-                    view.apply(entry)
 
     # After it
 
@@ -252,7 +247,7 @@ def _outcome(view: BatchView, name: str) -> str:
     commit = view.progress[name].commit or (feature.evidence or "").partition(":")[0]
     if feature.dropped:
         return f"{code(name)} is dropped" + (f", in {commit}." if commit else ".")
-    if feature.state == "passing":
+    if feature.state == "passing" and not feature.blocker:
         review = f" To look at: {text('; '.join(feature.review), 500)}" if feature.review else ""
         return f"{code(name)} is verified in {commit} ({overview.kind_of_proof(feature)}).{review}"
     if feature.state == "blocked" or view.ended:

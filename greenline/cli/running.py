@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -14,16 +14,17 @@ from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import error, note
 from greenline.cli.watching import Terminal
-from greenline.client.branch import result_ref
-from greenline.features.feature import LIST_PATH
+from greenline.client.branch import how_to_take
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 
 if TYPE_CHECKING:
-    from greenline.client.run import Orders
+    from greenline.client.host import Host, Watcher
 
 T = TypeVar("T")
+Drive = Callable[["Host", "Watcher"], Awaitable[BatchView]]
+"""Submits to a host, perhaps steers, and follows."""
 
 
 def build(
@@ -38,29 +39,36 @@ def build(
 
     `take` is called for a finished batch, and returns whether it has checked the branch out for the user.
     """
-    view = run_at_terminal(repository, listed, settings, as_json, ui)
+    view = run_at_terminal(repository, settings, as_json, ui, building(listed))
     conclude(view, repository, as_json, taken=view.exit_code in (0, 1) and take())
 
 
-def run_at_terminal(
-    repository: Repository,
-    listed: FeatureList,
-    settings: Settings,
-    as_json: bool,
-    ui: bool,
-    orders: "Orders | None" = None,
-) -> BatchView:
+def building(listed: FeatureList) -> Drive:
+    async def drive(host: "Host", watcher: "Watcher") -> BatchView:
+        await host.submit(listed)
+        return await host.follow(watcher)
+
+    return drive
+
+
+def run_at_terminal(repository: Repository, settings: Settings, as_json: bool, ui: bool, drive: Drive) -> BatchView:
+    """Drives this machine's host, on Ray."""
     from greenline.actors.runtime.fleet import RayFleet
 
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
-        from greenline.client.run import Fleet, run_batch
+        from greenline.client.run import Fleet, local_host
 
         staffed: Fleet = fleet
         if ui:
             from greenline.web.beside import with_page
 
             staffed = with_page(fleet, repository, note)
-        return interruptible(run_batch(repository, listed, settings, staffed, terminal, orders=orders))
+
+        async def hosted() -> BatchView:
+            async with local_host(repository, settings, staffed) as host:
+                return await drive(host, terminal)
+
+        return interruptible(hosted())
 
 
 def interruptible(work: Coroutine[Any, Any, T]) -> T:
@@ -93,11 +101,9 @@ def conclude(
         error(refusal.reason)
     else:
         elsewhere = "" if Path.cwd().is_relative_to(repository.root) else str(repository.root)
-        loose_list = LIST_PATH in asyncio.run(repository.uncommitted())
-        result = asyncio.run(result_ref(repository, view.settings.branch))
-        lines = summary.closing(
-            view, summary.Context(elsewhere, server, taken, loose_list, result=result, request=request)
-        )
+        context = summary.Context(elsewhere, server, request=request)
+        take = [] if taken else asyncio.run(how_to_take(repository, view, context.git))
+        lines = summary.closing(view, context._replace(take=take))
         print("", *lines, sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(view.summary() | ({"pull_request": request} if request else {}), indent=2))

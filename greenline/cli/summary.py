@@ -1,6 +1,5 @@
 """A batch in plain lines: what needs the user, what they should look at, what landed, and what it cost."""
 
-import posixpath
 import shlex
 import shutil
 import textwrap
@@ -14,7 +13,7 @@ from greenline.cli.text import count, dollars, duration, one_line, percent, plai
 from greenline.client import overview
 from greenline.client.branch import blocked_ref
 from greenline.client.overview import state_of
-from greenline.features.feature import LIST_PATH, Feature
+from greenline.features.feature import Feature
 from greenline.models.usage import Usage
 
 _COLUMNS = ("feature", "title", "state", "now", "round", "time", "tokens", "cache", "cost")
@@ -91,12 +90,14 @@ class Context(NamedTuple):
 
     repo: str = ""  # the repository, if it is not here
     server: str | None = None
-    taken: bool = False  # the branch is checked out already
-    loose_list: bool = False  # the checkout's list is not committed, and git would refuse to merge over it
     attended: bool = False  # a run or a service is working on the batch
     served: bool = False  # by a service in this repository
     request: str = ""  # the address of its pull request
-    result: str = ""  # the ref to merge, which is not the branch while that is checked out
+    take: Sequence[tuple[str, str]] = ()  # the commands that take the result, each with what it is for
+
+    @property
+    def git(self) -> str:
+        return f"git -C {shlex.quote(self.repo)}" if self.repo else "git"
 
 
 def closing(view: BatchView, context: Context) -> list[str]:
@@ -109,7 +110,7 @@ class Sections:
         self._features = list(view.features.values())
         self._width = min(shutil.get_terminal_size((120, 24)).columns, 120)
         self._indent = max((len(one_line(name, 24)) for name in view.carried | view.features), default=0) + 4
-        self._git = f"git -C {shlex.quote(context.repo)}" if context.repo else "git"
+        self._git = context.git
 
     def lines(self) -> Iterator[str]:
         sections = {
@@ -148,6 +149,10 @@ class Sections:
                 if progress.work != progress.base:
                     commands.insert(1, (f"{self._git} show {blocked_ref(feature.id)}", "see its work"))
             yield from self._commands(commands)
+        for feature in (feature for feature in self._features if feature.state == "passing" and feature.blocker):
+            yield from self._item(feature, f"stands as it did, as {feature.blocker}")
+            again, forget = self._order("retry", feature, "--comment HINT"), self._order("cancel", feature)
+            yield from self._commands([(again, "go on from its work"), (forget, "take the order back")])
         if context.served and not context.server and view.held and not view.resumes_at:
             yield from self._text("Choose Continue on the service's page.")
         if (context.server and view.ended) or (context.served and not context.server):  # it needs no `run`
@@ -168,24 +173,25 @@ class Sections:
             yield from self._text(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
 
     def _landed(self) -> Iterator[str]:
-        view, branch = self._view, shlex.quote(self._context.result or self._view.settings.branch)
-        new = [feature for feature in self._features if view.progress[feature.id].commit and feature.settled]
+        """All that the user has not taken yet, whichever batch built it."""
+        view = self._view
+        new = overview.unmerged(view)
         for feature in new[:_MOST_ROWS]:
-            proof = "dropped, with a verified revert" if feature.dropped else overview.kind_of_proof(feature)
-            commit = (view.progress[feature.id].commit or "")[:7]
-            yield from self._item(feature, f"{commit}  {shortened(feature.title, 50)}  ({proof})")
+            landed = feature.follow_up or feature
+            proof = (
+                overview.kind_of_drop(feature)
+                if feature.dropped
+                else overview.kind_of_proof(feature.but(proof=landed.proof))
+            )
+            yield from self._item(feature, f"{(landed.evidence or '')[:7]}  {shortened(feature.title, 50)}  ({proof})")
         if len(new) > _MOST_ROWS:
             yield from self._text(f"and {len(new) - _MOST_ROWS:,} more, which `greenline report` lists")
-        if earlier := sum(f.state == "passing" and not view.progress[f.id].commit for f in self._features):
+        if earlier := sum(f.state == "passing" and not view.is_untaken(f.id) for f in self._features):
             yield from self._text(f"{earlier:,} from before {'is' if earlier == 1 else 'are'} still passing.")
         if self._context.request:
             yield from self._text(f"The pull request: {self._context.request}")
-        elif overview.has_result(view) and not self._context.taken:
-            steps = [(f"{self._git} log --stat ..{branch}", "review what landed")]
-            if self._context.loose_list:
-                listed = shlex.quote(posixpath.join(view.spec.source.folder, LIST_PATH))
-                steps.append((f"{self._git} stash -u -- :/{listed}", "make way for the branch's list"))
-            yield from self._commands([*steps, (f"{self._git} merge {branch}", "take it")], indent=2)
+        elif overview.has_result(view) and self._context.take:
+            yield from self._commands(list(self._context.take), indent=2)
 
     def _rest(self) -> Iterator[str]:
         view = self._view
@@ -194,7 +200,7 @@ class Sections:
         rest = [
             f
             for f in self._features
-            if f.state in ("active", "not_started") and not (f.dropped and view.progress[f.id].commit)
+            if f.state in ("active", "not_started") and not (f.dropped and view.is_untaken(f.id))
         ]
         rest.sort(key=lambda feature: feature.state != "active")
         if view.ended:

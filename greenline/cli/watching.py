@@ -45,7 +45,7 @@ def lines_for(entry: Entry) -> list[tuple[str, str]]:
                 for f in event.passing
                 if f.id in event.commits
             ]
-        case FeatureMoved(feature=feature) if feature.state == "blocked":
+        case FeatureMoved(feature=feature) if feature.blocker:
             return [(feature.id, f"{'waits' if feature.needs else 'blocked'}: {feature.blocker}")]
     return []
 

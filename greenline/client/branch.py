@@ -26,9 +26,18 @@ def waiting_ref(branch: str) -> str:
     return f"refs/greenline/waiting/{branch}"
 
 
-async def result_ref(repository: Repository, branch: str) -> str:
-    """What the user should merge to take the result."""
-    return waiting_ref(branch) if await repository.git.resolve(waiting_ref(branch)) else branch
+async def how_to_take(repository: Repository, view: BatchView, git: str = "git") -> list[tuple[str, str]]:
+    """The commands with which the user takes all of the result, each with what it is for."""
+    branch, source = view.settings.branch, view.project.list_path
+    is_behind = view.head and view.head.commit != await repository.git.resolve(f"refs/heads/{branch}")
+    waits = await repository.git.resolve(waiting_ref(branch)) or (is_behind and await repository.is_checked_out(branch))
+    result = quote(waiting_ref(branch) if waits else branch)
+    steps, uncommitted = [(f"{git} log --stat ..{result}", "review what landed")], await repository.uncommitted()
+    if LIST_PATH in uncommitted:
+        listed = quote(repository.git.from_top(LIST_PATH))
+        steps.append((f"{git} stash -u -- :/{listed}", "make way for the branch's list"))
+    keep_edits = "--autostash " * (source != LIST_PATH and source in uncommitted)
+    return [*steps, (f"{git} merge {keep_edits}{result}", "take it")]
 
 
 class BranchKeeper:
@@ -50,7 +59,7 @@ class BranchKeeper:
                 notices += await self._move_branch(view, view.head)
             for feature in view.features.values():
                 progress = view.progress[feature.id]
-                if feature.state == "blocked" and progress.work and progress.work != progress.base:
+                if feature.blocker and progress.work and progress.work != progress.base:
                     await self._keep(view, blocked_ref(feature.id), progress.work)
         except IncompleteHistory as refusal:
             if view.ended or view.paused:

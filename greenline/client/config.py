@@ -54,6 +54,7 @@ def load_settings(root: Path, flags: dict[str, Any]) -> Settings:
 
 def load_inputs(root: Path, flags: dict[str, Any], list_file: Path | None) -> tuple[Settings, "FeatureList"]:
     """The settings and the list, or a Refusal with the faults of both."""
+    from greenline.client.listing import the_list
     from greenline.features.reading import read_list
 
     try:
@@ -64,7 +65,7 @@ def load_inputs(root: Path, flags: dict[str, Any], list_file: Path | None) -> tu
         except Refusal as second:
             raise Refusal(*first.faults, *second.faults) from None
         raise
-    return settings, read_list(list_file, root)
+    return settings, the_list(list_file, root, settings.branch)
 
 
 def result_branch(root: Path, flag: str | None) -> str:

@@ -85,6 +85,21 @@ async def story(bus: Bus, batch: str, feature: str) -> list[Item]:
     return await tell(bus, feature, [entry async for entry in bus.replay([*_COURSE, Stepped, Ran, CallSettled], batch)])
 
 
+def with_orders(items: list[Item], view: BatchView, feature: str) -> list[Item]:
+    """With every order that the project has had about the feature, in whichever batch or between two."""
+    told = {(item.time, item.title) for item in items}
+    orders = [
+        Item(time=order.time, feature=feature, kind="note", title=_asked_to(order.action), text=order.comment)
+        for order in view.project.orders
+        if order.feature == feature and (order.time, _asked_to(order.action)) not in told
+    ]
+    return sorted([*items, *orders], key=lambda item: item.time)
+
+
+def _asked_to(action: str) -> str:
+    return f"asked to {action}"
+
+
 def features_of(event: Event) -> list[str]:
     """The features in whose stories the event has a place."""
     match event:
@@ -137,8 +152,8 @@ def _headlines(entry: Entry) -> Iterator[Item]:
         case Notice():
             yield item(None, "note", event.text)
         case Steered():
-            yield item(event.feature, f"asked to {event.action}", str(event.workers or event.comment))
-        case FeatureMoved(feature=feature) if feature.state == "blocked":
+            yield item(event.feature, _asked_to(event.action), str(event.workers or event.comment))
+        case FeatureMoved(feature=feature) if feature.blocker:
             title = f"waits for your {feature.needs}" if feature.needs else "blocked"
             yield item(feature.id, title, feature.blocker or "", "verdict", failed=not feature.needs)
         case FeatureRemoved():

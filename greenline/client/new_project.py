@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from greenline.bus.view import BatchView
+from greenline.client.listing import remembered_list
 from greenline.errors import Refusal, named
 from greenline.features.feature import LIST_PATH, Feature
 from greenline.features.reading import FeatureList, read_list
@@ -112,10 +113,14 @@ async def request_list(
     """
     root, words = repository.root, _words(text)
     listed = FeatureList(root / LIST_PATH, "native", (), "")
+    source = last.project.list_path if last else None
     if last and (follows or last.ended is None):
-        listed = replace(listed, features=last.spec.features, text=last.spec.list_text or "")
+        listed = replace(listed, features=last.project.snapshot().features, text=last.spec.list_text or "")
+        listed = replace(listed, path=root / source, in_file=True) if source else listed
+    elif source and (root / source).is_file():
+        listed = read_list(root / source, root)
     elif listed.path.exists():
-        listed = read_list(listed.path, root)
+        listed = await remembered_list(root, settings.branch)
     if any(feature.behavior == words for feature in listed.features):
         return listed
     tip = await repository.git.resolve(f"refs/heads/{settings.branch}") or await repository.git.resolve("HEAD")
@@ -124,9 +129,9 @@ async def request_list(
     else:
         request = Feature(id="", behavior=words, flow="split" if settings.flow == AUTO else settings.flow)
     name = f"R{hashlib.sha256(words.encode()).hexdigest()[:5]}"
-    states = {feature.id: feature.state for feature in listed.features if not feature.unverified}
-    states |= {feature.id: feature.state for feature in last.features.values() if feature.id in states} if last else {}
-    unfinished = [each for each, state in states.items() if state in ("not_started", "active")]
+    known = last.known if last else {}
+    current = (known.get(feature.id, feature) for feature in listed.features)
+    unfinished = [f.id for f in current if f.state in ("not_started", "active") and not (f.settled or f.cancelled)]
     warnings = [f"the list's unfinished features are built too: {named(unfinished)}"] if unfinished else []
     features = (*listed.features, request.but(id=name, requested=True))
     return replace(listed, features=features, warnings=(*listed.warnings, *warnings))

@@ -91,7 +91,7 @@ def notice(view: BatchView) -> tuple[str, str]:
         "To answer": [f.id for f in features if f.needs == "answer"],
         "To approve": [f.id for f in features if f.needs == "approval"]
         + [task.feature.id for task in view.approvals if task.feature],
-        "Blocked": [f.id for f in features if f.state == "blocked" and not f.needs],
+        "Blocked": [f.id for f in features if f.blocker and not f.needs],
         "To review": [f.id for f in features if f.state == "passing" and f.review],
     }
     passing = f"{sum(f.state == 'passing' for f in features)} of {len(features)} passing on {view.settings.branch}."

@@ -1,6 +1,7 @@
 """A batch in the words that the terminal, the report and the page share."""
 
 from greenline.bus.events.gate import Flaky
+from greenline.bus.project import is_claim
 from greenline.bus.view import BatchView
 from greenline.errors import named
 from greenline.features.feature import Feature
@@ -43,14 +44,20 @@ def kind_of_proof(feature: Feature) -> str:
     return f"{shown}, " * bool(number or proof.shows_change) + how + ", allowed by a person" * proof.approved
 
 
+def kind_of_drop(feature: Feature) -> str:
+    reverted = f" of {named([commit[:7] for commit in feature.commits])}" if feature.commits else ""
+    return f"dropped, with a verified revert{reverted}" + f": {feature.dropped_because}" * bool(feature.dropped_because)
+
+
 def doing(view: BatchView, feature: Feature) -> str:
     """What is happening to the feature now, or why nothing is."""
     progress = view.progress[feature.id]
-    if feature.state == "passing":
+    if feature.state == "passing" and not feature.blocker:
         return "" if feature.proof is None or feature.proof.shows_change else NOTHING_BROKE
     if feature.needs:
         return f"needs your {feature.needs}"
-    if view.head is None and not view.stopped and view.known[feature.id].state == "passing":
+    entry = view.project.entries.get(feature.id)
+    if view.head is None and not view.stopped and entry and is_claim(entry) and not entry.ordered:
         return "checking that it still passes"
     if (why := view.why_not(feature)) != "in progress":
         return why
@@ -62,24 +69,28 @@ def doing(view: BatchView, feature: Feature) -> str:
 
 def reason(view: BatchView, feature: Feature) -> str:
     """A blocked feature's question or blocker, without the command to type."""
-    kept = view.progress[feature.id].kept
+    kept = view.kept(feature.id)
     return kept.summary if feature.needs and kept else view.why_not(feature)
 
 
 def unmerged(view: BatchView) -> list[Feature]:
-    """The passing features that the user may not have taken yet."""
-    earlier = view.first_base is not None and view.first_base.commit != view.spec.source.head.commit
-    passing = (f for f in (view.carried | view.features).values() if f.state == "passing")
-    return [feature for feature in passing if earlier or view.progress[feature.id].commit]
+    """The features on the branch that the user has not taken yet, whichever batch built them."""
+    features = view.carried | view.features
+    return [feature for name, feature in features.items() if view.is_untaken(name)]
+
+
+def review_of(feature: Feature) -> tuple[str, ...]:
+    """The lines of what has landed for it, which an order about it does not hide."""
+    return feature.follow_up.review if feature.follow_up else feature.review
 
 
 def to_review(view: BatchView) -> list[Feature]:
-    return [feature for feature in unmerged(view) if feature.review]
+    return [feature.but(review=review_of(feature)) for feature in unmerged(view) if review_of(feature)]
 
 
 def has_result(view: BatchView) -> bool:
     """Whether the branch holds work to merge."""
-    return bool(unmerged(view)) or any(progress.commit for progress in view.progress.values())
+    return view.project.ahead
 
 
 def flaky_words(flaky: Flaky) -> str:

@@ -12,6 +12,7 @@ from greenline.actors.pacer.caps import no_price
 from greenline.agent.outside_programs import require_program
 from greenline.bus.events.batch import BatchSpec
 from greenline.errors import Refusal, named, suggestion
+from greenline.flows.flow import VERIFIER, Flow
 from greenline.flows.loading import load_flows
 from greenline.flows.routing import load_rules, needs_model, route
 from greenline.gate.landing.commit_rules import HOOK_FILES, RULES, CommitRules, find_hooks
@@ -51,12 +52,22 @@ async def preflight(draft: Preparation) -> None:
 async def _prepare_flows(draft: Preparation) -> None:
     spec, root = draft.spec, draft.repository.root
     draft.spec = spec.but(flows=load_flows(spec.features, spec.settings, root), rules=load_rules(spec.settings, root))
+    if spec.handed:
+        draft.spec = draft.spec.but(flows={name: _by_hand(flow) for name, flow in draft.spec.flows.items()})
     plugins = discover(spec.settings.plugins, root)
     draft.notices += plugins.faults
     for name, body in plugins.attachments(draft.travels).items():
         draft.attach(name, body)
     _require_tools(draft, plugins)
     _note_idle_approvals(draft)
+
+
+def _by_hand(flow: Flow) -> Flow:
+    """The flow with the person's own work at each step of a developer."""
+    step = {"role": VERIFIER, "options": {"do": "hand_in"}}
+    return flow.but(
+        nodes={name: node.but(**step) if node.role == "developer" else node for name, node in flow.nodes.items()}
+    )
 
 
 def _require_tools(draft: Preparation, plugins: Plugins) -> None:
@@ -277,6 +288,8 @@ _BETWEEN_RUNS = "caps are checked only between the coding program's runs, agains
 
 async def _prepare_models(draft: Preparation) -> None:
     settings = draft.spec.settings
+    if draft.spec.handed:
+        return
     require_program(settings, here=not draft.travels)
     in_dollars = settings.budget or settings.feature_budget
     if settings.outside_agent and (in_dollars or settings.max_tokens or settings.feature_max_tokens):
@@ -294,7 +307,7 @@ def models_needed(spec: BatchSpec) -> set[Choice]:
     """Every model that a feature with work left may call."""
     settings, named = spec.settings, set[tuple[str, str | None]]()
     for feature in spec.features:
-        if feature.state in ("not_started", "active") and not feature.unverified:
+        if feature.state in ("not_started", "active") and not (feature.settled or feature.cancelled):
             chosen = route(feature, settings, spec.rules)
             for node in spec.flows[chosen.flow].nodes.values():
                 if needs_model(node.role, settings):

@@ -13,11 +13,12 @@ import httpx2
 import msgpack
 
 from greenline import __version__
-from greenline.bus.bus import WAIT_SECONDS, Bus
+from greenline.bus.bus import WAIT_SECONDS, Bus, Entry
+from greenline.bus.events.batch import HandedIn, Notice
 from greenline.bus.log import FORMAT, Lease, Log, Row, Stored
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
-from greenline.client.run import Watcher, follow
+from greenline.client.host import Watcher, follow
 from greenline.client.session import NoBatch, Session, mark_delivered, was_delivered
 from greenline.client.steering import Order, Receipt
 from greenline.client.submission import prepare
@@ -96,19 +97,8 @@ class Remote:
             return view
         raise Missing(f"{self.url} has no batch {batch}.")
 
-    async def session(self, batch: str, following: bool = False) -> Session:
-        """If it is `following`, orders go to the branch's latest batch, which an earlier order may have started."""
-        view = await self.view(batch)
-
-        async def steer(order: Order) -> Receipt:
-            latest = (
-                await self.batches(repository_key=view.spec.source.key, branch=view.settings.branch)
-                if following
-                else []
-            )
-            return await self.steer(latest[0].id if latest else batch, order)
-
-        return Session(self.bus, view, True, steer, served=True)
+    async def session(self, batch: str) -> Session:
+        return Session(self.bus, await self.view(batch), True, partial(self.steer, batch), served=True)
 
     async def steer(self, batch: str, order: Order) -> Receipt:
         return Receipt.model_validate(await self.json("POST", f"{_path(batch)}/orders", order))
@@ -247,36 +237,55 @@ class SharedKeeper(BranchKeeper):
         return (await git.run("merge-base", "--is-ancestor", view.head.commit, tip, ok=None)).returncode == 0
 
 
-async def send(remote: Remote, repository: Repository, listed: FeatureList, settings: Settings) -> Accepted:
-    """Starts a batch, or goes on with the branch's open one."""
-    about = await remote.json("GET", "/api/service")
-    if about.get("format", 1) < FORMAT:
-        raise Refusal(
-            f"{remote.url} is Greenline {about.get('version')}, and you have {__version__}. Upgrade the service."
+class RemoteHost:
+    """A `Host`. The service builds whether or not anyone follows. With `batch`, it is bound to that one."""
+
+    def __init__(self, remote: Remote, repository: Repository, settings: Settings, batch: str | None = None) -> None:
+        self.bus, self._remote, self._repository, self._settings = remote.bus, remote, repository, settings
+        self._batch, self._keeper = batch, SharedKeeper(repository, remote.bus)
+
+    async def latest(self) -> BatchView | None:
+        batch = self._batch or await self._remote.latest(self._repository, self._settings.branch)
+        return await self._remote.view(batch) if batch else None
+
+    async def submit(self, listed: FeatureList, head: str | None = None, work: HandedIn | None = None) -> Accepted:
+        remote, settings = self._remote, self._settings.but(address=None, bus=None)
+        if work:
+            raise Refusal("a service takes no work done by hand. Run `greenline verify` without it.")
+        about = await remote.json("GET", "/api/service")
+        if about.get("format", 1) < FORMAT:
+            raise Refusal(
+                f"{remote.url} is Greenline {about.get('version')}, and you have {__version__}. Upgrade the service."
+            )
+        last = await self.latest()
+        notices = await self._keeper.catch_up(last) if last else []
+        submission = await prepare(self._repository, listed, settings, last, self.bus, travels=True, head=head)
+        handover = Handover(
+            version=__version__,
+            format=FORMAT,
+            spec=submission.spec,
+            notices=(*notices, *submission.notices),
+            after=last and last.id,
+            after_ended=bool(last and last.ended),
         )
-    latest = await remote.latest(repository, settings.branch)
-    last = await remote.view(latest) if latest else None
-    notices = await SharedKeeper(repository, remote.bus).catch_up(last) if last else []
-    submission = await prepare(repository, listed, settings.but(address=None, bus=None), last, remote.bus, travels=True)
-    handover = Handover(
-        version=__version__,
-        format=FORMAT,
-        spec=submission.spec,
-        notices=(*notices, *submission.notices),
-        after=latest,
-        after_ended=bool(last and last.ended),
-    )
-    return await remote.hand_over(handover)
+        return await remote.hand_over(handover)
 
+    async def steer(self, order: Order) -> Receipt:
+        return await self._remote.steer((await self._required()).id, order)
 
-async def bring_back(
-    remote: Remote, repository: Repository, view: BatchView, watcher: Watcher, notify: Sequence[str] = ()
-) -> BatchView:
-    """Follows the batch until it ends or pauses, and moves the branch as it lands."""
-    keeper = SharedKeeper(repository, remote.bus)
-    view.notices += await keeper.sync(view)
-    watcher.begin(view)
-    session = Session(remote.bus, view, True, partial(remote.steer, view.id))
-    if not view.ended and (not view.stopped or await watcher.paused(session)):
-        await follow(session, keeper, watcher, notify)
-    return view
+    async def follow(self, watcher: Watcher) -> BatchView:
+        view = await self._required()
+        self._remote.be_patient(
+            lambda text: watcher.seen(view, Entry(view.seq, view.time, Notice(batch=view.id, text=text)))
+        )
+        view.notices += await self._keeper.sync(view)
+        watcher.begin(view)
+        session = Session(self.bus, view, True, partial(self._remote.steer, view.id), served=True)
+        if not view.ended and (not view.stopped or await watcher.paused(session)):
+            await follow(session, self._keeper, watcher, self._settings.notify)
+        return view
+
+    async def _required(self) -> BatchView:
+        if view := await self.latest():
+            return view
+        raise NoBatch(f"{self._remote.url} has no batch for {self._settings.branch}. Send one with `greenline submit`.")

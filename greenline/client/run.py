@@ -1,21 +1,22 @@
-"""Runs a batch from this machine: the work of `greenline run`."""
+"""The host on this machine, which builds a batch for as long as a command follows it."""
 
 import asyncio
 import contextlib
 import fcntl
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
-from typing import Protocol
 
-from greenline.bus.bus import Bus, Entry
-from greenline.bus.events.batch import BatchRevised, BatchSpec, Notice
+from greenline.bus.bus import Bus
+from greenline.bus.events.batch import HandedIn
 from greenline.bus.log import LogLocation, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.client.branch import BranchKeeper
-from greenline.client.notify import Notifier
-from greenline.client.session import Session, choose_log, find_log, mark_delivered, was_delivered
+from greenline.client.host import Watcher, follow
+from greenline.client.session import NoBatch, Session, choose_log, find_log, mark_delivered, was_delivered
+from greenline.client.steering import Order, Receipt, give
+from greenline.client.submission import Submission, prepare, submit
+from greenline.client.wire import Accepted
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import FeatureList, read_list
@@ -23,20 +24,6 @@ from greenline.git.repository import Repository
 from greenline.settings import Settings
 
 Fleet = Callable[[LogLocation, Settings], contextlib.AbstractAsyncContextManager[Bus]]
-Orders = Callable[[Session], Awaitable[object]]
-"""Gives a batch its orders, before any work starts."""
-
-
-class Watcher(Protocol):
-    def begin(self, view: BatchView) -> None:
-        """The view is kept up to date from here on."""
-        ...
-
-    def seen(self, view: BatchView, entry: Entry) -> None: ...
-
-    async def paused(self, session: Session) -> bool:
-        """Returns True if it has done something that lets the batch go on."""
-        ...
 
 
 @contextlib.asynccontextmanager
@@ -69,107 +56,113 @@ def exclusive(repository: Repository, branch: str) -> Iterator[None]:
         yield
 
 
-async def run_batch(
-    repository: Repository,
-    listed: FeatureList,
-    settings: Settings,
-    fleet: Fleet,
-    watcher: Watcher,
-    amend: Callable[[BatchSpec], BatchSpec] = lambda spec: spec,
-    orders: Orders | None = None,
-) -> BatchView:
-    """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
-    from greenline.actors.worker import disk_pause
-    from greenline.client.steering import give
-    from greenline.client.submission import prepare, submit
-    from greenline.gate.landing.signing import sign_for
+class LocalHost:
+    """A `Host`. Its fleet works only while `follow` runs."""
 
-    folder = repository.state_dir(settings.branch)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(exclusive(repository, settings.branch))
-        place = await choose_log(folder, settings.bus)
-        own = Bus(await stack.enter_async_context(open_log(place)))
-        if settings.metrics_port:
-            from greenline.actors.metrics.exporter import exporting
+    def __init__(self, repository: Repository, settings: Settings, fleet: Fleet, place: LogLocation, bus: Bus) -> None:
+        self.bus, self._repository, self._settings, self._fleet, self._place = bus, repository, settings, fleet, place
+        self._folder, self._keeper = repository.state_dir(settings.branch), BranchKeeper(repository, bus)
+        self._view: BatchView | None = None
+        self._listed: FeatureList | None = None
 
-            await stack.enter_async_context(exporting(own, settings))
-        keeper = BranchKeeper(repository, own)
-        last = await BatchView.load(own)
-        if last and not was_delivered(folder, last.id):
-            await keeper.sync(last)
-        public = settings.but(bus=settings.bus and shown(place))
-        travels = bool(settings.address)
-        submission = await prepare(repository, listed, public, last, own, travels)
-        submission = replace(submission, spec=amend(submission.spec))
-        view = await _caught_up(own, await submit(own, submission, last), last)
-        if orders:
-            await orders(Session(own, view, True, partial(give, own, view)))
-        watcher.begin(view)
-        checked_out = await repository.git.resolve("HEAD")
+    async def latest(self) -> BatchView | None:
+        if self._view:
+            await self._view.catch_up(self.bus)
+        else:
+            self._view = await BatchView.load(self.bus)
+        return self._view
 
-        async def take_new_list() -> None:
-            if (
-                listed.path.resolve() == repository.root / LIST_PATH
-                and not view.stopped
-                and await repository.git.resolve("HEAD") != checked_out
-            ):
-                now = public.but(workers=view.settings.workers)
-                again = await prepare(repository, read_list(listed.path, repository.root), now, view, own, travels)
-                said = Notice(batch=view.id, text="you committed a new list, so the batch goes on with it")
-                await own.publish(BatchRevised(batch=view.id, spec=amend(again.spec)), said)
+    async def submit(self, listed: FeatureList, head: str | None = None, work: HandedIn | None = None) -> Accepted:
+        last = await self.latest()
+        if last and not was_delivered(self._folder, last.id):
+            await self._keeper.sync(last)
+        batch = await submit(self.bus, await self._prepared(listed, self._settings, last, head, work), last)
+        self._view, self._listed = last if last and last.id == batch else None, None if work else listed
+        return Accepted(batch=batch)
 
-        signing = asyncio.create_task(sign_for(view, repository, own, view.seq))
-        stack.callback(signing.cancel)
+    async def steer(self, order: Order) -> Receipt:
+        return await give(self.bus, await self._batch(), order)
+
+    async def follow(self, watcher: Watcher) -> BatchView:
+        from greenline.actors.worker import disk_pause
+        from greenline.gate.landing.signing import sign_for
+
+        watcher.begin(view := await self._batch())
+        take_new_list = partial(self._take_new_list, view, await self._repository.git.resolve("HEAD"))
+        signing = asyncio.create_task(sign_for(view, self._repository, self.bus, view.seq))
         try:
-            async with fleet(place, settings) as bus:
+            async with self._fleet(self._place, self._settings) as bus:
                 session = Session(bus, view, True, partial(give, bus, view))
-                await follow(session, keeper, watcher, settings.notify, take_new_list)
-            if view.ended and not keeper.behind:
-                mark_delivered(folder, view.id)
+                await follow(session, self._keeper, watcher, self._settings.notify, take_new_list)
+            if view.ended and not self._keeper.behind:
+                mark_delivered(self._folder, view.id)
         except Exception as error:
             if not (paused := disk_pause(view.id, error)):
                 raise
             view.paused = paused  # the log may have no room to say so
             with contextlib.suppress(OSError):
-                await own.publish(paused)
+                await self.bus.publish(paused)
+        finally:
+            signing.cancel()
         return view
 
+    async def _batch(self) -> BatchView:
+        if view := await self.latest():
+            return view
+        raise NoBatch(f"no batch has run for {self._settings.branch}. Start one with `greenline run`.")
 
-async def _caught_up(bus: Bus, batch: str, last: BatchView | None) -> BatchView:
-    """The batch's view, without a second replay of one that goes on."""
-    view = last if last and last.id == batch else await BatchView.load(bus, batch)
-    assert view
-    async for entry in bus.replay(batch=batch, after=view.seq):
-        view.apply(entry)
-    return view
+    async def _prepared(
+        self,
+        listed: FeatureList,
+        settings: Settings,
+        last: BatchView | None,
+        head: str | None = None,
+        work: HandedIn | None = None,
+    ) -> Submission:
+        public = settings.but(bus=settings.bus and shown(self._place))
+        return await prepare(self._repository, listed, public, last, self.bus, bool(settings.address), head, work)
+
+    async def _take_new_list(self, view: BatchView, checked_out: str | None) -> None:
+        """The user has committed another native list in mid-run, with which the record would conflict."""
+        root, listed = self._repository.root, self._listed
+        is_native = listed and listed.path.resolve() == root / LIST_PATH
+        if is_native and not view.stopped and await self._repository.git.resolve("HEAD") != checked_out:
+            settings = self._settings.but(**view.project.chosen)
+            again = await self._prepared(read_list(root / LIST_PATH, root), settings, view)
+            await submit(
+                self.bus, Submission(again.spec, ("you committed a new list, so the batch goes on with it",)), view
+            )
 
 
-async def follow(
-    session: Session,
-    keeper: BranchKeeper,
-    watcher: Watcher,
-    notify: Sequence[str] = (),
-    take_new_list: Callable[[], Awaitable[None]] | None = None,
-) -> None:
-    """Until the batch ends, or pauses for good."""
-    view = session.view
+@contextlib.asynccontextmanager
+async def local_host(repository: Repository, settings: Settings, fleet: Fleet) -> AsyncIterator[LocalHost]:
+    """No other run can build the branch meanwhile."""
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(exclusive(repository, settings.branch))
+        place = await choose_log(repository.state_dir(settings.branch), settings.bus)
+        bus = Bus(await stack.enter_async_context(open_log(place)))
+        if settings.metrics_port:
+            from greenline.actors.metrics.exporter import exporting
 
-    def tell(text: str) -> None:
-        watcher.seen(view, Entry(view.seq, view.time, Notice(batch=view.id, text=text)))
+            await stack.enter_async_context(exporting(bus, settings))
+        yield LocalHost(repository, settings, fleet, place, bus)
 
-    notifier = Notifier(notify, tell)
-    notifier.begin(view)
-    async for page in session.bus.follow(batch=view.id, after=view.seq):
-        for entry in page:
-            view.apply(entry)
-            watcher.seen(view, entry)
-        for text in await keeper.sync(view, always=view.stopped):
-            tell(text)
-        if take_new_list and await keeper.list_has_changed(view):
-            try:
-                await take_new_list()
-            except Refusal as refusal:
-                tell(f"the list that you committed is left for the next run: {refusal}")
-        await notifier.look(view)
-        if view.ended or (view.stopped and not await watcher.paused(session)):
-            return
+
+async def run_batch(
+    repository: Repository, listed: FeatureList, settings: Settings, fleet: Fleet, watcher: Watcher
+) -> BatchView:
+    """Starts or resumes the branch's batch, and follows it until it ends or pauses."""
+    async with local_host(repository, settings, fleet) as host:
+        await host.submit(listed)
+        return await host.follow(watcher)
+
+
+@contextlib.asynccontextmanager
+async def fleet_in_process(place: LogLocation, settings: Settings) -> AsyncIterator[Bus]:
+    """The actors as tasks of this process. A batch with no agents is spared Ray's start."""
+    from greenline.actors.runtime.supervisor import build, staff
+
+    async with open_log(place) as log, asyncio.TaskGroup() as group:
+        staffing = group.create_task(staff(Bus(log), settings, lambda post: build(post, Bus(log)).run()))
+        yield Bus(log)
+        staffing.cancel()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from greenline.bus.bus import Bus
 from greenline.bus.events import Event
-from greenline.bus.events.batch import BatchEnded, BatchSubmitted, FeatureMoved
+from greenline.bus.events.batch import BatchEnded, BatchSubmitted
 from greenline.bus.log import LogFailed, LogLocation, location_of, open_log, shown
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal
@@ -155,11 +155,14 @@ def _service_of(repository: Repository) -> tuple[LogLocation | None, Path]:
 async def _steer(
     repository: Repository, bus: Bus, view: BatchView, latest: str, served: bool, order: "Order"
 ) -> "Receipt":
+    from greenline.client.outlook import tell_of_reverts
     from greenline.client.run import exclusive
     from greenline.client.steering import give
 
     if view.id != latest:
         raise Refusal(f"the batch {latest} has followed {view.id}. Leave out --batch to steer that one.")
+    if view.ended and order.features:
+        await tell_of_reverts(repository, bus, view)
     if served:
         from greenline.client.submission import order_on_service
 
@@ -169,15 +172,9 @@ async def _steer(
         return await give(bus, view, order)
     with exclusive(repository, branch):
         receipt = await give(bus, view, order)
-        await bus.publish(*_abandoned(view))
+        # It has no conductor to end it, and the next run would start only for that.
+        await bus.publish(BatchEnded(batch=view.id, outcome="cancelled"))
     return receipt
-
-
-def _abandoned(view: BatchView) -> list[Event]:
-    """Ends a batch that has no conductor. Otherwise the next run would start only to cancel it."""
-    active = [feature for feature in view.features.values() if feature.state == "active"]
-    moves = [FeatureMoved(batch=view.id, feature=feature.moved("not_started")) for feature in active]
-    return [*moves, BatchEnded(batch=view.id, outcome="cancelled")]
 
 
 def _running(folder: Path) -> bool:

@@ -1,12 +1,16 @@
 """Shows a person what waits for them, and turns their order into events or says why it cannot be carried out."""
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
 from greenline.bus.bus import Bus
+from greenline.bus.entry import Blocked, Dropped, Entry, Refused, Request
+from greenline.bus.entry_forms import as_feature
 from greenline.bus.events.batch import Action, BatchRevised, Steered
 from greenline.bus.events.task import Kept, Task
+from greenline.bus.project import CAPS
 from greenline.bus.view import BatchView
 from greenline.errors import Refusal, named, suggestion
 from greenline.features.feature import Feature
@@ -69,7 +73,7 @@ class Order(Asked):
         (), description="None means all that are blocked, the whole batch, or the one step that waits."
     )
     comment: str = Field(
-        "", max_length=100_000, description="With `reject`, `revise` or `retry`: what should change, or the answer."
+        "", max_length=100_000, description="What should change, the answer, or the reason. Later agents are told it."
     )
     edit: str | None = Field(None, description="With `approve`: the step's result, as you changed it.")
     task: str | None = Field(
@@ -91,151 +95,171 @@ class Receipt(Record):
     )
 
 
-def find_feature(view: BatchView, name: str) -> Feature:
-    known = view.known
-    if name not in known:
-        raise Refusal(f"the batch has no feature {name}{suggestion(name, known)}. See `greenline status`.")
-    return known[name]
+def find_id(typed: str, ids: Collection[str], where: str, cure: str) -> str:
+    """An id, or any start of one that no other shares."""
+    fitting = [typed] if typed in ids else [each for each in ids if typed and each.startswith(typed)]
+    if len(fitting) > 1:
+        raise Refusal(f"several features start with {typed}: {named(fitting)}. Type more of the id.")
+    if not fitting:
+        raise Refusal(f"{where} has no feature {typed}{suggestion(typed, ids)}. {cure}.")
+    return fitting[0]
+
+
+def find_feature(view: BatchView, typed: str) -> Feature:
+    name = find_id(typed, view.project.entries, "the batch", "See `greenline status`")
+    return view.features.get(name) or as_feature(view.project.entries[name])
 
 
 async def give(bus: Bus, view: BatchView, order: Order) -> Receipt:
     """Publishes the order. Raises Refusal, and then no part of it is carried out."""
     if order.action == "continue":
-        await bus.publish(_continued(view, order))
+        await bus.publish(*_continued(view, order))
         return Receipt(batch=view.id)
     events = await steered(bus, view, order)
     names = [event.feature for event in events if event.feature]
-    notes = dependents(view, names) if order.action == "drop" else ()
+    notes = [*dependents(view, names), *_reverts(view, names)] if order.action == "drop" else []
     await bus.publish(*events)
     return Receipt(batch=view.id, features=tuple(names), notes=tuple(notes))
 
 
-def _continued(view: BatchView, order: Order) -> BatchRevised:
+def _continued(view: BatchView, order: Order) -> list[BatchRevised]:
     if view.paused is None:
         raise Refusal(f"the batch {view.id} is not paused.")
-    caps = order.model_dump(include={"budget", "max_tokens"}, exclude_none=True)
+    caps = order.model_dump(include=set(CAPS), exclude_none=True)
+    if order.budget and order.budget <= (dollars := view.charged.cost_usd or 0):
+        raise Refusal(f"the batch has used ${dollars:,.2f}, so it would pause again at once. Give a higher cap.")
+    if order.max_tokens and order.max_tokens <= (tokens := view.charged.tokens or 0):
+        raise Refusal(f"the batch has used {tokens:,} tokens, so it would pause again at once. Give a higher cap.")
     spec = view.spec.but(settings=view.spec.settings.but(**caps), inherited=tuple(set(view.spec.inherited) - set(caps)))
+    going_on = BatchRevised(batch=view.id, spec=spec, same_list=True, sets=tuple(caps))
+    if view.paused.cause != "setup":
+        return [going_on]
     # A base that could not be opened is checked again, which takes a whole revision.
-    if view.paused.cause == "setup":
-        return BatchRevised(batch=view.id, spec=spec.but(features=tuple(view.features.values()), starts={}, kept={}))
-    return BatchRevised(batch=view.id, spec=spec, same_list=True)
+    project = view.project.snapshot().but(chosen=view.project.chosen | caps)
+    return [BatchRevised(batch=view.id, spec=spec.but(project=project, shown=spec.shown.but(ahead=None)))]
 
 
 async def steered(bus: Bus, view: BatchView, order: Order) -> list[Steered]:
-    features = [find_feature(view, name) for name in dict.fromkeys(order.features)]
+    """The order as events, one for each feature that it is about. The project says whether each can be obeyed."""
+    assert order.action != "continue"
+    names = list(dict.fromkeys(find_feature(view, name).id for name in order.features))
+    if order.action == "scale" or (order.action == "cancel" and not names):
+        return [_for_the_batch(view, order)]
+    names = _meant(view, order, names)
+    said = order.model_dump(include={"action", "comment", "edit", "causes"})
+    events = [
+        Steered(batch=view.id, feature=name, task=order.task or _seen(view, order, name), **said) for name in names
+    ]
+    if faults := [after.why for after in map(view.project.after, events) if isinstance(after, Refused)]:
+        raise Refusal(*faults)
+    if order.edit is not None:
+        await _require_editable(bus, view, order, events)
+    return events
+
+
+def _for_the_batch(view: BatchView, order: Order) -> Steered:
+    if view.ended:
+        raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
+    if order.action == "cancel":
+        return Steered(batch=view.id, action="cancel")
+    if not 1 <= (order.workers or 0) <= 1024:
+        raise Refusal(f"the number of workers must be from 1 to 1024, not {order.workers}.")
+    return Steered(batch=view.id, action="scale", workers=order.workers)
+
+
+def _meant(view: BatchView, order: Order, names: list[str]) -> list[str]:
+    """The features that an order is about, which need not be just those that it names."""
     match order.action:
         case "approve" | "reject":
-            return await _answers(bus, view, order, [feature.id for feature in features])
-        case "scale" | "cancel" if view.ended and not (features and all(f.follow_up for f in features)):
-            raise Refusal(f"the batch {view.id} has ended, so there is nothing to {order.action}.")
-        case "scale":
-            if not 1 <= (order.workers or 0) <= 1024:
-                raise Refusal(f"the number of workers must be from 1 to 1024, not {order.workers}.")
-            return [Steered(batch=view.id, action="scale", workers=order.workers)]
-        case "cancel" if not features:
-            return [Steered(batch=view.id, action="cancel")]
-        case "cancel":
-            _require_state(
-                [f for f in features if not f.follow_up], ("active", "not_started"), "there is no work to cancel"
-            )
+            return names or [_only_one_waiting(view)]
         case "retry":
-            features = _to_retry(view, features, order.comment)
-        case "revise":
-            _require_revisable(features, order.comment)
+            return names or _blocked(view, order.comment)
+        case "drop" if names:
+            return _with_parts(view, names)
         case "drop":
-            features = _to_drop(view, features)
-    assert order.action != "continue"
-    return [
-        Steered(batch=view.id, action=order.action, feature=f.id, comment=order.comment, causes=order.causes)
-        for f in features
-    ]
-
-
-def _require_state(features: list[Feature], states: tuple[str, ...], consequence: str) -> None:
-    if faults := [f"{f.id} is {f.state}, so {consequence}." for f in features if f.state not in states]:
-        raise Refusal(*faults)
-
-
-def _to_retry(view: BatchView, given: list[Feature], comment: str) -> list[Feature]:
-    cure = "it cannot be retried. Only blocked, cancelled or dropped features can; `revise` changes one that has landed"
-    _require_state(given, ("blocked", "not_started"), cure)
-    blocked = [feature for feature in view.features.values() if feature.state == "blocked"]
-    if given or (comment and len(blocked) == 1):
-        return given or blocked
-    if comment and blocked:
-        raise Refusal(f"several features are blocked: {named([f.id for f in blocked])}. Name the one that you mean.")
-    # Starting again would throw away work that only waits for a word.
-    if stuck := [feature for feature in blocked if not feature.needs]:
-        return stuck
-    if blocked:
-        raise Refusal(f"{named([f.id for f in blocked])} can go on with a word from you. See `greenline status`.")
-    raise Refusal("no feature is blocked, so there is nothing to retry.")
-
-
-def _require_revisable(features: list[Feature], comment: str) -> None:
-    if not (features and comment.strip()):
+            raise Refusal("name the features to drop.")
+    if not names:
         raise Refusal("`revise` needs a feature, and a comment that says what to change.")
-    for feature in features:
-        if feature.standing_proof is None:
-            cure = "Reword it in the list, or give it a hint with `retry --comment`."
-            raise Refusal(f"{feature.id} has not landed, so there is nothing to revise. {cure}")
+    return names
 
 
-def _to_drop(view: BatchView, features: list[Feature]) -> list[Feature]:
-    """With the parts that a planner made of them."""
-    if not features:
-        raise Refusal("name the features to drop.")
-    known = view.known
-    for feature in features:
-        features += [known[part] for part in feature.parts if part in known and known[part] not in features]
-    leaving = [f for f in features if not f.dropped]
-    if not leaving:
-        raise Refusal(f"{features[0].id} is dropped already. `greenline retry` brings it back.")
-    return leaving
+def _seen(view: BatchView, order: Order, name: str) -> str | None:
+    """An answer covers only what waits as it is given."""
+    request = view.project.entries[name].request
+    return request.id if request and order.action in ("approve", "reject") else None
+
+
+def _blocked(view: BatchView, comment: str) -> list[str]:
+    entries = view.project.entries
+    stuck = [name for name, entry in entries.items() if isinstance(entry.work, Blocked)]
+    waiting = [name for name, entry in entries.items() if entry.request and not entry.running]
+    if comment and len(stuck + waiting) > 1:
+        raise Refusal(f"several features are blocked: {named(stuck + waiting)}. Name the one that you mean.")
+    if waiting and not (stuck or comment):  # starting again would throw away work that only waits for a word
+        raise Refusal(f"{named(waiting)} can go on with a word from you. See `greenline status`.")
+    if not (stuck or waiting):
+        raise Refusal("no feature is blocked, so there is nothing to retry.")
+    return stuck or waiting
+
+
+def _with_parts(view: BatchView, names: list[str]) -> list[str]:
+    """With the parts that a planner made of them, less those that are dropped already."""
+    entries, names = view.project.entries, list(names)
+    for name in names:
+        names += [part for part in entries[name].spec.parts if part in entries and part not in names]
+    return [name for name in names if not isinstance(entries[name].work, Dropped)] or names[:1]
+
+
+def _reverts(view: BatchView, names: list[str]) -> list[str]:
+    landed = {name: view.project.entries[name].landed for name in names}
+    commits = {name: [commit[:10] for commit in each.commits] for name, each in landed.items() if each}
+    return [f"Dropping {name} reverts {', '.join(own)}." for name, own in commits.items() if own]
 
 
 def dependents(view: BatchView, names: list[str]) -> list[str]:
-    staying = [f for f in view.known.values() if f.id not in names and not f.dropped]
+    staying = [e for e in view.project.entries.values() if e.spec.id not in names and not isinstance(e.work, Dropped)]
     gone, notes = list(names), []
     for name in gone:
-        for feature in (f for f in staying if name in f.depends_on and f.id not in gone):
-            gone.append(feature.id)
+        for entry in (e for e in staying if name in e.spec.depends_on and e.spec.id not in gone):
+            gone.append(entry.spec.id)
             fate = "will not start until that is retried"
-            if feature.standing_proof:
+            if entry.landed:
                 fate = "stays, so the drop lands only if its proof still holds. Drop it too if it should go"
-            notes.append(f"{feature.id} depends on {name}, and {fate}.")
+            notes.append(f"{entry.spec.id} depends on {name}, and {fate}.")
     return notes
 
 
 def waiting_steps(view: BatchView) -> dict[str, Task | Kept]:
     """By feature, what waits for approval: a step of its flow, or work that the gate could not judge."""
-    steps: dict[str, Task | Kept] = {task.feature.id: task for task in reversed(view.approvals) if task.feature}
-    for feature in view.features.values():
-        if feature.needs == "approval" and (kept := view.progress[feature.id].kept):
-            steps[feature.id] = kept
-    return steps
+    steps = {name: _waiting(view, entry) for name, entry in view.project.entries.items()}
+    return {name: step for name, step in steps.items() if step}
+
+
+def _waiting(view: BatchView, entry: Entry) -> Task | Kept | None:
+    match entry.request:
+        case Request(kind="step", id=task):
+            return view.progress[entry.spec.id].tasks.get(task)
+        case Request(kind="change", resume=kept):
+            return kept
+    return None
 
 
 def waiting_tasks(view: BatchView, names: list[str]) -> dict[str, Task | Kept]:
     """What waits in each named feature, or in the only one in which something does."""
-    waiting = waiting_steps(view)
-    for feature in (view.features[name] for name in names if name in view.features and name not in waiting):
-        if feature.needs == "answer":
-            raise Refusal(
-                f"{feature.id} waits for an answer. Give it with `greenline retry {feature.id} --comment TEXT`."
-            )
-        if feature.needs:
-            raise Refusal(
-                f"the work of {feature.id} is not in this log. `greenline retry {feature.id}` builds it again."
-            )
+    names, waiting = names or [_only_one_waiting(view)], waiting_steps(view)
+    tried = (view.project.after(Steered(batch=view.id, action="approve", feature=name)) for name in names)
+    if faults := [after.why for after in tried if isinstance(after, Refused)]:
+        raise Refusal(*faults)
+    return {name: waiting[name] for name in names}
+
+
+def _only_one_waiting(view: BatchView) -> str:
+    waiting = sorted(waiting_steps(view))
     if not waiting:
         raise Refusal("no step waits for approval. See `greenline status`.")
-    choices = ", ".join(sorted(waiting))
-    if not names and len(waiting) > 1:
-        raise Refusal(f"several features wait for approval: {choices}. Name those that you mean.")
-    if faults := [f"{name} does not wait for approval. These do: {choices}." for name in names if name not in waiting]:
-        raise Refusal(*faults)
-    return {name: waiting[name] for name in names} or waiting
+    if waiting[1:]:
+        raise Refusal(f"several features wait for approval: {', '.join(waiting)}. Name those that you mean.")
+    return waiting[0]
 
 
 def step_id(step: Task | Kept) -> str:
@@ -256,19 +280,13 @@ def _require_usable(edit: str, step: Task) -> None:
         raise Refusal(f"your edit cannot be used, so nothing is approved: {fault}") from None
 
 
-async def _answers(bus: Bus, view: BatchView, order: Order, names: list[str]) -> list[Steered]:
-    steps = waiting_tasks(view, names)
-    if order.task and [step_id(step) for step in steps.values()] != [order.task]:
-        raise Refusal("the step has changed since you read it. Read it again.")
-    if order.action == "reject" and not order.comment.strip():
-        raise Refusal("a rejection needs a comment, which tells the role what to change.")
-    if order.edit is not None and (len(steps) > 1 or order.action == "reject"):
+async def _require_editable(bus: Bus, view: BatchView, order: Order, events: list[Steered]) -> None:
+    if len(events) > 1 or order.action != "approve":
         raise Refusal("an edit goes with the approval of one feature.")
-    if order.edit is not None and (subject := await describe(view, bus, next(iter(steps.values())))).editable is None:
+    step = view.project.answered_step(events[0]) or waiting_steps(view)[events[0].feature or ""]
+    if (subject := await describe(view, bus, step)).editable is None:
         raise Refusal(
             f"the step `{subject.step}` has no text to edit. Approve it as it is, or reject it with a comment."
         )
-    if order.edit is not None and isinstance(step := next(iter(steps.values())), Task):
-        _require_usable(order.edit, step)
-    said = order.model_dump(include={"action", "comment", "edit", "causes"})
-    return [Steered(batch=view.id, feature=name, task=step_id(step), **said) for name, step in steps.items()]
+    if isinstance(step, Task):
+        _require_usable(order.edit or "", step)

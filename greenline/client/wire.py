@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from greenline.bus.events.batch import BatchSpec
+from greenline.bus.log import FORMAT
 from greenline.bus.view import Phase
 from greenline.client.steering import Asked
 from greenline.errors import Refusal, named
@@ -26,6 +27,12 @@ def usable_token(given: str | None = None) -> str | None:
     if not (token.isascii() and token.isprintable()):
         raise Refusal(f"{TOKEN_VARIABLE} must be one line of ASCII, since it travels in a header.")
     return token or None
+
+
+def require_same_format(client: int) -> None:
+    if client != FORMAT:
+        older = "your Greenline" if client < FORMAT else "the service"
+        raise Refusal(f"this service has log format {FORMAT}, and your Greenline has {client}. Upgrade {older}.")
 
 
 class BatchInfo(Record):
@@ -56,7 +63,7 @@ class Handover(Asked):
     """A prepared batch. The blobs that it names are uploaded first."""
 
     version: str = Field(description="The client's version of Greenline.")
-    format: int = Field(1, description="The log format of the client, which may not be newer than the service's.")
+    format: int = Field(1, description="The log format of the client, which must be the service's own.")
     spec: BatchSpec
     notices: tuple[str, ...] = ()
     after: str | None = Field(None, description="The latest batch of this branch when the spec was made.")
@@ -64,8 +71,10 @@ class Handover(Asked):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_settings(cls, given: Any) -> Any:
-        """A newer client's setting would be passed over in silence."""
+    def _refuse_other_releases(cls, given: Any) -> Any:
+        """A client of another release is told so, and not what is wrong with its spec."""
+        if isinstance(given, dict) and "spec" in given and isinstance(theirs := given.get("format", 1), int):
+            require_same_format(theirs)
         with contextlib.suppress(KeyError, TypeError, AttributeError):
             if unknown := [
                 name for name, value in given["spec"]["settings"].items() if value and name not in Settings.model_fields

@@ -1,4 +1,4 @@
-"""One feature, and the moves between its states."""
+"""One feature, as a list, a task, the record and `--json` hold it. bus/entry.py decides how its state changes."""
 
 from typing import Any, Literal, Self
 
@@ -22,7 +22,7 @@ MOVES: dict[State, set[State]] = {
 }
 
 _RESULTS = {"state", "evidence", "blocker", "proof", "needs", "review"}
-_ORDERS = {"follow_up", "dropped", "ordered_by"}
+_ORDERS = {"follow_up", "dropped", "dropped_because", "cancelled", "ordered_by", "commits", "listed_in"}
 
 
 class FollowUp(Record):
@@ -63,6 +63,10 @@ class Feature(Record):
     follow_up: FollowUp | None = None
     dropped: bool = False  # a person took it out, and it stays out until `retry`
     ordered_by: tuple[str, ...] = ()  # the latest comments on a pull request that have been carried out on it
+    dropped_because: str = ""
+    cancelled: bool = False  # a person stopped it, and it stays so until `retry`
+    commits: tuple[str, ...] = ()  # those that landed for it, oldest first; if it is dropped, those that were reverted
+    listed_in: str | None = None  # only in the record: the user's file that it came from
 
     @property
     def done(self) -> bool:
@@ -96,8 +100,9 @@ class Feature(Record):
             raise ValueError(f"{self.id} cannot move from {self.state} to {state}")
         return self.but(**{**dict.fromkeys(_RESULTS), "review": (), "state": state, **results})
 
-    def with_results_of(self, other: "Feature") -> Self:
-        return self.but(**{name: getattr(other, name) for name in _RESULTS})
+    def asked(self) -> Self:
+        """Only what the user asked for, with no state, result or order."""
+        return self.but(**{name: Feature.model_fields[name].default for name in _RESULTS | _ORDERS})
 
     def definition(self) -> dict[str, Any]:
         """What the user asked for. When this changes, work on the feature starts again."""

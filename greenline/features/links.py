@@ -12,7 +12,7 @@ from greenline.features.graph import cycle_fault
 from greenline.features.mapping import Draft
 from greenline.features.source import Findings
 
-_SLUG = 40
+_WHOLE_SLUG, _CUT_SLUG = 20, 14  # characters: of an id that is all of its title, and of the words before a digest
 _CYCLES_SHOWN = 20
 _MAY_BE_REMARKS = ("requires", "needs", "prerequisites")  # as in "prerequisites: the user is logged in"
 _ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
@@ -63,7 +63,7 @@ def _make_up_ids(drafts: Sequence[Draft]) -> None:
 
     titles = Counter(draft.title for draft in nameless)
     slugs = Counter([*(draft.id for draft in drafts if draft.id), *(_slug(draft.title)[0] for draft in nameless)])
-    taken: Counter[str] = Counter()
+    wanted: list[tuple[Draft, str, str]] = []
     for draft in sorted(nameless, key=lambda draft: draft.fields["state"]):
         slug, whole = _slug(draft.title)
         words = draft.title
@@ -71,19 +71,27 @@ def _make_up_ids(drafts: Sequence[Draft]) -> None:
             if section := getattr(draft.entry, "section", ""):
                 draft.fields["behavior"] += f"\n\nPart of: {section}"
             words = f"{draft.fields['behavior']}\n{draft.fields['verification']}"
-        if not whole or slugs[slug] > 1:
-            digest = sha256(" ".join(unicodedata.normalize("NFKC", words).split()).encode()).hexdigest()
-            slug = f"{slug or 'f'}-{digest[:6]}"
-        taken[slug] += 1
-        draft.id = slug if taken[slug] == 1 else f"{slug}-{taken[slug]}"
+        digest = sha256(" ".join(unicodedata.normalize("NFKC", words).split()).encode()).hexdigest()
+        wanted.append((draft, slug, "" if whole and slugs[slug] == 1 else digest))
+    short = Counter((slug, digest[:4]) for slug, digest in {(slug, digest) for _, slug, digest in wanted})
+    taken: Counter[str] = Counter()
+    for draft, slug, digest in wanted:
+        name = f"{slug or 'f'}-{digest[: 4 if short[slug, digest[:4]] == 1 else 10]}" if digest else slug
+        taken[name] += 1
+        draft.id = name if taken[name] == 1 else f"{name}-{taken[name]}"
+
+
+def _words(title: str) -> tuple[str, str]:
+    """The title in lower case without accents, and its ASCII words joined by hyphens."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", title[:200]) if not unicodedata.combining(c)).lower()
+    return letters, "-".join(re.findall(r"[a-z0-9]+", letters))
 
 
 def _slug(title: str) -> tuple[str, bool]:
     """Lower-case ASCII words, and whether they are all of the title."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", title[:200]) if not unicodedata.combining(c)).lower()
-    slug = "-".join(re.findall(r"[a-z0-9]+", letters))
-    if len(slug) > _SLUG:
-        return slug[: _SLUG - 6].rpartition("-")[0] or slug[: _SLUG - 7], False
+    letters, slug = _words(title)
+    if len(slug) > _WHOLE_SLUG:
+        return slug[: _CUT_SLUG + 1].rpartition("-")[0] or slug[:_CUT_SLUG], False
     return slug, bool(slug) and len(title) <= 200 and not re.search(r"[^\W\x00-\x7f]", letters)
 
 
@@ -168,7 +176,8 @@ class _Index:
         groups: dict[str, list[str]] = {}
         ids: dict[str, list[str]] = {}
         for name, draft in self._drafts.items():
-            titles.setdefault(_loosely(draft.title), []).append(name)
+            for spelling in {_loosely(draft.title), *[_words(draft.title)[1]] * draft.is_nameless}:
+                titles.setdefault(spelling, []).append(name)
             ids.setdefault(_loosely(name), []).append(name)
             subtasks = [sub if not sub.isdigit() else f"{name}.{sub}" for sub in draft.subtasks]
             for alias in (*subtasks, *getattr(draft.entry, "within", ())):

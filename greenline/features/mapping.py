@@ -52,6 +52,7 @@ class Draft:
         self.id: str | None = None
         self.title = ""
         self.id = self._first("id")
+        self.is_nameless = not self.id
         texts = self._texts()
         self.title = texts[0].partition("\n")[0] if texts else ""
         self.fields: dict[str, Any] = {"verification": self._verification(), **results}

@@ -1,9 +1,10 @@
 """Finds and reads a feature list, in whatever dialect it is kept."""
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from greenline.errors import Refusal, suggestion
@@ -13,7 +14,18 @@ from greenline.features.formats import json_text, table
 from greenline.features.graph import cycle_fault
 from greenline.features.links import cycles, link
 from greenline.features.mapping import Draft
-from greenline.features.source import BOM, MAX_BYTES, MAX_FEATURES, STDIN, Entry, Findings, named, read_text, some
+from greenline.features.source import (
+    BOM,
+    MAX_BYTES,
+    MAX_FEATURES,
+    STDIN,
+    Entry,
+    Findings,
+    named,
+    read_text,
+    some,
+    text_of,
+)
 
 _PLACES = f"""{LIST_PATH} feature_list.json features.json prd.json scripts/ralph/prd.json .taskmaster/tasks/tasks.json
     tasks/tasks.json tasks.json .beads/issues.jsonl specs/*/tasks.md .kiro/specs/*/tasks.md tasks.yaml tasks.yml
@@ -46,6 +58,9 @@ class FeatureList:
     text: str  # of the list that the record replaces, whose formatting it keeps; empty for a file elsewhere
     warnings: tuple[str, ...] = ()
     unfit: str = ""  # why it must not be run
+    in_file: bool = False  # `path` can be read again
+    made_up: tuple[str, ...] = ()  # the ids of items that have none in the list
+    lines: Mapping[str, int] = field(default_factory=dict)  # where each feature stands, if its dialect tells
 
     @property
     def origin(self) -> str:
@@ -54,29 +69,61 @@ class FeatureList:
         return f"{count:,} feature{'s' * (count != 1)} from {named(self.path)} ({self.dialect})"
 
 
-def read_list(path: Path | None, root: Path) -> FeatureList:
-    """Reads `path`, or else the list in a usual place under `root`. Raises Refusal with every fault."""
-    path, *others = [_given(path, root)] if path else _usual(root)
+def read_list(path: Path | None, root: Path, remembered: str | None = None, only_record: bool = False) -> FeatureList:
+    """Reads `path`, or else the project's list under `root`. Raises Refusal with every fault.
+
+    `remembered` is the file that the branch was last built from. With `only_record`, the native list is known to be
+    Greenline's own work.
+    """
+    path, *others = [_given(path, root)] if path else _projects_lists(root, remembered, only_record)
     findings = Findings(named(path))
     if others:
         findings.warn(None, f"taken before {some([named(other) for other in others])}. Name a file to choose another.")
     text = read_text(path, findings, MAX_BYTES * (8 if path.match(LIST_PATH) else 1))  # an old record names every test
-    return _listed(path, text, findings, is_record=path.resolve() == (root / LIST_PATH).resolve())
+    listed = _listed(path, text, findings, is_record=path.resolve() == (root / LIST_PATH).resolve())
+    return replace(listed, in_file=path != STDIN and path.is_file())
 
 
-def read_content(name: str, text: str) -> FeatureList:
-    """A list that is in no file: one that was pasted, or came from a forge."""
-    return _listed(Path(name), text, Findings(name), is_record=False)
+def read_content(name: str, content: str | bytes) -> FeatureList:
+    """A list that is in no file: one that was pasted or uploaded, or came from a forge."""
+    findings = Findings(name)
+    text = content if isinstance(content, str) else text_of(content, findings)
+    return _listed(Path(name), text, findings, is_record=False)
+
+
+def source_of(record: Iterable[Feature]) -> str | None:
+    """The user's list from which a record was made."""
+    return next((feature.listed_in for feature in record if feature.listed_in), None)
+
+
+def _projects_lists(root: Path, remembered: str | None, only_record: bool) -> list[Path]:
+    """The list to read, and then those that the user may have meant instead."""
+    native, record = root / LIST_PATH, tuple[Feature, ...]()
+    with contextlib.suppress(OSError, Refusal):
+        if b'"listed_in"' in (data := native.read_bytes()):
+            record = parse_native(text_of(data, Findings(LIST_PATH)).removeprefix(BOM))
+    is_users = native.is_file() and not (only_record or source_of(record) or _is_example(native))
+    source = None if is_users else remembered or source_of(record)
+    if source and (root / source).is_file() and (root / source).resolve().is_relative_to(root.resolve()):
+        # Spec Kit starts a folder for each piece of work, and the newest is the one that is meant.
+        place = next((place for place in USUAL_PLACES if "*" in place and Path(source).match(place)), None)
+        added = any(not (f.listed_in or f.requested or f.settled) for f in record)
+        return [max(root.glob(place), default=root / source) if place else root / source, *[native] * added]
+    found = _usual(root)
+    return found[1:] if only_record and found[0] == native and found[1:] else found
 
 
 def _listed(path: Path, text: str, findings: Findings, is_record: bool) -> FeatureList:
     syntax = _syntax(text, path.suffix.lower())
     entries, dialect = _entries(text.removeprefix(BOM), syntax, findings)
-    features = _features(entries, findings, in_words=syntax == "Markdown")
+    drafts = _drafts(entries, findings, in_words=syntax == "Markdown")
+    features = tuple(draft.feature() for draft in drafts)
     if not features:
         findings.warn(None, "holds no features yet.")
     warnings = (*findings.warnings, *filter(None, [findings.unfit]))
-    return FeatureList(path, dialect, features, text if is_record else "", warnings, findings.unfit)
+    listed = FeatureList(path, dialect, features, text if is_record else "", warnings, findings.unfit)
+    made_up = tuple(draft.id for draft in drafts if draft.id and draft.is_nameless)
+    return replace(listed, made_up=made_up, lines={d.id: d.entry.line for d in drafts if d.id and d.entry.line})
 
 
 def parse_native(text: str) -> tuple[Feature, ...]:
@@ -121,7 +168,7 @@ def _given(path: Path, root: Path) -> Path:
 def _usual(root: Path) -> list[Path]:
     # Spec Kit numbers its folders, so the last is the newest.
     found = [path for place in USUAL_PLACES for path in sorted(root.glob(place), reverse=True) if path.is_file()]
-    if found[1:] and found[0].stat().st_size < 1000 and _EXAMPLE.fullmatch(found[0].read_bytes()):
+    if found[1:] and _is_example(found[0]):
         return found[1:]
     if not found:
         raise Refusal(
@@ -129,6 +176,10 @@ def _usual(root: Path) -> list[Path]:
             "Name your file, or let `greenline init` write a first list."
         )
     return found
+
+
+def _is_example(path: Path) -> bool:
+    return path.stat().st_size < 1000 and bool(_EXAMPLE.fullmatch(path.read_bytes()))
 
 
 def _syntax(text: str, suffix: str) -> str:
@@ -160,7 +211,7 @@ def _entries(text: str, syntax: str, findings: Findings) -> tuple[list[Entry], s
     return entries, dialect or syntax
 
 
-def _features(entries: list[Entry], findings: Findings, in_words: bool) -> tuple[Feature, ...]:
+def _drafts(entries: list[Entry], findings: Findings, in_words: bool) -> list[Draft]:
     if len(entries) > MAX_FEATURES:
         findings.refuse(None, f"holds {len(entries):,} features, and the limit is {MAX_FEATURES:,}. Split it.")
     drafts = [Draft(entry, findings) for entry in entries]
@@ -169,4 +220,4 @@ def _features(entries: list[Entry], findings: Findings, in_words: bool) -> tuple
     drafts = [draft for draft in drafts if "pull_request" not in draft.entry]
     link(drafts, findings, in_words)
     findings.settle()
-    return tuple(draft.feature() for draft in drafts)
+    return drafts

@@ -90,6 +90,11 @@ def read_text(path: Path, findings: Findings, limit: int = MAX_BYTES) -> str:
         findings.refuse(None, f"cannot be read: {error.strerror}.")
     if len(data) > limit:
         findings.refuse(None, f"is larger than {limit >> 20} MB, which is the limit. Split it.")
+    return text_of(data, findings)
+
+
+def text_of(data: bytes, findings: Findings) -> str:
+    """The one place where a list's bytes become text, whether they come from a file or from the page."""
     try:
         text = data.decode(json.detect_encoding(data).removesuffix("-sig"))
     except UnicodeDecodeError:

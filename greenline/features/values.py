@@ -12,7 +12,17 @@ from greenline.features.feature import FollowUp
 from greenline.features.fields import folded, meaning_of, says_nothing, state_named
 from greenline.features.proof import Proof
 
-SHARED_NAMES = ("needs", "review", "dropped", "follow_up", "ordered_by")
+SHARED_NAMES = (
+    "needs",
+    "review",
+    "dropped",
+    "dropped_because",
+    "cancelled",
+    "follow_up",
+    "ordered_by",
+    "commits",
+    "listed_in",
+)
 MAX_ID = 200
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
 
@@ -163,11 +173,13 @@ def results(entry: dict[str, Any]) -> dict[str, Any]:
     state, found = entry.get("state"), dict[str, Any]()
     if state == "blocked" and entry.get("needs") in ("approval", "answer"):
         found["needs"] = entry["needs"]
-    for key in ("review", "ordered_by") if state else ():
+    has_landed = any(entry.get(key) for key in ("proof", "follow_up", "dropped"))
+    for key in ("review", "ordered_by", *["commits"] * has_landed) if state else ():
         if isinstance(entry.get(key), list) and all(isinstance(line, str) for line in entry[key]):
             found[key] = storable(entry[key])
-    if isinstance(entry.get("dropped"), bool):
-        found["dropped"] = entry["dropped"]
+    for key, kind in (("dropped", bool), ("cancelled", bool), ("dropped_because", str), ("listed_in", str)):
+        if isinstance(entry.get(key), kind):
+            found[key] = storable(entry[key])
     with contextlib.suppress(KeyError, ValueError):
         found["follow_up"] = FollowUp.model_validate(storable(entry["follow_up"]))
     return found

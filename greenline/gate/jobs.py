@@ -26,6 +26,7 @@ from greenline.gate.landing.message import conventional, feature_words
 from greenline.gate.landing.record import shortened
 from greenline.gate.outcomes import refused
 from greenline.gate.proof import verify
+from greenline.gate.proof.by_hand import hand_in
 from greenline.gate.proof.confirm import confirm
 from greenline.gate.proof.late_tests import verify_tests
 from greenline.gate.proof.readme import readme
@@ -151,6 +152,7 @@ JOBS: dict[str, Job] = {
     "verify_tests": _proving(verify_tests),
     "readme": _proving(readme),
     "revert": _judging(revert),
+    "hand_in": _judging(hand_in),
     "skeleton": _judging(skeleton.skeleton),
     "found": lambda asked: skeleton.found(asked.gate, asked.landing, asked.feature, asked.task.dossier, asked.lease),
     "land": lambda asked: asked.landing.land(asked.feature, asked.task.dossier, asked.lease),

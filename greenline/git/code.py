@@ -6,7 +6,7 @@ from typing import Protocol
 import msgpack
 from pydantic import field_validator
 
-from greenline.git.command import Git, is_small
+from greenline.git.command import Git
 from greenline.record import Record
 
 
@@ -62,8 +62,6 @@ async def pack_commit(git: Git, blobs: Blobs, commit: str, needs: Sequence[Code]
     """With `thin`, it holds only how its files differ from those of `needs`, even if they are not its ancestors."""
     known = [need.commit for need in needs]
     pack = await git.pack(commit, *known, thin=thin)
-    if thin and not is_small(pack):  # older clients cannot complete a large thin pack
-        pack = await git.pack(commit, *known, *(f"{each}^{{tree}}" for each in known))
     return Code(commit=commit, parcel=blobs.put(msgpack.packb([[(n.commit, n.parcel) for n in needs], pack])))
 
 

@@ -116,7 +116,8 @@ class Git:
         return (await self.run("pack-objects", *arguments, stdin=revisions, stdout=into)).stdout
 
     async def unpack(self, pack: bytes) -> None:
-        await self.run(*(("unpack-objects", "-q") if is_small(pack) else ("index-pack", "--stdin")), stdin=pack)
+        command = ("unpack-objects", "-q") if is_small(pack) else ("index-pack", "--stdin", "--fix-thin")
+        await self.run(*command, stdin=pack)
 
     async def copy_from(self, other: "Git", wanted: str | Sequence[str], *without: str) -> None:
         """Through a file, as a whole history may not fit in memory."""

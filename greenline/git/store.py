@@ -17,9 +17,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from greenline.git import collecting
+from greenline.git import collecting, merging
 from greenline.git.code import Blobs, Code, Source, missing_packs, pack_commit
 from greenline.git.command import Git, GitError
+from greenline.git.merging import Merge
 from greenline.secrets.mask import mask
 
 # Never part of a candidate, whatever the project's own .gitignore says.
@@ -37,11 +38,6 @@ class Change(NamedTuple):
     path: str
     old: Blob | None
     new: Blob | None
-
-
-class Merge(NamedTuple):
-    tree: str  # with conflict markers in `conflicts`
-    conflicts: tuple[str, ...]
 
 
 def cache_root() -> Path:
@@ -218,15 +214,11 @@ class Store:
         return (await self.git.run("diff-tree", "-p", "-M", *inside, old, new)).stdout.decode(errors="replace")
 
     async def merge(self, ours: str, theirs: str) -> Merge:
-        arguments = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
-        done = await self.git.run("merge-tree", *arguments, ours, theirs, ok=(0, 1))
-        tree, *conflicts = os.fsdecode(done.stdout).rstrip("\0").split("\0")
-        return Merge(tree, tuple(map(self.git.from_project, conflicts)) or (("(a folder)",) if done.returncode else ()))
+        return await merging.merge(self.git, ours, theirs)
 
     async def pick(self, commit: str, onto: str) -> Merge:
-        """Applies just the commit's own change to `onto`, whatever else their histories hold."""
-        parent = await self.git("rev-parse", f"{commit}^")
-        return await self.merge(await self.commit(await self.tree(onto), [parent], "Trial\n", dated=False), commit)
+        """`onto` with the change of `commit`, and with nothing else of that commit's history."""
+        return await merging.pick(self.git, commit, onto)
 
     async def fork_point(self, one: str, other: str) -> str:
         """The newest commit that both histories hold, or `one` if they share none."""

@@ -9,7 +9,7 @@ from greenline.bus.events.batch import BatchEnded, BatchSubmitted
 from greenline.bus.events.fleet import Pooled
 from greenline.client.remote import Missing
 from greenline.client.wire import BatchInfo
-from greenline.web.board import Board, Past
+from greenline.web.board import Board
 
 _ENDED_BOARDS = 8  # older ones are read from the log again when someone asks
 
@@ -20,8 +20,6 @@ class Batches:
         self.pool: int | None = None
         self._boards: dict[str, Board] = {}
         self._infos: dict[str, BatchInfo] = {}  # oldest first; stale while the batch has a board
-        self._pasts: dict[str, dict[str, Past]] = {}  # by batch, as it began
-        self._latest_pasts: dict[tuple[str, str], dict[str, Past]] = {}  # by repository and branch
         self._changed = asyncio.Event()
 
     async def catch_up(self) -> None:
@@ -56,11 +54,18 @@ class Batches:
         found = self.infos(repository_key, branch)
         return await self.board(found[0].id) if found else None
 
+    def successor(self, batch: str) -> str | None:
+        """The latest batch of the same branch, if that is another."""
+        info = self._infos[batch]
+        ours = (each for each in reversed(self._infos.values()) if each.repository_key == info.repository_key)
+        latest = next(each.id for each in ours if each.branch == info.branch)
+        return None if latest == batch else latest
+
     async def board(self, batch: str) -> Board:
         board = self._boards.get(batch)
         if board is None and batch in self._infos:
             async for entry in self.bus.replay(batch=batch):
-                board = board or Board(entry, self._pasts[batch])
+                board = board or Board(entry)
                 board.apply(entry)
         if board is None:
             raise Missing(f"there is no batch {batch} here.")
@@ -85,13 +90,11 @@ class Batches:
         if isinstance(event, Pooled):
             self.pool = event.workers
         elif isinstance(event, BatchSubmitted):
-            self._pasts[event.batch] = self._latest_pasts.get((event.spec.source.key, event.spec.settings.branch), {})
-            self._boards[event.batch] = Board(entry, self._pasts[event.batch])
+            self._boards[event.batch] = Board(entry)
             self._infos[event.batch] = self._boards[event.batch].info()
         elif board := self._boards.get(event.batch):
             board.apply(entry)
-        if isinstance(event, BatchEnded) and (board := self._boards.get(event.batch)):
-            self._latest_pasts[board.view.spec.source.key, board.view.settings.branch] = board.pasts()
+        if isinstance(event, BatchEnded):
             self._put_away()
 
     def _put_away(self) -> None:

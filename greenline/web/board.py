@@ -1,10 +1,9 @@
 """One batch as the page shows it. Each part remembers when it last changed, so a viewer is sent only the news."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from greenline.bus.bus import Entry
 from greenline.bus.events.batch import BatchEnded, BatchRevised, FeatureMoved, Paused, Steered
@@ -46,20 +45,9 @@ class Trail:
     seq: int = 0
 
 
-class Past(NamedTuple):
-    """What the branch's batches so far have done for one feature."""
-
-    batches: tuple[str, ...] = ()  # those that worked on it
-    usage: Usage | None = None
-    attempt: int = 0
-    seconds: float = 0
-    scores: dict[str, Any] | None = None
-
-
 class Board:
-    def __init__(self, entry: Entry, past: Mapping[str, Past]) -> None:
-        """`past` is as of the batch before."""
-        self.view, self._past = BatchView(entry), past
+    def __init__(self, entry: Entry) -> None:
+        self.view = BatchView(entry)
         self.trails: defaultdict[str, Trail] = defaultdict(Trail)
         self._spans: dict[str, Span] = {}
         self._submitted = entry.seq
@@ -140,30 +128,17 @@ class Board:
             waiting=tuple(task.feature.id for task in view.approvals if task.feature),
         )
 
-    def past(self, name: str) -> Past:
-        """With this batch."""
-        before, progress = self._past.get(name, Past()), self.view.progress[name]
-        if progress.started is None:
-            return before
-        return Past(
-            batches=(*before.batches, self.view.id),
-            usage=before.usage + progress.usage if before.usage else progress.usage,
-            attempt=progress.attempt,
-            seconds=before.seconds + (progress.ended - progress.started if progress.ended else 0),
-            scores=self.trails[name].figures.get("scores", before.scores),
-        )
+    def news(self, since: int, view: BatchView) -> dict[str, Any]:
+        """What someone needs who has seen the log up to `since`. `view` is this batch's, perhaps with later orders.
 
-    def pasts(self) -> dict[str, Past]:
-        return {name: self.past(name) for name in {*self._past, *self.view.features}}
-
-    def news(self, since: int) -> dict[str, Any]:
-        """What someone needs who has seen the log up to `since`. It covers every feature that the branch holds."""
-        view, settings = self.view, self.view.settings
-        whole, stop = not self._submitted <= since <= view.seq, view.paused or view.ended
-        features = {**view.known, **view.features}
-        pasts = {name: self.past(name) for name in features}
-        scored = [past.scores for past in pasts.values() if past.scores]
-        begun = [view.known[name].state == "passing" for name, past in pasts.items() if past.batches]
+        It covers every feature that the branch holds. Only the figures under `overall` span several batches.
+        """
+        settings, stop = view.settings, view.paused or view.ended
+        whole = bool(view.ended) or not self._submitted <= since <= view.seq
+        features = {name: view.features.get(name) or known for name, known in view.known.items()} | view.features
+        efforts = {name: view.project.effort(name) for name in features}
+        scored = [effort.scores for effort in efforts.values() if effort.scores]
+        begun = [features[name].standing_proof is not None for name, effort in efforts.items() if effort.batches]
         changed = [f for f in features.values() if self._last_change(f) > since or whole]
         return {
             "whole": whole,
@@ -181,17 +156,20 @@ class Board:
                 "budget": settings.budget,
                 "max_tokens": settings.max_tokens,
                 "usage": view.usage.model_dump(),
+                "charged": view.charged.model_dump(),
+                "passing": sum(feature.state == "passing" for feature in view.features.values()),
+                "total": len(view.features),
                 "completion_rate": view.completion_rate,
                 "seconds": view.spent.seconds,
                 "overall": {
-                    "usage": sum((past.usage for past in pasts.values() if past.usage), Usage()).model_dump(),
+                    "usage": sum((effort.usage for effort in efforts.values()), Usage()).model_dump(),
                     "completion_rate": fmean(begun) if begun else None,
                 },
                 "scores": {name: fmean(each[name] for each in scored) for name in SCORES} if scored else None,
                 "to_review": [feature.id for feature in overview.to_review(view)],
                 "order": [*(name for name in features if name not in view.features), *view.features],
             },
-            "features": [self._card(feature, pasts[feature.id]) for feature in changed],
+            "features": [self._card(view, feature) for feature in changed],
             "spans": [asdict(span) for span in self._spans.values() if span.start and (whole or span.seq > since)],
         }
 
@@ -199,18 +177,21 @@ class Board:
         """Why a feature waits changes with those that it depends on."""
         return max(self._all_changed, *(self.trails[name].seq for name in (feature.id, *feature.depends_on)))
 
-    def _card(self, feature: Feature, past: Past) -> dict[str, Any]:
-        view, progress = self.view, self.view.progress[feature.id]
+    def _card(self, view: BatchView, feature: Feature) -> dict[str, Any]:
+        progress, past = view.progress[feature.id], view.project.effort(feature.id)
+        entry = view.project.entries.get(feature.id)
         tasks = list(progress.tasks.values()) if feature.state == "active" else []
         return {
             "id": feature.id,
             "title": feature.title[:200],
             "state": "unverified" if feature.unverified else feature.state,
-            "shown": self._shown(feature),
-            "reason": (overview.reason if feature.state == "blocked" else overview.doing)(view, feature)[:400],
+            "shown": self._shown(view, feature),
+            "reason": (overview.reason if feature.blocker else overview.doing)(view, feature)[:400],
             "needs": feature.needs,
-            "review": feature.review[:50],
-            "landed": view.known[feature.id].standing_proof is not None,
+            "review": overview.review_of(feature)[:50],
+            "landed": bool(entry and entry.landed),
+            "has_work": bool(entry and entry.kept),
+            "failed_order": bool(feature.state == "passing" and feature.blocker),
             "follow_up": feature.follow_up and feature.follow_up.action,
             "depends_on": feature.depends_on,
             "nodes": [task.node for task in tasks],
@@ -220,22 +201,22 @@ class Board:
             "ended": progress.ended,
             "seconds": past.seconds if past.batches else None,
             "usage": progress.usage.model_dump(),
-            "overall_usage": (past.usage or Usage()).model_dump(),
+            "overall_usage": past.usage.model_dump(),
             "seq": self.trails[feature.id].seq,
         }
 
-    def _shown(self, feature: Feature) -> str:
+    def _shown(self, view: BatchView, feature: Feature) -> str:
         """The state, told apart as far as it matters to someone who may have to act."""
-        view, progress = self.view, self.view.progress[feature.id]
+        progress = view.progress[feature.id]
         match state := overview.state_of(feature):
             case "active" if any(task.role == PERSON for task in progress.tasks.values()):
                 return "waiting"
             case "active" if view.held:
                 return "paused"
-            case "not_started" if progress.cancelled:
+            case "not_started" if view.is_resting(feature):
                 return "cancelled"
             case "not_started":
                 stuck = (view.features[need] for need in view.unmet(feature))
-                held = any(f.state == "blocked" or f.dropped or view.progress[f.id].cancelled for f in stuck)
+                held = any(f.state == "blocked" or f.dropped or view.is_resting(f) for f in stuck)
                 return "held" if held or view.ended else "queued"
         return state

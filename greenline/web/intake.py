@@ -4,14 +4,13 @@ import asyncio
 import re
 from dataclasses import dataclass, replace
 
-from pydantic import Field
+from pydantic import Base64Bytes, Field
 
-from greenline import __version__
 from greenline.bus.events.batch import BatchRevised, BatchSpec
 from greenline.bus.events.fleet import FLEET, Pooled
-from greenline.bus.log import FORMAT
 from greenline.bus.view import BatchView
 from greenline.client.new_project import request_list
+from greenline.client.outlook import tell_of_reverts
 from greenline.client.steering import Asked, Order, Receipt
 from greenline.client.submission import Submission, order_on_service, prepare, submit
 from greenline.client.wire import Accepted, Handover, Pool
@@ -33,7 +32,8 @@ class Stale(Refusal):
 class Work(Asked):
     """Work for the service's own repository."""
 
-    text: str = Field(description="A request in free text, or the contents of a feature list.")
+    text: str = Field("", description="A request in free text, or the contents of a feature list.")
+    file: Base64Bytes | None = Field(None, description="A list's bytes in base64, in place of `text`.")
     file_name: str | None = Field(
         None,
         pattern=r"^[^/\x00]{0,100}[^/.\x00]$",
@@ -58,10 +58,6 @@ class Intake:
     async def take(self, handover: Handover) -> Accepted:
         if self.policy is None:
             raise Forbidden("this is the page of one `greenline run`. Submit to a `greenline serve`.")
-        if handover.format > FORMAT:
-            raise Refusal(
-                f"this service is Greenline {__version__}, and you have {handover.version}. Upgrade the service."
-            )
         submission = self.policy.admit(Submission(handover.spec, handover.notices))
         await require_sound(spec := submission.spec, self._bus)
         async with self._turn:
@@ -81,12 +77,14 @@ class Intake:
             if self.policy is None and (last is None or last.ended):
                 raise Stale("this run is over. Start another with `greenline run`.")
             listed = await self._listed(self.home, work, last)
-            travels, settings = bool(self.policy or self.settings.address), self.settings.but(bus=None)
+            chosen = last.project.chosen if last else {}  # the service's own settings are only defaults
+            travels, settings = bool(self.policy or self.settings.address), self.settings.but(bus=None, **chosen)
             submission = await prepare(self.home, listed, settings, last, self._bus, travels)
             if last and not (work.may_remove or (work.may_remove is None and work.file_name)):
                 _require_nothing_removed(submission.spec, last)
             if self.policy:
-                submission = replace(submission, spec=self.policy.staffed(submission.spec).but(inherited=CAPS))
+                inherited = tuple(name for name in CAPS if name not in chosen)
+                submission = replace(submission, spec=self.policy.staffed(submission.spec).but(inherited=inherited))
             if last and _request(last.spec) == _request(submission.spec) and _adds_nothing(submission.spec, last):
                 return Accepted(batch=last.id, repeated=True)
             return await self._start(submission, last)
@@ -102,9 +100,11 @@ class Intake:
                 raise Stale("this run is over. Give the order in a terminal, and start another with `greenline run`.")
             # A view of its own, since the board must see each event itself.
             own = await BatchView.load(self._bus, batch) if view.ended else None
+            if own and self.home and self.home.key == spec.source.key:
+                await tell_of_reverts(self.home, self._bus, own)
             receipt = await order_on_service(self._bus, own or view, order)
             if order.action == "scale" and self.batches.pool and self.batches.pool < (order.workers or 0):
-                await self._bus.publish(Pooled(batch=FLEET, workers=order.workers))  # or the order would do nothing
+                await self._set_pool(order.workers)  # or the order would do nothing
             await self.batches.catch_up()
             return receipt
 
@@ -122,7 +122,20 @@ class Intake:
     async def limit(self, pool: Pool) -> None:
         if self.policy is None:
             raise Forbidden("this is the page of one `greenline run`, which has no pool. Scale its batch.")
-        await self._bus.publish(Pooled(batch=FLEET, workers=pool.workers))
+        await self._set_pool(pool.workers)
+
+    async def start_pool(self) -> None:
+        """A limit that a person has set stays, unless the service is started with another --workers than before."""
+        pools = [entry.event async for entry in self._bus.replay([Pooled], topic=Pooled.TOPIC)]
+        if not (pools and isinstance(last := pools[-1], Pooled) and last.started_with == self._workers_flag):
+            await self._set_pool(self._workers_flag or None)
+
+    async def _set_pool(self, workers: int | None) -> None:
+        await self._bus.publish(Pooled(batch=FLEET, workers=workers, started_with=self._workers_flag))
+
+    @property
+    def _workers_flag(self) -> int:
+        return self.settings.workers if "workers" in self.settings.model_fields_set else 0
 
     async def _latest(self, repository_key: str, branch: str) -> BatchView | None:
         await self.batches.catch_up()
@@ -135,9 +148,9 @@ class Intake:
         return Accepted(batch=batch)
 
     async def _listed(self, home: Repository, work: Work, last: BatchView | None) -> FeatureList:
-        if work.file_name is None and not _LIST.match(work.text):
+        if work.file is None and work.file_name is None and not _LIST.match(work.text):
             return await request_list(home, work.text, self.settings, last, follows=not (last and last.spec.list_text))
-        return await asyncio.to_thread(read_content, work.file_name or "list", work.text)
+        return await asyncio.to_thread(read_content, work.file_name or "list", work.file or work.text)
 
 
 def _require_nothing_removed(spec: BatchSpec, last: BatchView) -> None:
@@ -160,6 +173,8 @@ def _adds_nothing(spec: BatchSpec, last: BatchView) -> bool:
         return last.paused is None
     if last.ended.outcome != "finished" or not (spec.source.branch and last.head):
         return False
-    return spec.source.branch.commit == last.head.commit and not any(
-        f.state == "not_started" and not f.settled and not last.unmet(f) for f in last.features.values()
+    now = last.with_project(spec.project)
+    is_left = any(
+        f.state == "not_started" and not (f.settled or f.cancelled or now.unmet(f)) for f in now.features.values()
     )
+    return spec.source.branch.commit == last.head.commit and not is_left

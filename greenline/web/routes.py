@@ -17,12 +17,10 @@ from greenline import __version__
 from greenline.actors.metrics import CONTENT_TYPE
 from greenline.build import build_id
 from greenline.bus.bus import WAIT_SECONDS, Bus
-from greenline.bus.events import decode
-from greenline.bus.formats import for_format_1
-from greenline.bus.log import FORMAT, Stored
+from greenline.bus.log import FORMAT
 from greenline.client.remote import Missing
 from greenline.client.steering import Order, Receipt
-from greenline.client.wire import Accepted, BatchInfo, BatchStatus, Handover, Pool
+from greenline.client.wire import Accepted, BatchInfo, BatchStatus, Handover, Pool, require_same_format
 from greenline.errors import Refusal
 from greenline.record import Record
 from greenline.web import details
@@ -43,7 +41,7 @@ class Faults(Record):
 class About(Record):
     version: str
     build: str
-    format: int  # of its log. It serves clients of this format and of any earlier one
+    format: int  # of its log. It serves only clients of this format
     repository: str | None  # where work from the page goes
     branch: str
 
@@ -138,7 +136,7 @@ async def feature(service: Service, batch: str, feature: str) -> details.Details
 
 @api.get("/batches/{batch}/diffs/{feature:path}", response_class=PlainTextResponse)
 async def diff(service: Service, batch: str, feature: str) -> str:
-    """A feature's commit, or its work so far."""
+    """All of a feature's commits, and its work so far."""
     return await details.diff(service.batches, batch, feature)
 
 
@@ -147,7 +145,7 @@ async def events(service: Service, batch: str | None = None, last_event_id: Anno
     """Server-sent events: the list of batches, and what has changed in `batch` since Last-Event-ID."""
     if batch:
         await service.batches.board(batch)
-    stream = feed(service.batches, batch, last_event_id)
+    stream = feed(service, batch, last_event_id)
     return StreamingResponse(stream, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
@@ -162,23 +160,14 @@ async def log(
     format: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
     """Stored events in msgpack, as `[[[seq, time, kind, body], ...], cursor]`. It waits for a first one."""
+    require_same_format(format)
     deadline = time.monotonic() + wait
     while True:
         page, cursor = await service.batches.bus.log.read(after, kind, batch, topic, 0)
-        if format == 1:
-            page = [old for stored in page if (old := _in_format_1(stored))]
-            if not page and cursor > after:
-                after = cursor
-                continue
         after = cursor
         if page or time.monotonic() >= deadline or service.batches.closing:
             return Response(msgpack.packb([page, after]), media_type="application/octet-stream")
         await service.batches.beyond(after, deadline - time.monotonic())
-
-
-def _in_format_1(stored: Stored) -> Stored | None:
-    fields = for_format_1(stored.kind, decode(stored.kind, stored.body).model_dump(mode="json"))
-    return None if fields is None else stored._replace(body=msgpack.packb([1, fields], unicode_errors="replace"))
 
 
 @api.post("/blobs", openapi_extra={"requestBody": _BYTES})

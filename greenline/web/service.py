@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import location_of
 from greenline.client.notify import Notifier, require_addresses
 from greenline.client.remote import SharedKeeper
@@ -35,9 +34,9 @@ async def serve(
         if home:
             note_service(home, location, state)
         async with fleet(location, own) as bus:
-            await bus.publish(Pooled(batch=FLEET, workers=own.workers if "workers" in own.model_fields_set else None))
-            batches = Batches(bus)
-            async with serving(listener, intake := Intake(batches, own, home, policy)):
+            intake = Intake(batches := Batches(bus), own, home, policy)
+            await intake.start_pool()
+            async with serving(listener, intake):
                 await intake.pass_on_caps()
                 tell(f"ready at {listener.url}")
                 await _watch(batches, home, tell, Notifier(own.notify, tell))

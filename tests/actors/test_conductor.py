@@ -27,6 +27,7 @@ from greenline.flows.flow import Edge, Flow, Node, Route
 from greenline.flows.loading import load_flows
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
+from tests.project import snapshot_of
 
 HEAD = Code(commit="0" * 40)
 WORK = Node(role="developer", edges=(Edge(outcome="fail", to="work", limit="max_fixes"),))
@@ -41,7 +42,7 @@ FLOWS = {
 def spec(*features, **settings):
     return BatchSpec(
         source=Source(path="", git_dir="", key="", head=HEAD),
-        features=tuple(Feature(id=f, behavior=f) if isinstance(f, str) else f for f in features),
+        project=snapshot_of(Feature(id=f, behavior=f) if isinstance(f, str) else f for f in features),
         settings=Settings(**{"flow": "work"} | settings),
         flows={name: Flow(name=name, start="work", nodes={"work": WORK}) for name in ONE_STEP} | FLOWS,
     )
@@ -225,6 +226,14 @@ def test_work_that_waits_is_blocked_with_the_command_and_approval_verifies_it_ag
     batch.steer("approve", "A", task=batch.steps["verify"].id)
     task = batch.tasks["A"]
     assert (task.node, task.dossier.approved, task.dossier.attempt) == ("verify", "digest", 1)
+
+
+def test_approved_work_that_meets_a_conflict_goes_through_the_whole_flow_again():
+    batch = waiting_for_approval()
+    batch.steer("approve", "A")
+    for outcome, following in (("pass", "land"), ("conflict", "developer"), ("pass", "verify"), ("pass", "land")):
+        batch.end("A", outcome)
+        assert batch.tasks["A"].node == following
 
 
 @pytest.mark.parametrize("action", ["reject", "retry"])

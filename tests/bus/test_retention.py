@@ -8,12 +8,13 @@ from greenline.bus.events.batch import BatchEnded, BatchSpec, BatchSubmitted, No
 from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.log import open_log
 from greenline.bus.retention import KEPT_BATCHES, prune_log
+from greenline.bus.snapshot import Snapshot
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
 
 DAY = 86400
 SOURCE = Source(path="/p", git_dir="/p/.git", key="k", head=Code(commit="c"))
-SPEC = BatchSpec(source=SOURCE, features=(), settings=Settings(), flows={})
+SPEC = BatchSpec(source=SOURCE, project=Snapshot(), settings=Settings(), flows={})
 
 
 def kept(tmp_path, monkeypatch, spans):

@@ -143,7 +143,7 @@ def test_a_notice_that_cannot_be_sent_stops_nothing_and_a_bad_address_is_refused
     [
         (("revise", "A"), "needs a feature, and a comment"),
         (("revise", "B", "-m", "x"), "has not landed"),
-        (("approve", "B"), "no step waits"),
+        (("approve", "B"), "does not wait"),
     ],
 )
 def test_an_order_that_cannot_be_carried_out_names_the_cure(project, order, cure):

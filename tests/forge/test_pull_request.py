@@ -12,7 +12,7 @@ import pytest
 
 from greenline.cli.pull_request import ForgeWork
 from greenline.client.config import load_settings
-from greenline.client.run import run_batch
+from greenline.client.run import local_host
 from greenline.errors import Refusal
 from greenline.features.kinds import given_kind, speaks_of_ci
 from greenline.forge import rest
@@ -47,8 +47,12 @@ def run(project, host, label=None, watch=False, **flags):
     """`greenline run --pr`, with its fleet in this process. Returns the last batch and how many turns agents had."""
     settings, recorder = load_settings(project.root, {"agent_cmd": AGENT, **flags}), Recorder()
 
-    def build(at, listed, orders):
-        return asyncio.run(run_batch(at, listed, settings, fleet_in_process, recorder, orders=orders))
+    async def hosted(drive):
+        async with local_host(Repository(project.root), settings, fleet_in_process) as local:
+            return await drive(local, recorder)
+
+    def build(drive):
+        return asyncio.run(hosted(drive))
 
     with mock.patch.dict(os.environ, {host.variable: host.token}):
         view = ForgeWork(Repository(project.root), settings, None, label).run(build, True, watch)

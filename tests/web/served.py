@@ -12,7 +12,9 @@ import httpx2
 import msgpack
 
 from greenline import Client
+from greenline.bus.log import FORMAT
 from greenline.client.config import load_settings
+from greenline.client.remote import Remote, SharedKeeper
 from greenline.git.repository import Repository
 from greenline.web.admission import Policy
 from greenline.web.server import Listener
@@ -62,6 +64,21 @@ class Served:
         headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
         return httpx2.request(method, self.url + path, headers=headers, trust_env=False, timeout=120, **options)
 
+    @contextlib.contextmanager
+    def stream(self, path):
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        with httpx2.stream("GET", self.url + path, headers=headers, trust_env=False, timeout=120) as response:
+            yield response.iter_lines()
+
+    def fetch(self, batch, project):
+        """Brings back what has landed so far, which the service also does by itself a moment later."""
+
+        async def sync():
+            async with Remote(self.url, TOKEN) as remote:
+                await SharedKeeper(Repository(project.root), remote.bus).sync(await remote.view(batch))
+
+        asyncio.run(sync())
+
     def cli(self, project, *args):
         return project.cli(*args, "--server", self.url, env={"GREENLINE_TOKEN": TOKEN})
 
@@ -69,7 +86,7 @@ class Served:
         """Waits on the log until `holds(status)`."""
         cursor = 0
         while not holds(status := self.client.status(batch)):
-            cursor = msgpack.unpackb(self.request("GET", f"/api/log?after={cursor}&wait=30").content)[1]
+            cursor = msgpack.unpackb(self.request("GET", f"/api/log?after={cursor}&wait=30&format={FORMAT}").content)[1]
         return status
 
 

@@ -7,9 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from greenline import Refusal, __version__
+from greenline.bus.log import FORMAT
 from greenline.client.remote import Remote
 from greenline.client.wire import MAX_BLOB_BYTES, MAX_JSON_BYTES
-from tests.project import TOUCH, makes
+from tests.project import TOUCH, makes, snapshot_of
 from tests.web.served import TOKEN
 
 KEY = "the-key-of-the-service"
@@ -80,18 +81,18 @@ def test_a_spec_that_names_the_services_own_disk_or_would_stop_the_conductor_is_
         {"source": source.but(key="../outside")},
         {"source": source.but(head=source.head.but(parcel=None))},
         {"source": source.but(head=source.head.but(parcel="0" * 64))},
-        {"features": (feature, feature)},
-        {"features": (feature.but(depends_on=("A",)),)},
-        {"features": (feature.but(flow="absent"),)},
+        {"project": snapshot_of([feature, feature])},
+        {"project": snapshot_of([feature.but(depends_on=("A",))])},
+        {"project": snapshot_of([feature.but(flow="absent")])},
         {"flows": {}},
         {"flows": {name: flow.but(start="absent") for name, flow in spec.flows.items()}},
     ]:
-        body = {"version": __version__, "spec": spec.but(**changes).model_dump(mode="json")}
+        body = {"version": __version__, "format": FORMAT, "spec": spec.but(**changes).model_dump(mode="json")}
         assert service.request("POST", "/api/batches", json=body).status_code == 400, changes
     newer = {"version": "9.0.0", "format": 99, "spec": spec.model_dump(mode="json")}
-    assert "9.0.0" in service.request("POST", "/api/batches", json=newer).json()["faults"][0]
+    assert "Upgrade the service" in service.request("POST", "/api/batches", json=newer).json()["faults"][0]
     newer["spec"]["settings"]["invented"] = True
-    assert "invented" in service.request("POST", "/api/batches", json=newer | {"format": 2}).json()["faults"][0]
+    assert "invented" in service.request("POST", "/api/batches", json=newer | {"format": FORMAT}).json()["faults"][0]
     assert service.client.wait(batch.id, project.root).exit_code == 0
 
 

@@ -96,7 +96,7 @@ def test_a_landed_feature_is_revised_dropped_and_retried(page, service, project,
     page.get_by_label("What should change?").fill("say hello")
     press(page, "Send")
     page.get_by_role("link", name="Diff").click()
-    expect(page.locator(".diff .added")).to_have_text("+hello")
+    expect(page.locator(".diff .added")).to_have_text(["+done", "+hello"])
     finished(page, service)
     press(page, "Drop")
     expect(page.locator("#confirm")).to_contain_text("B depends on A")

@@ -152,3 +152,10 @@ def test_a_batch_that_comes_second_gets_the_next_free_worker_of_the_pool(service
     assert held.arrivals.get() == "X"
     assert service.cli(project, "scale", 3, "--pool").returncode == 0
     assert {*first_two, held.arrivals.get()} == {"A", "B", "C"}
+
+
+def test_an_older_client_is_told_to_upgrade(service):
+    service.start()
+    reading = service.request("GET", "/api/log?format=2")
+    sending = service.request("POST", "/api/batches", json={"version": "0.2.0", "format": 2, "spec": {}})
+    assert all("Upgrade your Greenline" in answer.json()["faults"][0] for answer in (reading, sending))

@@ -80,10 +80,11 @@ async def _items(session: "Session", feature: str | None, check: bool) -> list["
     if feature is None:
         return await history.course(session.bus, session.view.id)
     found = find_feature(session.view, feature)
+    feature = found.id
     view = await history.batch_that_worked_on(session.bus, session.view, feature)
     if view is not session.view:
         note(f"the last work on {feature} was in the batch {view.id}")
-    items = await history.story(session.bus, view.id, feature)
+    items = history.with_orders(await history.story(session.bus, view.id, feature), session.view, feature)
     if not items:
         note(f"{feature} is {found.state}, and no work has been done on it. {found.blocker or ''}".strip())
     return items

@@ -38,9 +38,7 @@ def command(
 
         settings = load_settings(repository.root, flags)
         work = ForgeWork(repository, settings, list_file, label)
-        view = work.run(
-            lambda at, listed, orders: run_at_terminal(at, listed, settings, as_json, ui, orders), pr, watch
-        )
+        view = work.run(lambda drive: run_at_terminal(repository, settings, as_json, ui, drive), pr, watch)
         conclude(view, repository, as_json, request=work.url)
     settings, listed = load_inputs(repository.root, flags, list_file)
     note(listed.origin)

@@ -10,7 +10,10 @@ from greenline.cli.text import note, one_line, percent, plain
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
+    from greenline.bus.view import BatchView
+    from greenline.cli.summary import Context
     from greenline.client.session import Session
+    from greenline.features.reading import FeatureList
 
 Shown = tuple[list[str], dict[str, Any]]
 
@@ -18,7 +21,7 @@ Shown = tuple[list[str], dict[str, Any]]
 def command(
     repo: Repo = Path(), branch: Branch = None, server: Server = None, batch: Batch = None, as_json: AsJson = False
 ) -> None:
-    """Show the latest batch, whether it runs, waits or has ended. Before any run, show the list.
+    """Show the project: what needs you, what you have not taken yet, and what is left to build.
 
     \b
     Examples:
@@ -40,25 +43,51 @@ async def _look(target: Target) -> Shown:
 
     try:
         async with target.session() as session:
-            return _lines(session, target), session.view.summary()
+            view, context = await _now(session, target)
+            return _lines(session, view, context, target), view.summary()
     except NoBatch:
         if target.batch:
             raise
         return await _before_any_run(target)
 
 
-def _lines(session: "Session", target: Target) -> list[str]:
+async def _now(session: "Session", target: Target) -> tuple["BatchView", "Context"]:
+    """The latest batch is shown with the orders, the list and the commits that have come since. A named one is not."""
+    from greenline.cli.summary import Context
+    from greenline.client.branch import how_to_take
+    from greenline.client.outlook import as_it_stands
+    from greenline.git.repository import Repository
+
+    view, elsewhere = session.view, "" if target.repo == Path() else str(target.repo)
+    context = Context(elsewhere, target.server, attended=session.attended, served=session.served)
+    try:
+        repository = Repository(target.repo)
+    except Refusal:
+        repository = None
+    if repository is None or repository.key != view.spec.source.key:
+        return view if target.batch else view.with_project(), context
+    if not target.batch:
+        is_at_work = session.attended and not view.stopped
+        listed = None if is_at_work else _list_again(repository.root, view.project.list_path)
+        view = view.with_project(await as_it_stands(repository, listed, view, view.settings.branch))
+    return view, context._replace(take=await how_to_take(repository, view, context.git))
+
+
+def _list_again(root: Path, path: str | None) -> "FeatureList | None":
+    from greenline.features.reading import read_list
+
+    try:
+        return read_list(root / path, root) if path and (root / path).is_file() else None
+    except Refusal as refusal:
+        note(str(refusal))
+        return None
+
+
+def _lines(session: "Session", view: "BatchView", context: "Context", target: Target) -> list[str]:
     from greenline.cli import summary
     from greenline.client.overview import phase_of
 
-    view = session.view
     head = f" at {view.head.commit[:7]}" if view.head else ""
-    context = summary.Context(
-        "" if target.repo == Path() else str(target.repo),
-        target.server,
-        attended=session.attended,
-        served=session.served,
-    )
     lines = [
         f"Batch {view.id}: {phase_of(view, session.attended)}, on {plain(view.settings.branch)}{head}",
         f"{summary.tally(view)}; completion rate {percent(view.completion_rate)}",
@@ -72,26 +101,23 @@ def _lines(session: "Session", target: Target) -> list[str]:
 async def _before_any_run(target: Target) -> Shown:
     """The list, with what the branch has on record if it came with a clone."""
     from greenline.client.config import result_branch
+    from greenline.client.listing import remembered_list
+    from greenline.client.outlook import as_it_stands
     from greenline.client.overview import state_of
-    from greenline.client.submission import reconcile
-    from greenline.features.reading import read_list
-    from greenline.gate.landing.record import read_states
     from greenline.git.repository import Repository
     from greenline.models.usage import Usage
 
     repository = Repository(target.repo)
     branch = result_branch(repository.root, target.branch)
     head = await repository.git.resolve(f"refs/heads/{branch}")
-    recorded = await read_states(repository.git, head) if head else ()
     try:
-        listed = read_list(None, repository.root).features
+        listed = await remembered_list(repository.root, branch)
     except Refusal as refusal:
-        listed = recorded
+        listed = None
         note(str(refusal))
-    known = {feature.id: feature for feature in recorded or listed if feature.proof or recorded}
     features = [
         feature.moved("not_started") if feature.state == "passing" and not feature.proof else feature
-        for feature in reconcile(listed, known)
+        for feature in (await as_it_stands(repository, listed, None, branch)).features
     ]
     width = max((len(one_line(feature.id, 30)) for feature in features), default=0)
     lines = [f"No batch has run for {plain(branch)} here."]

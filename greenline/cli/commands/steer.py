@@ -63,6 +63,10 @@ def revise(
 
 def drop(
     features: Annotated[list[str], typer.Argument(metavar="ID", help="The features.")],
+    reason: Annotated[
+        str | None,
+        typer.Option("--comment", "--reason", "-m", metavar="TEXT", help="Why, for the commit and the record."),
+    ] = None,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
@@ -70,13 +74,13 @@ def drop(
 ) -> None:
     """Take features off the branch with a verified revert, or out of the batch if they have not landed.
 
-    It names the features that depend on them. A dropped feature stays out until `greenline retry ID`.
+    It names the commits, and the features that depend on them. A dropped feature stays out until `retry`.
 
     \b
     Examples:
-      greenline drop F03
+      greenline drop F03 --reason "Marketing no longer wants it"
     """
-    Target(repo, branch, server, batch).steer(action="drop", features=features)
+    Target(repo, branch, server, batch).steer(action="drop", features=features, comment=reason or "")
 
 
 def cancel(
@@ -90,7 +94,7 @@ def cancel(
 ) -> None:
     """Stop features, or the whole batch. What has landed stays.
 
-    A cancelled feature is `not_started` again, and waits for `retry` or the next `run`.
+    A cancelled feature stays so until you `retry` it. The rest of a cancelled batch waits for `run`.
 
     \b
     Examples:
@@ -109,6 +113,7 @@ def approve(
         Path | None,
         typer.Option("--edit", metavar="FILE", help="Your version of the step's result, or - for standard input."),
     ] = None,
+    comment: Comment = None,
     repo: Repo = Path(),
     branch: Branch = None,
     server: Server = None,
@@ -123,7 +128,9 @@ def approve(
       greenline log F03 --waiting && greenline approve F03
       greenline log F03 --draft > spec.md && $EDITOR spec.md && greenline approve F03 --edit spec.md
     """
-    Target(repo, branch, server, batch).steer(action="approve", features=features or (), edit=edit and _read(edit))
+    Target(repo, branch, server, batch).steer(
+        action="approve", features=features or (), edit=edit and _read(edit), comment=comment or ""
+    )
 
 
 def _read(path: Path) -> str:

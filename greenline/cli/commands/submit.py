@@ -14,7 +14,8 @@ from greenline.errors import Refusal
 
 if TYPE_CHECKING:
     from greenline.bus.view import BatchView
-    from greenline.client.run import Orders
+    from greenline.cli.running import Drive
+    from greenline.client.host import Host, Watcher
     from greenline.features.reading import FeatureList
 
 
@@ -46,8 +47,8 @@ def command(
     from greenline.cli.running import conclude, interruptible
     from greenline.cli.watching import Terminal
     from greenline.client.config import load_settings
-    from greenline.client.remote import Remote, bring_back, send
-    from greenline.features.reading import read_list
+    from greenline.client.listing import the_list
+    from greenline.client.remote import Remote, RemoteHost
     from greenline.git.repository import Repository
 
     if server is None:
@@ -62,34 +63,37 @@ def command(
 
     settings = load_settings(repository.root, flags)
 
-    async def followed(at: Repository, listed: "FeatureList | None", orders: "Orders | None") -> "BatchView":
-        async with Remote(server) as remote:
-            name = batch or ""
+    def on_service(drive: "Drive") -> "BatchView":
+        async def connected() -> "BatchView":
+            async with Remote(server) as remote:
+                with Terminal(stream) as terminal:
+                    return await drive(RemoteHost(remote, repository, settings, batch), terminal)
+
+        return interruptible(connected())
+
+    def sending(listed: "FeatureList | None") -> "Drive":
+        async def drive(host: "Host", watcher: "Watcher") -> "BatchView":
             if listed:
-                accepted = await send(remote, at, listed, settings)
-                name, what = accepted.batch, "already" if accepted.repeated else "now"
-                note(f"{listed.origin}: {what} the batch {name} at {remote.url}")
-            if orders:
-                await orders(await remote.session(name, following=True))
-                name = await remote.latest(repository, settings.branch) or name
-            view = await remote.view(name)
-            if detach:
-                for text in view.notices:
-                    note(text)
-                return view
-            remote.be_patient(note)
-            with Terminal(stream) as terminal:
-                return await bring_back(remote, repository, view, terminal, settings.notify)
+                accepted = await host.submit(listed)
+                when = "already" if accepted.repeated else "now"
+                note(f"{listed.origin}: {when} the batch {accepted.batch} at {server}")
+            if not (detach and (view := await host.latest())):
+                return await host.follow(watcher)
+            for text in view.notices:
+                note(text)
+            return view
+
+        return drive
 
     request = ""
     if pr or watch or label:
         from greenline.cli.pull_request import ForgeWork
 
         work = ForgeWork(repository, settings, list_file, label, server)
-        view = work.run(lambda *given: interruptible(followed(*given)), pr, watch)
+        view = work.run(on_service, pr, watch)
         request = work.url
     else:
-        view = interruptible(followed(repository, None if batch else read_list(list_file, repository.root), None))
+        view = on_service(sending(None if batch else the_list(list_file, repository.root, settings.branch)))
     if not detach:
         conclude(view, repository, as_json, server=server, request=request)
     again = Target(repo, None, server, None).command(f"submit --batch {view.id}")

@@ -45,6 +45,8 @@ def command(
     settings, listed = load_inputs(repository.root, flags, list_file)
     with Terminal(sys.stderr) as terminal:
         view, objection = interruptible(verify(repository, listed, settings, feature, base, terminal))
+    assert view.spec.handed
+    feature = view.spec.handed.feature
     if objection:
         print(f"{one_line(feature)} does not land: {plain(objection)}", file=stream)
     else:

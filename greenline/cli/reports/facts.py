@@ -69,7 +69,7 @@ class Report:
     def kept_work(self, feature: Feature) -> str | None:
         """The ref that holds a blocked feature's work."""
         progress = self.view.progress[feature.id]
-        return blocked_ref(feature.id) if feature.state == "blocked" and progress.work != progress.base else None
+        return blocked_ref(feature.id) if feature.blocker and progress.work != progress.base else None
 
     def json(self) -> dict[str, Any]:
         """What `run --json` prints, and more."""

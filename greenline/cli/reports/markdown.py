@@ -109,7 +109,8 @@ class _Writer:
             ("Feature", "Behaviour", "Why", "Its work"),
             [
                 (text(f.id), text(f.title, 120), text(report.view.why_not(f), 600), code(report.kept_work(f) or ""))
-                for f in report.having("blocked")
+                for f in report.having("blocked", "passing")
+                if f.blocker
             ],
         )
         for heading, states in _OTHERS.items():

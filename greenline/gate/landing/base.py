@@ -16,8 +16,9 @@ from greenline.gate.judge.holding import baseline, hold_green, hold_holdout, hol
 from greenline.gate.judge.proving import proof_of
 from greenline.gate.judge.trials import Trial
 from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.landing.commits import RECORD, newest_commit
 from greenline.gate.landing.earlier import EarlierProofs
-from greenline.gate.landing.record import RECORD, newest_commit, shortened
+from greenline.gate.landing.record import shortened
 from greenline.gate.landing.standing_on import find_base
 from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.results import RunResult
@@ -31,12 +32,11 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
     view = gate.view
     if any(feature.holdout for feature in (*view.spec.features, *view.spec.carried)):
         require_hideable(gate.settings)
-    base, joined, branch = await find_base(gate)
+    base, joined, branch, restacked = await find_base(gate)
     await _require_ready(gate, base)
     check = await _baseline(gate, base, joined)
 
-    claims = {f.id: f for f in (*view.spec.carried, *view.spec.features) if f.state == "passing" or f.follow_up}
-    claims |= {f.id: f for f in gate.standing if f.id in claims or f.follow_up}
+    claims = {feature.id: feature for feature in view.claims}
     standing = [f.but(proof=f.standing_proof) for f in claims.values() if f.standing_proof or f.verification]
     shown, _ = await (earlier or EarlierProofs()).shown(gate, base.commit, standing, check)
     witness = await newest_commit(gate.store.git, (branch or base).commit, RECORD, "Feature", "Dropped", "Skeleton")
@@ -49,8 +49,9 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
         turn=view.landings,
         head=base,
         opens=True,
-        passing=tuple(feature for feature in holding.values() if not feature.follow_up),
-        lapsed=tuple(name for name, feature in claims.items() if feature.follow_up and name not in holding),
+        passing=tuple(holding.values()),
+        lapsed=tuple(name for name in claims if name not in holding),
+        restacked=restacked,
         check=gate.stored(check),
     )
 

@@ -6,11 +6,14 @@ from greenline.errors import named
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
 from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.landing.commits import RECORD
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.message import one_line_trailer, subject_from, trailer_name
-from greenline.gate.landing.record import RECORD, recorded_tree
+from greenline.gate.landing.record import recorded_tree
 from greenline.gate.landing.signing import delivered
 from greenline.gate.landing.whole_check import require_whole_check
+
+_SUBJECT_CHARACTERS = 50
 
 
 async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | None:
@@ -18,6 +21,8 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
     view = gate.view
     if view.head is None or (view.paused and view.paused.cause in ("machine", "disk")):
         return None
+    if view.spec.handed and view.features[view.spec.handed.feature].state != "passing":
+        return None  # a person's try that did not land leaves no trace
     head = view.head
     store, hooks = gate.store, await gate.hooks()
     tree = await recorded_tree(store, view, head.commit, gate.landings.lessons)
@@ -32,7 +37,7 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
             return None
         subjects = _subjects(view, gate.settings.commit_pattern)
         subject = subjects[await hooks.choose(head, trial, subjects)]
-        commit = await store.commit(tree, [head.commit], f"{subject}\n\n{trailer_name(RECORD)}: 1\n")
+        commit = await store.commit(tree, [head.commit], f"{subject}\n\n{_trailers(view)}")
         check = await require_whole_check(gate, earlier, head.commit, commit, gate.passing)
     except Refuse as refusal:
         said = f" ({refusal.run.last_line})" if refusal.run and refusal.run.output.strip() else ""
@@ -46,10 +51,18 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
     return Landed(batch=view.id, turn=view.landings, head=shipped, check=gate.stored(check), records=True)
 
 
+def _trailers(view: BatchView) -> str:
+    """The base tells a fresh clone which commits were the user's own, should they take one out."""
+    values = {RECORD: "1", "Base": view.project.checkout}
+    return "".join(f"{trailer_name(name)}: {value}\n" for name, value in values.items() if value)
+
+
 def _subjects(view: BatchView, pattern: str | None) -> list[str]:
     """The first that the project's hook accepts is used."""
     passing = [f.id for f in view.features.values() if f.state == "passing" and view.progress[f.id].commit]
     plain = one_line_trailer(f"Record {named(passing)} as passing") if passing else "Record the batch's results"
+    if len(plain) > _SUBJECT_CHARACTERS:
+        plain = f"Record {len(passing)} feature{'s' * (len(passing) > 1)} as passing"
     own = [subject_from(pattern, subject=plain, id="record", kind="chore")] if pattern else []
     return [*own, plain, "chore: record the batch's results"]
 

@@ -9,6 +9,7 @@ from greenline.features.proof import Proof
 
 _SUBJECT = 72
 _MOST_CHARACTERS = 8000
+_TRAILER_CHARACTERS = 200
 _CONVENTIONAL = {"docs": "docs", "chore": "chore", "refactor": "refactor", "tests": "test", "drop": "revert"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 # Git and the forges give these lines a meaning: trailers, the start of a patch, comments and scissors.
@@ -21,6 +22,12 @@ def trailer_name(name: str) -> str:
 
 def one_line_trailer(value: str) -> str:
     return " ".join(_CONTROL.sub(" ", value).split())
+
+
+def short_trailer(value: str) -> str:
+    """A trailer is read by people too. The record holds what is cut off."""
+    line = one_line_trailer(value)
+    return line if len(line) <= _TRAILER_CHARACTERS else line[: _TRAILER_CHARACTERS - 1].rstrip() + "…"
 
 
 def request_of(feature: Feature) -> str:
@@ -56,6 +63,8 @@ def feature_words(feature: Feature, proof: Proof, written: str = "", pattern: st
         body = body if whole in body else f"{whole}\n\n{body.strip()}"
         subject = subject[: _SUBJECT - 1].rsplit(" ", 1)[0] + "…"
     paragraphs = ["" if subject.endswith(body.strip()) else body.strip()[:_MOST_CHARACTERS]]
+    if drops and feature.commits:
+        paragraphs.append("\n".join(f"This reverts commit {commit}." for commit in reversed(feature.commits)))
     if not (proof.shows_change or drops):
         paragraphs.append("Its proof shows only that nothing broke.")
     if proof.approved:
@@ -78,17 +87,18 @@ def _trailers(feature: Feature, proof: Proof) -> list[tuple[str, str]]:
     found = [
         ("Dropped" if drops else "Feature", feature.id),
         ("Request", request_of(feature)),
-        ("Command", proof.command),
-        ("Script", "" if one_line_trailer(proof.command) == proof.command else _spaceless(proof.command)),
-        ("Proof", f"{proof.kind}, {proof.origin}"),
-        ("Shared", _spaceless(proof.tests[:3]) if proof.shared else ""),
+        ("Command", short_trailer(proof.command)),
+        ("Script", "" if short_trailer(proof.command) == proof.command else _if_short(proof.command)),
+        ("Proof", f"{proof.kind}, {proof.origin}" + ", shared" * proof.shared),
+        ("Shared", _if_short(proof.tests[:3]) if proof.shared and proof.tests else ""),
         ("Work", proof.work or ""),
         ("Approved", "1" if proof.approved else ""),
-        *(("Review", line) for line in feature.review),
+        *(("Review", short_trailer(line)) for line in feature.review),
     ]
     return [(name, value) for name, value in found if value.strip()]
 
 
-def _spaceless(value: object) -> str:
-    """JSON with no two spaces in a row, which a trailer would not keep."""
-    return json.dumps(value).replace("  ", " \\u0020").replace("\x7f", "\\u007f")
+def _if_short(value: object) -> str:
+    """JSON with no two spaces in a row, which a trailer would not keep. Empty if that is too long for one."""
+    text = json.dumps(value).replace("  ", " \\u0020").replace("\x7f", "\\u007f")
+    return text if len(text) <= _TRAILER_CHARACTERS else ""

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from greenline.bus.view import BatchView
@@ -10,16 +9,22 @@ from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LESSONS_PATH, LIST_PATH, Feature
 from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
+from greenline.features.ticks import ticked
 from greenline.features.writing import render_list
-from greenline.gate.landing.message import one_line_trailer, request_of, trailer_name
+from greenline.gate.landing.commits import RECORD, Commit, newest_commit, read_commits
+from greenline.gate.landing.message import one_line_trailer, request_of, short_trailer, trailer_name
 from greenline.git.command import Git
 from greenline.git.store import Store
 
-RECORD = "Record"  # the trailer that marks a commit of states and evidence
 RECORD_PATHS = frozenset({LIST_PATH, BACKLOG_PATH, LESSONS_PATH})
 NAMED_TESTS = 20
 _NEW_LESSONS, _ALL_LESSONS, _LESSON_CHARACTERS = 5, 30, 240
 _LESSONS_HEAD = b"# Lessons\n\nAgents read this file, and add to it when their work lands. Edit it as you like.\n\n"
+
+
+def record_paths(list_path: str | None) -> frozenset[str]:
+    """All that a record commit may change, which includes the boxes of the user's list."""
+    return RECORD_PATHS | {list_path} if list_path else RECORD_PATHS
 
 
 def shortened(proof: Proof) -> Proof:
@@ -37,9 +42,14 @@ def _small(feature: Feature) -> Feature:
 
 async def recorded_tree(store: Store, view: BatchView, commit: str, lessons: Sequence[str]) -> str:
     """The commit's tree, with the record's files up to date."""
-    features = (view.carried | view.features).values()
-    entries = [_small(f.moved("not_started") if f.state == "active" else f) for f in features]
+    source = view.project.list_path
+    source = None if source is None or source == LIST_PATH or source.startswith("/") else source
+    listed = (f if f.requested else f.but(listed_in=source) for f in view.features.values())
+    entries = [_small(f.moved("not_started") if f.state == "active" else f) for f in (*view.carried.values(), *listed)]
     files = {LIST_PATH: render_list(entries, view.spec.list_text).encode(errors="replace")}
+    if source and view.spec.ticks and (data := await store.git.read(commit, source)):
+        boxes = ticked(source, data, view.features.values())
+        files |= {source: boxes} if boxes != data else {}
     if view.backlog:
         notes = (f"{one_line_trailer(note.text)} ({note.feature})" for note in view.backlog)
         files[BACKLOG_PATH] = _with_items(await store.git.read(commit, BACKLOG_PATH) or b"# Backlog\n\n", notes)
@@ -90,38 +100,48 @@ async def read_states(git: Git, commit: str, listed: Iterable[Feature] = ()) -> 
     features = {feature.id: feature for feature in await read_record(git, commit)}
     wanted = {feature.id: feature for feature in listed}
     last = await newest_commit(git, commit, RECORD)
-    shape = "--format=%H%x00%s%x00%(trailers:only,unfold)%x00"
     chosen = (f"--grep=^{trailer_name('Request')}: ", commit, *([f"^{last}"] if last else []))
-    fields = (await git("rev-list", "--no-commit-header", "--topo-order", "--reverse", shape, *chosen)).split("\0")
-    for name, subject, text in zip(*[iter(fields)] * 3, strict=False):
-        trailers: dict[str, list[str]] = defaultdict(list)
-        for key, _, value in (line.partition(": ") for line in text.splitlines()):
-            trailers[key.removeprefix(trailer_name(""))].append(value)
+    for landing in reversed(await read_commits(git, *chosen)):
         with contextlib.suppress(ValueError, LookupError):  # trailers that Greenline did not write
-            (own,) = trailers["Feature"] or trailers["Dropped"]
-            known = [each for each in (wanted.get(own), features.get(own)) if each]
-            entry = next((each for each in known if [request_of(each)] == trailers["Request"]), None)
-            features[own] = _as_landed(entry or Feature(id=own, behavior=subject), name.strip(), trailers)
+            (own,) = landing.trailers.get("Feature") or landing.trailers["Dropped"]
+            known = [each for each in (features.get(own), wanted.get(own)) if each]
+            known = [each for each in known if request_of(each) == landing.trailer("Request")]
+            before = known[0] if known else Feature(id=own, behavior=landing.subject)
+            entry = known[-1].but(commits=before.commits, evidence=before.evidence) if known else before
+            is_recorded = (before.evidence or "").startswith(landing.id[:10])  # the record was merged or rewritten
+            features[own] = before if is_recorded else _as_landed(entry, landing, before.review)
     return tuple(features.values())
 
 
-def _as_landed(entry: Feature, commit: str, trailers: dict[str, list[str]]) -> Feature:
-    if trailers["Dropped"]:
-        return entry.moved("not_started", dropped=True, follow_up=None)
-    if (entry.evidence or "").startswith(commit[:10]):  # a person has merged or rewritten the record since
-        return entry
-    kind, origin = trailers["Proof"][0].split(", ")
+def _as_landed(entry: Feature, commit: Commit, review: tuple[str, ...]) -> Feature:
+    if commit.trailer("Dropped"):
+        return entry.asked().but(dropped=True, commits=entry.commits, evidence=f"{commit.id[:10]}: reverted")
+    kind, origin, *flags = commit.trailer("Proof").split(", ")
     fields = {
         "kind": kind,
         "origin": origin,
-        "command": json.loads(trailers["Script"][0]) if trailers["Script"] else trailers["Command"][0],
-        "tests": json.loads(trailers["Shared"][0]) if trailers["Shared"] else (),
-        "shared": bool(trailers["Shared"]),
-        "work": next(iter(trailers["Work"]), None),
-        "approved": bool(trailers["Approved"]),
+        "command": _command(entry, commit),
+        "tests": json.loads(commit.trailer("Shared") or "[]"),
+        "shared": bool(flags or commit.trailer("Shared")),
+        "work": commit.trailer("Work") or None,
+        "approved": bool(commit.trailer("Approved")),
     }
-    replayed = entry.moved("not_started").moved("active").but(review=tuple(trailers["Review"]))
-    return passed(replayed, Proof.model_validate(fields), f"{commit[:10]}: from its commit's trailers")
+    commits, review = (entry.commits, review) if commit.trailer("Work") == "revise" else ((), ())
+    lines = tuple(dict.fromkeys([*review, *commit.trailers.get("Review", ())]))
+    replayed = entry.asked().but(state="active", review=lines, commits=(*commits, commit.id))
+    return passed(replayed, Proof.model_validate(fields), f"{commit.id[:10]}: from its commit's trailers")
+
+
+def _command(entry: Feature, commit: Commit) -> str:
+    """Raises ValueError for one that was too long for a trailer, and that no list holds."""
+    written = commit.trailer("Command")
+    if commit.trailer("Script"):
+        return str(json.loads(commit.trailer("Script")))
+    if entry.verification and short_trailer(entry.verification) == written:
+        return entry.verification
+    if not written or written.endswith("…"):
+        raise ValueError(written)
+    return written
 
 
 def passed(feature: Feature, proof: Proof, evidence: str) -> Feature:
@@ -129,11 +149,3 @@ def passed(feature: Feature, proof: Proof, evidence: str) -> Feature:
     verification = feature.verification or proof.command
     results = {"proof": proof, "evidence": evidence, "review": feature.review, "verification": verification}
     return feature.moved("passing", **results, follow_up=None, dropped=False)
-
-
-async def newest_commit(git: Git, commit: str, *trailers: str) -> str | None:
-    """The newest in a commit's history that has one of these trailers."""
-    patterns = [f"--grep=^{trailer_name(name)}: " for name in trailers]
-    shape = "--format=%H " + "".join(f"%(trailers:key={trailer_name(name)},separator=%x20)" for name in trailers)
-    text = await git("rev-list", "--no-commit-header", "--topo-order", "--max-count=20", shape, *patterns, commit)
-    return next((words[0] for line in text.splitlines() if len(words := line.split()) > 1), None)

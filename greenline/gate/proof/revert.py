@@ -1,5 +1,6 @@
-"""Finds a landed feature's commits by their trailers, and reverts them on the branch's head."""
+"""Reverts the commits that landed for a feature, on the branch's head."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 
@@ -8,28 +9,24 @@ from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext
-from greenline.gate.landing.message import one_line_trailer, trailer_name
+from greenline.gate.landing.commits import OURS, landed_for, read_commits
+from greenline.git import merging
 from greenline.git.code import Code
+from greenline.git.command import GitError
 from greenline.git.store import Store
 
 _MARKER = re.compile(rb"^<{7} [0-9a-f]{40,}", re.M)
 
 
 async def commits_of(store: Store, head: Code, feature: Feature) -> list[str]:
-    """Its first commit and its revisions, newest first. What an earlier drop took out does not count."""
-    name = one_line_trailer(feature.id)
-    trailers = [
-        f"%(trailers:key={trailer_name(key)},valueonly,unfold,separator=%x2C)" for key in ("Feature", "Dropped")
-    ]
-    search = ("--no-merges", "--topo-order", "--fixed-strings", f"--grep=: {name}")
-    shape = "--format=" + "%x00".join(["%H", *trailers])
-    commits = []
-    for row in (await store.git("rev-list", "--no-commit-header", *search, shape, head.commit)).splitlines():
-        commit, whose, dropped = row.split("\0")
-        if dropped == name:
-            break
-        commits += [commit] if whose == name else []
-    return commits
+    """Its first commit and its revisions, newest first. None if any is gone, as it may be long after a squash."""
+    commits = feature.commits or landed_for(feature, await read_commits(store.git, *OURS, head.commit))
+    if not store.source.travelled:  # after a squash they are on no branch, and the user's repository still has them
+        with contextlib.suppress(GitError):
+            missing = set(commits).difference(await store.git.present(commits))
+            await store.fetch(*(Code(commit=commit) for commit in missing))
+    present = await store.git.present(commits)
+    return present[::-1] if len(present) == len(commits) else []
 
 
 async def touched_by(store: Store, commits: Iterable[str]) -> set[str]:
@@ -41,10 +38,7 @@ async def revert(gate: GateContext, feature: Feature, dossier: Dossier) -> Outco
     store, head = gate.store, gate.head
     commits, tree, conflicts = await commits_of(store, head, feature), await store.tree(head.commit), set[str]()
     for commit in commits:
-        # On a common parent, the merge of these two takes the commit's change out of the tree.
-        now = await store.commit(tree, [commit], "As it is\n", dated=False)
-        without = await store.commit(await store.tree(f"{commit}^"), [commit], "Without it\n", dated=False)
-        tree, more = await store.merge(now, without)
+        tree, more = await merging.undo(store.git, commit, tree)
         conflicts.update(more)
     work = await store.work(tree, head)
     dossier = dossier.but(base=head, work=work)

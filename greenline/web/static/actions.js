@@ -47,12 +47,16 @@ export async function order(batch, fields) {
   }
 }
 
-export function confirmed(title, text, yes) {
+/** Resolves to false, or to the `words` that were typed if the question has a `prompt` for some. */
+export function confirmed(title, text, yes, prompt) {
   const dialog = Object.assign(byId("confirm"), { returnValue: "" });
   for (const [part, textContent] of Object.entries({ title, text, yes }))
     Object.assign(byId(`confirm-${part}`), { textContent });
+  const words = Object.assign(byId("confirm-words"), { hidden: !prompt, placeholder: prompt ?? "", value: "" });
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  return new Promise((resolve) => {
+    dialog.onclose = () => resolve(dialog.returnValue === "yes" && { words: words.value });
+  });
 }
 
 /** `current()` gives the id of the batch that is shown. */
@@ -68,7 +72,10 @@ export function connectControls(current) {
     event.preventDefault();
     order(current(), { action: "scale", workers: byId("workers").valueAsNumber });
   };
-  byId("retry-all").onclick = () => order(current(), { action: "retry" });
+  byId("retry-all").onclick = async () => {
+    const [batch, text] = [current(), "Their work so far is thrown away. To keep it, open each and give a hint."];
+    if (await confirmed("Start the blocked features again?", text, "Yes, start again")) order(batch, { action: "retry" });
+  };
   byId("cancel-all").onclick = async () => {
     const [batch, text] = [current(), "Work in progress stops. What has landed stays on the branch."];
     if (await confirmed("Cancel the batch?", text, "Yes, cancel it")) order(batch, { action: "cancel" });
@@ -82,18 +89,20 @@ async function askForWork() {
   const { kind, file, text, send, close } = form.elements;
   const fault = (message) => Object.assign(form.querySelector(".fault"), { textContent: message, hidden: !message });
 
+  const chosen = () => kind.value === "list" && file.files[0];
   form.onchange = () => {
     file.hidden = kind.value !== "list";
     text.placeholder = HINTS[kind.value];
+    text.hidden = text.disabled = Boolean(chosen());
   };
-  file.onchange = async () => (text.value = file.files[0] ? await decoded(file.files[0]) : "");
   close.onclick = () => dialog.close();
   form.onsubmit = async (event) => {
     event.preventDefault();
     send.disabled = true;
     try {
       const name = kind.value === "list" ? (file.files[0]?.name ?? "list") : null;
-      const submit = (may_remove) => post("/work", { text: text.value, file_name: name, may_remove });
+      const content = chosen() ? { file: await base64(chosen()) } : { text: text.value };
+      const submit = (may_remove) => post("/work", { ...content, file_name: name, may_remove });
       const accepted = await submit(false).catch(async (error) => {
         if (!error.message.startsWith("this list lacks")) throw error;
         const text = `T${error.message.slice(1)}`;
@@ -124,7 +133,12 @@ async function askForWork() {
   }
 }
 
-async function decoded(file) {
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  return new TextDecoder({ 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]] ?? "utf-8").decode(bytes);
+/** A file goes to the service as it is, so that it is read just as `greenline plan` reads it. */
+function base64(file) {
+  const reader = new FileReader();
+  reader.readAsDataURL(file);
+  return new Promise((resolve, reject) => {
+    reader.onload = () => resolve(reader.result.split(",").at(-1));
+    reader.onerror = () => reject(reader.error);
+  });
 }

@@ -45,14 +45,14 @@ export function approvalForm(batch, feature, { task, step, text, editable, draft
     words && h("pre", {}, words),
     diffAt >= 0 && drawDiff(text.slice(diffAt)),
   );
-  const attributes = { "aria-label": "Comment", placeholder: "What should change? Needed to reject.", required: true };
+  const attributes = { "aria-label": "Comment", placeholder: "A comment. Needed to reject.", required: true };
   const comment = remembered(h("input", attributes), `comment ${task}`);
   const answer = (fields) => order(batch, { features: [feature], task, ...fields });
   const edit = (event) => {
     [shown.hidden, editor.hidden, event.target.hidden] = [true, false, true];
     editor.focus();
   };
-  const approve = () => answer({ action: "approve", edit: isEdited() ? editor.value : null });
+  const approve = () => answer({ action: "approve", comment: comment.value, edit: isEdited() ? editor.value : null });
   const reject = (event) => {
     event.preventDefault();
     answer({ action: "reject", comment: comment.value });

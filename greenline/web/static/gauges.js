@@ -1,4 +1,4 @@
-// The batch's figures. One that is unknown shows as a dash, never as zero.
+// The batch's figures, with labelled totals beside them. One that is unknown shows as a dash, never as zero.
 
 import { h } from "./dom.js";
 import { cacheShare, count, dollars, duration, percent, tokens } from "./format.js";
@@ -17,20 +17,21 @@ function gauge(name, figure, share, remark, warns) {
   return h("div", { class: "gauge card" }, parts);
 }
 
-/** A cap is for this batch. Without one, the figure is for all the batches that built these features. */
-function spend({ usage, overall, budget, max_tokens: most }) {
-  let [cost, used] = [usage.cost_usd, tokens(usage)];
-  const before = tokens(overall.usage) > used ? ` · ${dollars(overall.usage.cost_usd)} with earlier batches` : "";
+/** It shows what counts against a cap, which includes calls that were cut off, at their worst case. */
+function spend({ usage, charged, overall, budget, max_tokens: most }) {
+  const { cost_usd: cost } = budget || most ? charged : usage;
+  const used = tokens(budget || most ? charged : usage);
+  const all = overall.usage.cost_usd == null ? `${count(tokens(overall.usage))} tokens` : dollars(overall.usage.cost_usd);
+  const before = tokens(overall.usage) > tokens(usage) ? ` · ${all} over all batches` : "";
   const caps = [
     budget && cost != null && [cost / budget, dollars(cost), `of ${dollars(budget)} · ${count(used)} tokens`],
     most && used != null && [used / most, count(used), `of ${count(most)} tokens · ${dollars(cost)}`],
   ];
   const [nearest] = caps.filter(Boolean).sort((one, other) => other[0] - one[0]);
   if (nearest) return gauge("Spend", nearest[1], nearest[0], nearest[2] + before, nearest[0] > 0.85);
-  [cost, used] = [overall.usage.cost_usd, tokens(overall.usage)];
   if (used == null) return gauge("Spend", "–", null, "usage is not reported");
-  if (cost == null) return gauge("Spend", count(used), null, "tokens · price unknown");
-  return gauge("Spend", dollars(cost), null, `${count(used)} tokens · no cap`);
+  if (cost == null) return gauge("Spend", count(used), null, `tokens · price unknown${before}`);
+  return gauge("Spend", dollars(cost), null, `${count(used)} tokens · no cap${before}`);
 }
 
 export function scoreBars(scores) {
@@ -45,13 +46,15 @@ function timeBars(seconds) {
 }
 
 export function drawGauges(batch) {
-  const [{ usage, completion_rate: rate }, { scores }] = [batch.overall, batch];
+  const { usage, completion_rate: rate, scores, overall } = batch;
+  const overAll = (total, own) => (total != null && total !== own ? ` · ${percent(total)} over all batches` : "");
+  const started = rate == null ? "nothing has started" : "of those started";
   const share = cacheShare(usage);
   const cached =
     share == null ? "nothing reported" : `${count(usage.cached_tokens)} of ${count(usage.input_tokens)} input`;
   return [
-    gauge("Completion rate", percent(rate), rate, rate == null ? "nothing has started" : "of those started"),
-    gauge("Cache hit rate", percent(share), share, cached),
+    gauge("Completion rate", percent(rate), rate, started + overAll(overall.completion_rate, rate)),
+    gauge("Cache hit rate", percent(share), share, cached + overAll(cacheShare(overall.usage), share)),
     spend(batch),
     h("div", { class: "gauge card" }, h("h3", {}, "Where this batch's time went"), timeBars(batch.seconds)),
     scores && h("div", { class: "gauge card" }, h("h3", {}, "Mean scores"), scoreBars(scores)),

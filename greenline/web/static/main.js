@@ -16,23 +16,27 @@ const CONNECTIONS = {
     "Reconnecting…",
     "The connection is lost. This is the last known state, and the page catches up by itself.",
   ],
-  closed: ["Stopped", "Greenline has stopped. This is how things stood then; the page goes on if it starts again."],
+  closed: ["Stopped", "Greenline has stopped. This is how things stood then."],
   refused: ["Not connected"],
 };
 
-let [batches, batch, refusal, panel, followed, stop] = [];
+let [batches, batch, refusal, panel, followed, stop, restart] = [];
 let [connection, clockSkew, lastHeard] = ["connecting", 0, 0];
-const [cards, spans] = [new Map(), new Map()];
+const [cards, spans, kept] = [new Map(), new Map(), new Map()];
 
 function onEvent(kind, data) {
   if (kind === "batches") batches = data;
+  if (kind === "closed") restart = data.command;
+  if (kind === "kept") kept.set(data.id, data);
   if (kind === "batch") {
+    // Whoever was looking at a branch's latest batch goes on to the next, whichever tab or terminal started it.
+    if (data.batch.successor && batch && !batch.successor) return go({ batch: data.batch.successor });
     if (data.whole) for (const known of [cards, spans]) known.clear();
     for (const card of data.features) cards.set(card.id, card);
     for (const span of data.spans) spans.set(span.task, span);
     [batch, clockSkew] = [data.batch, data.now - Date.now() / 1000];
   }
-  connection = kind === "closed" ? "closed" : "live";
+  connection = ["closed", "kept"].includes(kind) ? "closed" : "live";
   draw();
 }
 
@@ -47,7 +51,7 @@ function onRefused(error) {
 }
 
 function draw() {
-  // The latest batch is pinned in the address, so that someone else's submission does not take the page away.
+  // The latest batch is pinned in the address, so that a submission for another branch does not take the page away.
   if (!route().batch && route().view !== "batches" && batches?.length)
     history.replaceState(null, "", link({ batch: batches[0].id }));
   const { batch: wanted, view, feature, tab } = route();
@@ -58,7 +62,11 @@ function draw() {
   }
   const [word, outage] = CONNECTIONS[connection];
   redraw(byId("connection"), word, () => h("span", { class: connection }, word));
-  redraw(byId("outage"), outage ?? "", () => outage);
+  const isClosed = connection === "closed";
+  const advice = isClosed && ["See what to type with", h("code", {}, "greenline status"), "Go on with", h("code", {}, restart)];
+  redraw(byId("outage"), [outage, isClosed], () => [outage, advice]);
+  document.body.classList.toggle("stopped", isClosed);
+  document.body.classList.toggle("superseded", Boolean(batch?.successor));
   byId("outage").hidden = !outage;
 
   const listing = view === "batches" && batches?.length;
@@ -90,7 +98,7 @@ function drawPanel(card, tab) {
     queueMicrotask(() => byId("view").querySelector(opener)?.focus()); // once the view has been drawn again
     panel = undefined;
   }
-  panel?.show(card, batch.ended == null, tab);
+  panel?.show(card, tab, connection === "closed" ? (kept.get(card.id) ?? null) : undefined);
 }
 
 function message() {

@@ -48,8 +48,9 @@ export function drawOverview(batch, cards, spans, now) {
 }
 
 function drawHeading(batch, cards, now) {
-  const passing = cards.filter((card) => card.state === "passing").length;
-  const facts = [`${passing} of ${cards.length} passing`, date(batch.started), duration(now - batch.started)];
+  const earlier = cards.length > batch.total ? `, and ${cards.length - batch.total} from earlier lists` : "";
+  const counts = `${batch.passing} of ${batch.total} passing${earlier}`;
+  const facts = [counts, date(batch.started), duration(now - batch.started)];
   if (batch.busy && batch.phase === "running") facts.push(`running ${batch.busy}`);
   redraw(byId("summary"), [batch.id, batch.phase, batch.head, facts], () => [
     h("div", { class: "title" }, h("h1", { title: batch.repository }, baseName(batch.repository)), phasePill(batch)),

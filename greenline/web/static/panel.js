@@ -35,22 +35,26 @@ export class Panel {
     fill(element, Object.values(this.#parts));
   }
 
-  show(card, open, tab) {
-    this.#shown = { card, open, tab: Object.hasOwn(TABS, tab) ? tab : "conversation" };
+  /** Once Greenline has stopped, `kept` is the last that it said of the feature, or null. */
+  show(card, tab, kept) {
+    this.#shown = { card, kept, tab: Object.hasOwn(TABS, tab) ? tab : "conversation" };
+    if (kept) [this.#details, this.#diff] = [kept.details, { of: "kept", text: kept.diff }];
+    if (kept !== undefined) fill(this.#parts.fault);
     this.#draw();
     this.#load();
   }
 
   async #load() {
-    const { card, tab } = this.#shown;
-    const wanted = `${card.seq} ${tab === "diff"}`;
-    if (this.#loading || this.#loadedFor === wanted) return;
+    const { card, tab, kept } = this.#shown;
+    const wanted = `${card.seq} ${card.shown} ${tab === "diff"}`;
+    if (this.#loading || this.#loadedFor === wanted || kept !== undefined) return;
     [this.#loading, this.#loadedFor] = [true, wanted];
     try {
       this.#details = await get(path("batches", this.batch, "features", this.id));
-      const of = `${this.#details.commit} ${this.#details.work}`;
-      if (tab === "diff" && this.#diff?.of !== of) {
-        this.#diff = { of, text: await getText(path("batches", this.batch, "diffs", this.id)) };
+      // The work may move between the two requests, so the diff is known by its own text, and not by the details.
+      if (tab === "diff") {
+        const text = await getText(path("batches", this.batch, "diffs", this.id));
+        if (text !== this.#diff?.text) this.#diff = { of: wanted, text };
       }
       fill(this.#parts.fault);
     } catch (error) {
@@ -71,20 +75,21 @@ export class Panel {
   }
 
   #draw() {
-    const [{ card, open, tab }, details, parts] = [this.#shown, this.#details, this.#parts];
-    redraw(parts.head, [card, open, link({})], () => this.#head(card, open));
+    const [{ card, kept, tab }, details, parts] = [this.#shown, this.#details, this.#parts];
+    redraw(parts.head, [card, link({})], () => this.#head(card));
+    const pending = kept === undefined ? "Loading…" : `Read it with: greenline log ${this.id}`;
     redraw(parts.tabs, link({}), () =>
       Object.entries(TABS).map(([name, text]) =>
         h("a", { href: link({ tab: name }), "data-key": name, "aria-current": name === tab && "true" }, text),
       ),
     );
-    if (!details) return redraw(parts.body, null, () => nothing("Loading…"));
+    if (!details) return redraw(parts.body, pending, () => nothing(pending));
     const { feature, flow, edges_taken: taken, approval } = details;
-    const why = ["held", "queued", "passing"].includes(card.shown) && card.reason !== card.shown && card.reason;
-    const review = feature.needs ? [] : feature.review;
+    const why = ["held", "queued", "passing", "dropped"].includes(card.shown) && !card.failed_order && card.reason !== card.shown && card.reason;
+    const review = feature.follow_up?.review ?? (feature.needs ? [] : feature.review);
     redraw(parts.about, [feature.behavior, feature.follow_up?.comment, why, review], () => [
       h("p", { class: "behavior" }, feature.behavior),
-      feature.follow_up?.comment && h("p", { class: "muted" }, `To revise: ${feature.follow_up.comment}`),
+      feature.follow_up?.comment && h("p", { class: "muted" }, `To ${feature.follow_up.action}: ${feature.follow_up.comment}`),
       why && h("p", { class: "muted" }, `${why[0].toUpperCase()}${why.slice(1)}.`),
       review.length > 0 &&
         h(
@@ -95,14 +100,14 @@ export class Panel {
         ),
     ]);
     redraw(parts.flow, [flow, taken, card.nodes], () => flow && this.#flow(flow, taken, card.nodes));
-    const asked = feature.state === "blocked" ? (feature.needs ?? "hint") : this.#revising && card.landed && "revise";
+    const asked = this.#revising && card.landed ? "revise" : feature.blocker && (feature.needs ?? "hint");
     redraw(parts.approval, approval?.task ?? [asked, details.reason], () =>
       approval
         ? approvalForm(this.batch, this.id, approval)
         : asked && commentForm(this.batch, this.id, asked, details.reason, () => (this.#revising = false)),
     );
     if (tab === "diff")
-      redraw(parts.body, [tab, this.#diff?.of], () => (this.#diff ? drawDiff(this.#diff.text) : nothing("Loading…")));
+      redraw(parts.body, [tab, this.#diff?.of ?? pending], () => (this.#diff ? drawDiff(this.#diff.text) : nothing(pending)));
     else if (tab === "evidence") redraw(parts.body, [tab, { ...details, history: null }], () => drawEvidence(details));
     else
       this.#history(
@@ -111,7 +116,7 @@ export class Panel {
       );
   }
 
-  #head(card, open) {
+  #head(card) {
     const act = (action, text) =>
       h("button", { "data-key": action, onclick: () => order(this.batch, { action, features: [this.id] }) }, text);
     const { overall_usage: usage, shown } = card;
@@ -126,19 +131,24 @@ export class Panel {
       const { dependents } = await get(path("batches", this.batch, "features", this.id));
       const fate = card.landed ? "A verified revert takes it off the branch." : "It is taken out of the batch.";
       const text = [`${fate} It stays out until you retry it.`, ...dependents].join("\n\n");
-      if (await confirmed(`Drop ${this.id}?`, text, "Yes, drop it"))
-        order(this.batch, { action: "drop", features: [this.id] });
+      const answer = await confirmed(`Drop ${this.id}?`, text, "Yes, drop it", "Why, if you like");
+      if (answer) order(this.batch, { action: "drop", features: [this.id], comment: answer.words });
     };
-    const stoppable = open && ["active", "not_started"].includes(card.state) && !["cancelled", "dropped"].includes(shown);
+    const startAgain = async () => {
+      const text = "Its work so far is thrown away. To keep it, give a hint or an answer instead.";
+      if (!card.has_work || (await confirmed(`Start ${this.id} again?`, text, "Yes, start again")))
+        order(this.batch, { action: "retry", features: [this.id] });
+    };
+    const stoppable = ["active", "not_started"].includes(card.state) && !["cancelled", "dropped"].includes(shown);
     return [
       h("div", { class: "title" }, h("h2", {}, card.id), pill(stateOf(card)), h("span", { class: "muted" }, figures)),
       h(
         "div",
         { class: "controls" },
-        card.state === "blocked" && act("retry", "Start again"),
+        card.state === "blocked" && h("button", { "data-key": "retry", onclick: startAgain }, "Start again"),
         ["cancelled", "dropped"].includes(shown) && act("retry", "Retry"),
         shown === "passing" && h("button", { "data-key": "revise", onclick: revise }, "Revise"),
-        card.follow_up ? act("cancel", `Cancel the ${card.follow_up}`) : stoppable && act("cancel", "Cancel feature"),
+        card.follow_up ? act("cancel", `Cancel the ${card.follow_up === "revise" ? "revision" : "drop"}`) : stoppable && act("cancel", "Cancel feature"),
         shown !== "dropped" &&
           card.follow_up !== "drop" &&
           h("button", { class: "danger", "data-key": "drop", onclick: drop }, "Drop"),

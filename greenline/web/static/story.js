@@ -1,14 +1,14 @@
 // The tabs of a feature: its conversation, verdicts, diff and evidence.
 
 import { h, nothing } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, date } from "./format.js";
 import { scoreBars } from "./gauges.js";
 
 const SHORT = { lines: 8, characters: 700 };
 
 /** One entry of a history. Long text starts folded, unless it is what the reader came for. */
 export function drawItem({ time, kind, title, text, failed }) {
-  const head = [h("time", {}, clock(time)), h("b", {}, title)];
+  const head = [h("time", {}, kind === "note" ? date(time) : clock(time)), h("b", {}, title)];
   const attributes = { class: `item ${kind}${failed ? " failed" : ""}` };
   if (!text.trim()) return h("div", attributes, h("div", { class: "head" }, head));
   const short = text.length <= SHORT.characters && text.split("\n").length <= SHORT.lines;
@@ -38,12 +38,12 @@ export function drawDiff(text) {
 }
 
 export function drawEvidence({ feature, commit, scores, quality, proof: words }) {
-  const { proof } = feature;
+  const { proof, evidence } = feature.follow_up ?? feature;
   const code = (text) => text && h("code", {}, text);
   const facts = {
     Command: code(feature.verification) || "None yet",
-    Evidence: code(feature.evidence) || "None: only the verifier writes it, when the feature lands",
-    Commit: code(commit),
+    Evidence: code(evidence) || "None: only the verifier writes it, when the feature lands",
+    Commit: feature.commits.length > 0 ? feature.commits.map((each) => h("div", {}, code(each))) : code(commit),
     Proof: words,
     Tests: proof?.tests.length > 0 && proof.tests.map((name) => h("div", {}, code(name))),
     Needs: feature.depends_on.join(", "),

@@ -18,6 +18,7 @@ from greenline.git.code import Code, Source
 from greenline.models.model import Message, Request, ToolSpec
 from greenline.models.usage import Usage
 from greenline.settings import Settings
+from tests.project import snapshot_of
 
 TERMS = Terms(provider="p", model="m", cache_minimum=1024, cache_seconds=300, long_cache_seconds=3600)
 SYSTEM = ("You are the developer.", "rules " * 2000)
@@ -31,7 +32,7 @@ def request(feature="A", turns=0, **changes):
 def spec(**settings):
     source = Source(path="/r", git_dir="/r/.git", key="r", head=Code(commit="0"))
     features = tuple(Feature(id=name, behavior=name) for name in "ABC")
-    return BatchSpec(source=source, features=features, settings=Settings(**settings), flows={})
+    return BatchSpec(source=source, project=snapshot_of(features), settings=Settings(**settings), flows={})
 
 
 class Bench:

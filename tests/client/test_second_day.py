@@ -1,0 +1,70 @@
+"""What a user does between two runs, to their list and to their branch, stands."""
+
+import json
+
+from greenline.features.feature import LIST_PATH
+from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
+
+TODO = "# Plans\r\n\r\n- [ ] F1: Make it (verify: `test -f F1.txt`)\r\n"
+
+
+def test_the_list_is_remembered_and_ticked_and_an_item_with_no_id_gets_a_short_one(project):
+    project.commit({"docs/plan.md": TODO.encode()}).run(list_file=project.root / "docs/plan.md", agent_cmd=TOUCH)
+    project.git("merge", "-q", BRANCH)
+    ticked = (project.root / "docs/plan.md").read_bytes()
+    assert ticked == TODO.replace("[ ]", "[x]").encode()
+    item = "- [ ] Let people export their orders as a file (verify: `ls let-*`)\r\n"
+    view = project.commit({"docs/plan.md": ticked + item.encode()}).run(agent_cmd=TOUCH)
+    name = list(view.features)[1]
+    assert states(view) == {"F1": "passing", name: "passing"}
+    assert name.startswith("let-people-") and len(name) < 20
+    assert project.order("drop", "let").features == (name,)
+
+
+def test_a_commit_that_the_user_took_out_comes_back_neither_under_landed_work_nor_under_kept_work(project):
+    project.commit(features=[makes("A"), makes("B"), feature("C", "grep -q more dump.csv")])
+    project.commit({"dump.csv": "by mistake\n"})
+    agent = shell_agent(A=TOUCH, B=f"touch draft; ! grep -q 'Now finish' || {TOUCH}", C="echo more >> dump.csv")
+    project.run(agent_cmd=agent, max_fixes=0)
+    project.git("reset", "-q", "--hard", "HEAD~")
+    project.order("retry", "B", comment="Now finish")
+    view = project.run(agent_cmd=agent, max_fixes=0)
+    assert set(states(view).values()) == {"passing"} and "stacked again" in "".join(view.notices)
+    assert (project.show("dump.csv"), "draft" in project.files()) == ("more", True)
+    assert project.git("rev-list", "--count", BRANCH, "--", "dump.csv") == "1"
+    assert view.features["A"].commits == (project.git("rev-list", BRANCH, "--", "A.txt"),)
+
+
+def test_a_squash_with_a_line_tidied_is_taken_and_its_revert_drops_the_features(project):
+    project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
+    project.git("merge", "-q", "--squash", BRANCH)
+    view = project.commit({"A.txt": "Done.\n"}).run(agent_cmd="false")
+    assert (view.exit_code, view.project.ahead, view.head.commit) == (0, False, project.git("rev-parse", "main"))
+    project.git("revert", "--no-edit", "HEAD")
+    view = project.run(agent_cmd=TOUCH)
+    assert view.features["A"].dropped and "A.txt" not in project.files()
+
+
+def test_a_drop_names_its_commits_and_its_reason_and_goes_on_once_its_dependent_is_dropped(project):
+    project.commit(features=[makes("A"), feature("B", "test -f A.txt -a -f B.txt", depends_on=["A"])])
+    (commit,) = project.run(agent_cmd=TOUCH).features["A"].commits
+    assert commit[:10] in project.order("drop", "A", comment="Nobody wants it").notes[-1]
+    view = project.run(agent_cmd="true", max_fixes=0)
+    assert (view.exit_code, view.features["A"].state) == (1, "passing")
+    assert view.features["A"].blocker.startswith("its drop failed")
+    project.order("drop", "B")
+    assert project.run(agent_cmd="false").exit_code == 0
+    assert project.files() == {LIST_PATH}
+    message = project.git("log", "-1", "--grep=Greenline-Dropped: A", BRANCH)
+    assert "Nobody wants it" in message and f"This reverts commit {commit}" in message
+    assert json.loads(project.show(LIST_PATH))[0]["dropped_because"] == "Nobody wants it"
+
+
+def test_a_record_has_a_short_subject_and_no_trailer_is_long_or_empty(project):
+    names = [f"a-feature-with-a-long-id-{number}" for number in range(2)]
+    project.commit(features=[feature(name, f"test -f {name}.txt # {'long ' * 90}") for name in names])
+    project.run(agent_cmd=TOUCH)
+    assert project.git("log", "-1", "--format=%s", BRANCH) == "Record 2 features as passing"
+    values = project.git("log", "--format=%(trailers:only,valueonly,separator=%x00)", f"main..{BRANCH}").splitlines()
+    assert all(0 < len(value) <= 200 for line in values for value in line.split("\0"))
+    assert project.cli("audit").returncode == 0
