@@ -216,3 +216,10 @@ def test_dotnets_report_is_read():
         </TestDefinitions><ResultSummary outcome="Failed"/></TestRun>"""
     assert junit.read(trx.format("Failed").encode()).tests == {"N.C::Adds(a: 1)": "passed", "N.C::Mul": "failed"}
     assert junit.read(trx.format("NotExecuted").encode()).broken
+
+
+def test_a_password_in_a_tests_id_is_masked(judge_of, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "pw42xyzzy9")
+    xml = '<testsuite name="s"><testcase name="connects[postgres://app:%s@db]"/></testsuite>'
+    result = judge_of({}, "true").run(f"printf '{xml}' \"pw$((6 * 7))xyzzy9\" > out.xml")
+    assert len(result.passed) == 1 and "pw42xyzzy9" not in str(result.report)

@@ -13,6 +13,7 @@ from greenline.gate.known_runners.runner import Hook, Runner
 from greenline.gate.results import Report, RunResult
 from greenline.gate.runners import channel, hooking, junit, printed, sources, steps
 from greenline.git.tree import Tree
+from greenline.secrets.mask import mask
 from greenline.workspace.workspace import Workspace
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -51,7 +52,7 @@ async def listen(workspace: Workspace, tree: Tree, command: str, manner: Manner,
 
     listened_to = [runner for runner in expected if runner.hook in hooks]
     must_report = any(runner.always_reports and runner.name in traced.named for runner in listened_to)
-    reports = [each.report for each in told]
+    reports = [_masked(each.report) for each in told]
     report = sources.located(Report.joined(reports), tree) if reports or must_report else None
     if not (report and report.tests) and printed.finds_no_tests(expected, output):
         report = Report(missing=True)
@@ -97,6 +98,14 @@ def _written(
     only_xml = any(RUNNERS[name].may_write_xml for name in started - junit.answered(hooks))
     if only_xml or traced.programs & others.WRITE_XML or not (runs or junit.answered(hooks)):
         yield from junit.written_since(root, start_ns)
+
+
+def _masked(report: Report) -> Report:
+    """A test's id may hold a secret among its parameters, and ids reach the record."""
+    tests = [Report(tests={mask(test): status}) for test, status in report.tests.items() if mask(test) != test]
+    plain = {test: status for test, status in report.tests.items() if mask(test) == test} if tests else report.tests
+    rest = report.but(tests=plain, broken=tuple(map(mask, report.broken)), doubts=tuple(map(mask, report.doubts)))
+    return Report.joined([rest, *tests])  # ids that become one keep the worst outcome
 
 
 def _hooks_for(runners: Sequence[Runner], traced: Trace) -> frozenset[Hook]:

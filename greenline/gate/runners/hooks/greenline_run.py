@@ -13,7 +13,7 @@ from typing import Any
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _ROOT = os.environ["GREENLINE_ROOT"] + os.sep
 _WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "greenline_run", "greenline_pytest", "greenline_unittest")
-_LONGEST = 900  # characters, so that a line is written in one piece
+_LONGEST = 470 if sys.platform == "darwin" else 900  # characters, so that a line is written in one piece
 
 _early: list[Run] = []
 

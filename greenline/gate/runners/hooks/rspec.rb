@@ -6,12 +6,13 @@ module GreenlineRSpec
   ROOT = "#{ENV['GREENLINE_ROOT']}/"
   RUN = SecureRandom.hex(12)
   OUTCOMES = { example_passed: 'passed', example_failed: 'failed', example_pending: 'skipped' }.freeze
+  LONGEST = RUBY_PLATFORM.include?('darwin') ? 470 : 900 # characters, so that a line is written in one piece
   OPEN = File.method(:open) # bound now, because tests may replace it
 
   class << self
     def tell(event, value = '', run = RUN)
       @red ||= %w[failed broken].include?(event)
-      OPEN.call(CHANNEL, File::WRONLY) { |pipe| pipe.syswrite("#{run}\t#{event}\t#{value.tr("\n", ' ')[0, 900]}\n") }
+      OPEN.call(CHANNEL, File::WRONLY) { |pipe| pipe.syswrite("#{run}\t#{event}\t#{value.tr("\n", ' ')[0, LONGEST]}\n") }
     end
 
     def hear(event, notification)

@@ -5,7 +5,7 @@ const { openSync, writeSync, closeSync, constants } = require('fs');
 const path = require('path');
 
 const ROOT = process.env.GREENLINE_ROOT;
-const LONGEST = 900; // characters, so that a line is written in one piece
+const LONGEST = process.platform === 'darwin' ? 470 : 900; // characters, so that a line is written in one piece
 const STOP_EARLY = Boolean(process.env.GREENLINE_STOP_EARLY);
 let toldOfRed = false;
 

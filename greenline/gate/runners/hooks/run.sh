@@ -6,7 +6,8 @@ begin() {
 }
 
 send() {
-    printf '%s\t%s\t%.900s\n' "$run" "$1" "$2" >>"$GREENLINE_HOOKS/channel"
+    case $OSTYPE in darwin*) longest=470 ;; *) longest=900 ;; esac # so that a line is written in one piece
+    printf "%s\t%s\t%.${longest}s\n" "$run" "$1" "$2" >>"$GREENLINE_HOOKS/channel"
 }
 
 # Reports lines of an outcome and a test's name, under the scope $1.
