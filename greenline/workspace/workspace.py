@@ -145,8 +145,8 @@ class Workspace:
         else:
             relock = False
             done = await self._run_setup((await self._as_shown(trusted)).commit, relock, logins=True)
-            if not done.code and setup_trust.is_building(self.settings):
-                done = await self._build_without_logins()
+        if inputs and trusted and not done.code and setup_trust.is_building(self.settings):
+            done = await self._build_without_logins()
         if done.code:
             self._dependencies.forget()
             return SetupFailure(**dict(done), unapproved=None if trusted else inputs)
@@ -157,7 +157,10 @@ class Workspace:
         return None
 
     async def _trust(self) -> tuple[str, str | None]:
-        """The digest of the set-up's inputs, and the commit on which it may have logins. With none, any commit may."""
+        """Return the digest of the set-up's inputs, and the commit on which it may have logins, if there is one.
+
+        Where the user has no logins, the digest is empty and the commit is the one at hand.
+        """
         if await asyncio.to_thread(setup_trust.has_logins, self.store, self.settings, self._launcher.named):
             return await setup_trust.look_up(self.store, self._dependencies, self._files)
         return "", self._files

@@ -10,6 +10,7 @@ import pytest
 from greenline.settings import Settings
 from greenline.testing import StandIn, call, say
 from greenline.workspace import setup_trust
+from tests.gate.judging import doubt, judging, proof
 from tests.project import BRANCH, TOUCH, feature, makes
 from tests.workspace.helpers import put
 
@@ -168,3 +169,23 @@ def test_a_set_up_that_builds_the_work_fetches_with_logins_and_builds_without(op
     ready.out("echo 'echo changed' >> more.sh")
     set_up_afresh(ready)
     assert ready.out("cat seen").split() == ["2", "token", "0", "changed"]
+
+
+def test_work_whose_set_up_needs_a_login_waits_and_the_approval_covers_those_inputs_alone(project, with_logins):
+    setup = '! grep -q private package.json || test -n "$NPM_TOKEN"'
+    with judging(project, {}, "test -f done", setup=setup, **with_logins) as judge:
+        assert proof(judge.verify({"done": "", "package.json": '{"dependencies": {"public": "1"}}'}))
+        told = judge.verify({"done": "", "package.json": '{"dependencies": {"private": "1"}}'})
+        assert told.name == "fail" and "without the user's logins" in told.dossier.feedback
+        waiting = judge.verify({}, told.dossier)
+        assert waiting.name == "waits" and "your logins" in doubt(waiting) and "private" in judge.shown(waiting)
+        allowed = judge.approve(waiting)
+        assert proof(allowed)
+        assert doubt(judge.verify({"package.json": '{"dependencies": {"private": "2"}}'}, allowed.dossier))
+
+
+def test_a_set_up_that_needs_a_login_is_not_taken_for_one_that_builds_the_code(project, with_logins):
+    files = {"unreached.py": "value = 0\n"}
+    with judging(project, files, "test -f done", setup="test -f .env", check="true", **with_logins) as judge:
+        assert proof(judge.verify({"done": "", "unreached.py": "value = 1\n"}))
+        assert judge.gate.runner.builds.is_built("test -f .env", "*.py") is False

@@ -70,4 +70,11 @@ async def _is_seen_after_set_up(gate: GateContext, trial: Trial, paths: list[str
     spoiled = await laid_over(gate.store, trial.code, [Form(SPOILED, tuple(paths))])
     settings = set_up_for(gate.settings, await gate.store.files(spoiled))
     run = await gate.runner.run_once(settings, spoiled, trial.command, trial.purpose, trial.feature)
-    return run.fault.kind == "setup" if run.fault else notices(await _unspoiled(gate, trial), run)
+    if run.fault is None:
+        return notices(await _unspoiled(gate, trial), run)
+    if run.fault.kind != "setup":
+        return False
+    # A set-up builds without the user's logins, and may have failed only for lack of those.
+    settings = set_up_for(gate.settings, await gate.store.files(trial.code))
+    control = await gate.runner.run_once(settings, trial.code, "true", trial.purpose, trial.feature)
+    return control.fault is None

@@ -20,6 +20,7 @@ from greenline.gate.outcomes import concluded, feedback_on
 from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.cases import batch_starts, candidate_of, case_of, is_shared
 from greenline.gate.proof.kinds import kind_of
+from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
 from greenline.gate.proof.sight import unseen_code
 from greenline.git.code import Code
@@ -68,6 +69,8 @@ def _of_kind(proof: Proof, kind: Kind) -> Proof:
 async def verify(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
     """Judge the work alone on its base. Outcomes: pass, fail, waits. Raises Refuse for what nobody can allow."""
     candidate = await candidate_of(gate, feature, dossier)
+    if held := await wait_for_logins(gate, candidate.dossier):
+        return held
     case, stumbled = await case_of(gate, candidate), set[str]()
     if candidate.changes:
         case.findings.review += await unseen_code(gate, candidate, case.kind)
