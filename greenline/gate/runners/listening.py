@@ -102,9 +102,11 @@ def _written(
 
 def _masked(report: Report) -> Report:
     """A test's id may hold a secret among its parameters, and ids reach the record."""
-    tests = [Report(tests={mask(test): status}) for test, status in report.tests.items() if mask(test) != test]
-    plain = {test: status for test, status in report.tests.items() if mask(test) == test} if tests else report.tests
-    rest = report.but(tests=plain, broken=tuple(map(mask, report.broken)), doubts=tuple(map(mask, report.doubts)))
+    words = "\n".join([*report.tests, *report.broken, *report.doubts])
+    if mask(words) == words:  # one look serves a suite of thousands
+        return report
+    tests = [Report(tests={mask(test): status}) for test, status in report.tests.items()]
+    rest = report.but(tests={}, broken=tuple(map(mask, report.broken)), doubts=tuple(map(mask, report.doubts)))
     return Report.joined([rest, *tests])  # ids that become one keep the worst outcome
 
 
