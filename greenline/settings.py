@@ -87,6 +87,7 @@ class Settings(Record):
     review_later: bool = about(False, "Lands work that would wait for approval, with its `review` lines.")
     max_file_mb: Positive = about(50.0, "Megabytes of the largest file that work may add.")
     check_every_commit: bool = about(False, "Runs a slow check on every commit, and not only on a train's tip.")
+    split_check: bool = about(False, "Spreads a check over all slots and nodes. Its test files must be independent.")
     holdout_dir: str | None = about(None, "Files laid over the checkout for `holdout` commands.")
     verify_slots: Count | None = about(
         None, "Commands that each node runs at once for the verifier; its processors if unset."

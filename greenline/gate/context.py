@@ -18,7 +18,9 @@ from greenline.gate.judge.trials import Form, Seen, Trial
 from greenline.gate.judge.verdicts import EnvironmentChanged, Refuse
 from greenline.gate.landing.commit_rules import HOOK_FILES
 from greenline.gate.landing.hooks import Hooks, rules_of
-from greenline.gate.observing import Observer
+from greenline.gate.observing import Observer, together
+from greenline.gate.last_check import forget_check
+from greenline.gate.spreading import as_one_run, parts_of
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner, Control
@@ -116,6 +118,7 @@ class GateContext:
         try:
             return await self.observer.decide(rule, stumbled)
         except EnvironmentChanged as changed:
+            forget_check(self.store, self.settings)
             command, tests = changed.run.command, changed.failing - {changed.run.command}
             whose = f"{changed.feature}'s command `{command}`" if changed.feature else f"the check `{command}`"
             raise Inconclusive.changed(f"{whose} ({named(tests)})" if tests else whose, changed.run) from None
@@ -126,7 +129,24 @@ class GateContext:
         is_first_check = trial.command == self.settings.check and which == observing.FIRST
         if is_first_check and (known := await self.accepted_check(trial.code)):
             return known
+        if parts := await self._parts_of(trial):
+            return await self._in_parts(trial, which, parts)
         return await self._conclusive(trial, which, self.settings)
+
+    async def _parts_of(self, trial: Trial) -> list[str] | None:
+        if not (self.settings.split_check and trial.command == self.settings.check):
+            return None
+        known = await self.latest_check()
+        slots = self.runner.slots(self.settings)
+        return await parts_of(self.store, trial.code, known, self.head.commit, slots) if known else None
+
+    async def _in_parts(self, trial: Trial, which: Hashable, parts: list[str]) -> RunResult:
+        """The parts make one run of the check. Where a part cannot find its tests, the whole check is run instead."""
+        shared = trial._replace(purpose="check", feature=None)
+        runs = await together(self._conclusive(shared._replace(command=part), which, self.settings) for part in parts)
+        if any(run.report and run.report.missing for run in runs):
+            return await self._conclusive(trial, which, self.settings)
+        return as_one_run(trial.command, runs)
 
     async def _held_out(self, trial: Trial, which: Hashable) -> RunResult:
         """Without the files or a sandbox, nothing passes."""

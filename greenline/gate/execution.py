@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import errno
 import io
+import shlex
 import shutil
 import time
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from greenline.bus.bus import Bus
@@ -106,11 +108,15 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     finally:
         watching.cancel()
     result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
-    result = result.but(fault=await fault_of(result, tree, request.settings, room))
+    result = result.but(fault=await fault_of(result, tree, request.settings, room, partial(_is_installed, workspace)))
     if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log
         with contextlib.suppress(OSError, GitError):
             await workspace.checkout(request.commit)
     return result
+
+
+async def _is_installed(workspace: Workspace, program: str) -> bool:
+    return (await workspace.run(f"command -v {shlex.quote(program)}")).code == 0
 
 
 async def _run_hook(bus: Bus, workspace: Workspace, request: RunRequest, staged: Staged) -> tuple[RunResult, float]:

@@ -1,6 +1,7 @@
 """Tells a run that the machine spoiled from one that the code failed."""
 
 import re
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from greenline.errors import Refusal
@@ -9,6 +10,8 @@ from greenline.gate.results import Fault, RunResult
 from greenline.git.tree import Tree
 from greenline.sandbox.process import OUT_OF_MEMORY, TIMED_OUT
 from greenline.settings import Settings
+
+IsInstalled = Callable[[str], Awaitable[bool]]
 
 FULL_BYTES = 2**20
 _SHORT_BYTES = 2**30  # a command may fill this much and free it again between two looks at the disk
@@ -62,7 +65,7 @@ class Room(NamedTuple):
     least: int
 
 
-async def fault_of(result: RunResult, tree: Tree, settings: Settings, room: Room) -> Fault | None:
+async def fault_of(result: RunResult, tree: Tree, settings: Settings, room: Room, is_installed: IsInstalled) -> Fault | None:
     if result.green:
         return None
     output, report = result.output, result.report
@@ -76,7 +79,7 @@ async def fault_of(result: RunResult, tree: Tree, settings: Settings, room: Room
         return Fault(kind="suspected" if in_a_test else "limit", text=limit)
     if found := _NO_ROOM.search(output) or _STARVED.search(output):
         return Fault(kind="suspected", text=f"says: {found[0]}")
-    return None if report and report.red else await _missing_tool(result, tree)
+    return None if report and report.red else await _missing_tool(result, tree, is_installed)
 
 
 def _limit_met(result: RunResult, settings: Settings) -> str | None:
@@ -89,13 +92,18 @@ def _limit_met(result: RunResult, settings: Settings) -> str | None:
     return None
 
 
-async def _missing_tool(result: RunResult, tree: Tree) -> Fault | None:
-    """A program that the way to the tests asks for, and that no file of the repository could be."""
-    names = [match[match.lastgroup or 0] for match in _NOT_FOUND.finditer(result.output)]
-    for name in dict.fromkeys(name for name in names if "/" not in name):
-        if await asks_for(tree, result.command, name):
-            kind = "suspected" if "PATH" in (await trace(tree, result.command)).variables else "tool"
-            return Fault.model_validate({"kind": kind, "text": f"needs `{name}`, which is not installed", "tool": name})
+async def _missing_tool(result: RunResult, tree: Tree, is_installed: IsInstalled) -> Fault | None:
+    """Find a program that the way to the tests asks for, and that no file of the repository could be.
+
+    A message only names the suspect. It is looked for here, and the caller then tries the command on the base.
+    """
+    for match in _NOT_FOUND.finditer(result.output):
+        name = match[match.lastgroup or 0]
+        if "/" not in name and await asks_for(tree, result.command, name):
+            has_own_path = "PATH" in (await trace(tree, result.command)).variables
+            is_there = has_own_path or (not match["module"] and await is_installed(name))
+            text = f"needs `{name}`, which is not installed"
+            return Fault(kind="suspected" if is_there else "tool", text=text, tool=name)
     return None
 
 

@@ -18,8 +18,7 @@ _SHORTEST = 0.05  # seconds that a file is taken to cost at least
 
 async def likely_tests(candidate: Candidate, check: RunResult) -> list[str]:
     """Return files of tests, the likeliest to fail first, that together take a small share of the check's time."""
-    seconds = _seconds_by_file(check)
-    seconds = {path: spent for path, spent in seconds.items() if path in candidate.new.files}
+    seconds = {path: spent for path, spent in check.seconds_by_file.items() if path in candidate.new.files}
     scores = await _scores(candidate, seconds) if seconds else {}
     # Dividing by the root of its time lets a long file go first only if it is much likelier than a short one.
     ranked = sorted(scores, key=lambda path: (-scores[path] / math.sqrt(max(seconds[path], _SHORTEST)), path))
@@ -29,16 +28,6 @@ async def likely_tests(candidate: Candidate, check: RunResult) -> list[str]:
             chosen.append(path)
             left -= seconds[path]
     return chosen
-
-
-def _seconds_by_file(check: RunResult) -> dict[str, float]:
-    """Where the runner times nothing, each test is taken to cost the same."""
-    if check.report is None:
-        return {}
-    if check.report.seconds:
-        return check.report.seconds
-    counts = Counter(check.report.files.values())
-    return {path: check.seconds * count / counts.total() for path, count in counts.items()}
 
 
 async def _scores(candidate: Candidate, files: Mapping[str, float]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """What the test runners said about one run, in one form for all of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
@@ -113,6 +113,14 @@ class RunResult(Record):
         """All that keeps the run from being green: tests that failed or did not load, and other steps."""
         tests = {*self.report.having("failed"), *self.report.broken} if self.report else set()
         return set() if self.green else tests | self.other_failures
+
+    @property
+    def seconds_by_file(self) -> dict[str, float]:
+        """How long each file of tests takes. Where the runner times nothing, each test is taken to cost the same."""
+        if self.report is None:
+            return {}
+        counts = Counter(self.report.files.values())
+        return self.report.seconds or {path: self.seconds * count / counts.total() for path, count in counts.items()}
 
     def fails(self, name: str) -> bool:
         """Tell whether a test, a part of the suite or a step of the command fails in this run."""

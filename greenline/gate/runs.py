@@ -59,6 +59,11 @@ class _Key(NamedTuple):
     which: Hashable
 
 
+def cache_key(settings: Settings) -> tuple[object, ...]:
+    """Return the settings that can change a command's result."""
+    return tuple(getattr(settings, name) for name in _CACHE_KEY_SETTINGS)
+
+
 def processors() -> int:
     """The commands that a node runs at once. With two at least, one long run does not hold up all others."""
     return max(2, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -91,8 +96,7 @@ class CommandRunner:
     ) -> RunResult:
         """Each value of `which` is a run of its own. A run stops when nobody waits for it any more."""
         settings = await self.builds.settings_for(settings, commit)
-        swaying = tuple(getattr(settings, name) for name in _CACHE_KEY_SETTINGS)
-        key = _Key(await self._store.tree(commit), command, swaying, hidden, staged, which)
+        key = _Key(await self._store.tree(commit), command, cache_key(settings), hidden, staged, which)
         if key in self._results:
             self._results.move_to_end(key)
             return self._results[key]

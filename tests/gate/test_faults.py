@@ -8,7 +8,7 @@ import pytest
 
 from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
-from greenline.gate import execution, runs
+from greenline.gate import execution, jobs, runs
 from greenline.gate.faults import Inconclusive, Room
 from greenline.gate.judge.verdicts import Refuse
 from greenline.git.command import GitError
@@ -215,3 +215,18 @@ def test_passing_faults_yield_no_pass_no_blocked_feature_and_no_fix_round(projec
     assert set(rounds(project)) <= {"Fake"} and not (view.flaky or view.notices)
     assert spoiled >= {"check", "probe", "proof", "before", "earlier", "holdout"}
     assert spoiled == {ran.purpose for ran in project.events(Ran) if ran.fault}
+
+
+@pytest.mark.parametrize(("crashes", "state"), [(2, "passing"), (99, "active")])
+def test_a_crash_of_the_verifier_blocks_no_feature_and_costs_no_round(project, monkeypatch, crashes, state):
+    left, real = iter(range(crashes)), jobs.JOBS["verify"]
+
+    def crashing(asked):
+        if asked.feature.id == "A" and next(left, None) is not None:
+            raise ImportError("cannot import name")
+        return real(asked)
+
+    monkeypatch.setitem(jobs.JOBS, "verify", crashing)
+    view = project.commit(features=[makes("A"), makes("B")]).run(agent_cmd=TOUCH)
+    assert (states(view), rounds(project)) == ({"A": state, "B": "passing"}, {})
+    assert view.exit_code == 0 or "`greenline cancel A`" in view.paused.reason

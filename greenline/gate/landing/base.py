@@ -20,6 +20,7 @@ from greenline.gate.landing.commits import RECORD, newest_commit
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.record import shortened
 from greenline.gate.landing.standing_on import find_base
+from greenline.gate.last_check import check_seen_on
 from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
@@ -68,6 +69,8 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
     command = gate.settings.check
     if not command:
         return None
+    if gate.view.head is None and (seen := await check_seen_on(gate.store, gate.settings, base.commit)):
+        return seen
     spent = "" if gate.view.usage.tokens != 0 else " No tokens were spent."
     try:
         result = await gate.decide(partial(baseline, trial=Trial(base.commit, command, "check")))

@@ -99,10 +99,10 @@ class Hooks:
         files = await self.store.files(base.commit)
         by_type = {posixpath.splitext(path)[1]: path for path in files if not self._is_hook(path)}
         by_type |= {posixpath.splitext(path)[1]: path for path in paths if path in files}
-        samples = {by_type[ending] for path in paths if (ending := posixpath.splitext(path)[1]) in by_type}
-        without = await self.store.work(
-            await self.store.edit(await self.store.tree(base.commit), dict.fromkeys(samples)), base
-        )
+        endings = {posixpath.splitext(path)[1] for path in paths}
+        samples = [by_type[ending] for ending in endings & by_type.keys()] or list(by_type.values())[:1]
+        tree = await self.store.edit(await self.store.tree(base.commit), dict.fromkeys(samples))
+        without = await self.store.work(tree, base)
         again = await self._run(PRE_COMMIT, without, base.commit, None)
         return (again.exit_code, again.output) == (failed.exit_code, failed.output)
 

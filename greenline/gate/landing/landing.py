@@ -23,6 +23,7 @@ from greenline.gate.landing.riders import Rider, Ticket, changes_of, standing_af
 from greenline.gate.landing.signing import delivered
 from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Check, Job, Return, Stack, Train, Verify
 from greenline.gate.landing.whole_check import find_culprit, require_whole_check
+from greenline.gate.last_check import keep_check
 from greenline.gate.outcomes import refused, review_lines, waiting
 from greenline.git.code import Code
 
@@ -45,8 +46,11 @@ class Landing:
         self._departure: asyncio.Task[None] | None = None
 
     async def announce(self, landed: Landed, lease: Lease) -> None:
+        gate = self._gate
         await self._announce(landed, lease)
-        await self._gate.landings.catch_up(self._gate.bus, self._gate.view)
+        await gate.landings.catch_up(gate.bus, gate.view)
+        if await gate.check_is_slow() and (check := await gate.latest_check()):
+            await keep_check(gate.store, gate.settings, gate.head.commit, check)
 
     async def land(self, feature: Feature, dossier: Dossier, lease: Lease) -> Outcome:
         """Outcomes: pass; fail, if the work is at fault; conflict, if the branch has moved under it; waits."""

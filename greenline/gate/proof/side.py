@@ -73,6 +73,10 @@ class Sides:
             self._trees[commit] = await Tree.at(self._store, commit)
         return self._trees[commit]
 
+    async def holds_tests(self, path: str) -> bool:
+        """True for a source file with tests in it, as the newer commit has it."""
+        return is_source(path) and await self._holds_tests(self._commits[1], path)
+
     async def _holds_tests(self, commit: str, path: str) -> bool:
         """A file that no runner has seen yet must show that it is written for one."""
         text = await (await self._tree(commit)).text(path)

@@ -184,7 +184,6 @@ def test_earlier_proofs_follow_their_tests(project):
     assert project.run(agent_cmd="false", check=CHECK).exit_code == 0
 
 
-@pytest.mark.slow
 def test_a_row_in_a_go_table_lands_and_a_changed_row_waits(judge_of, go_cache):
     table = 'package calc\n\nimport "testing"\n\nfunc TestMul(t *testing.T) {\n\tfor _, c := range [][2]int{\n'
     table += "\t\t{0, 0},\n\t} {\n\t\tif Mul(c[0], 2) != c[1] {\n\t\t\tt.Error(c)\n\t\t}\n\t}\n}\n"
@@ -195,7 +194,6 @@ def test_a_row_in_a_go_table_lands_and_a_changed_row_waits(judge_of, go_cache):
     assert "TestMul was changed" in doubt(judge.verify(changed))
 
 
-@pytest.mark.slow
 def test_rusts_inline_tests_and_examples_run_in_their_old_form(judge_of):
     need("cargo")
     code = "/// ```\n/// assert_eq!(calc::one(), 1);\n/// ```\npub fn one() -> i32 { 1 }\n\n" + RUST_RIGHT

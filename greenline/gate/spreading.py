@@ -1,0 +1,80 @@
+"""Spreads one run of the check over all slots, where the user has said that its files of tests are independent."""
+
+import heapq
+import posixpath
+from collections.abc import Mapping, Sequence
+
+from greenline.gate.commands.splitting import split
+from greenline.gate.proof.side import Sides
+from greenline.gate.protection.manifests import is_manifest
+from greenline.gate.results import Report, RunResult, Step
+from greenline.git.store import Store
+from greenline.git.tree import Tree
+from greenline.project_files import holds_cases
+
+_SHORTEST_PART = 2.0  # seconds; starting a runner costs about as much
+
+
+async def parts_of(store: Store, commit: str, known: RunResult, known_on: str, slots: int) -> list[str] | None:
+    """Return commands that together run the check on `commit`, or None if they might not add up to it.
+
+    `known` is the check's run on the commit `known_on`, which says where its tests are and how long they take.
+    """
+    seconds = known.seconds_by_file
+    count = min(slots, len(seconds), int(known.seconds / _SHORTEST_PART))
+    if count < 2 or not known.report or known.report.tests.keys() - known.report.files.keys():
+        return None
+    tree = await Tree.at(store, commit)
+    if (added := await _added_files(store, known_on, commit, seconds)) is None:
+        return None
+    usual = sum(seconds.values()) / len(seconds)
+    files = {path: seconds.get(path, usual) for path in (*known.report.files.values(), *added) if path in tree.files}
+    found = await split(tree, known.command, balanced(files, count))
+    return list(filter(None, [*found.parts, found.rest])) if found else None
+
+
+async def _added_files(store: Store, old: str, new: str, known: Mapping[str, float]) -> list[str] | None:
+    """Return the further files that the runner would find. Where only the runner could tell, return None."""
+    sides, folders = Sides(store, new, new, (), known), {posixpath.dirname(path) for path in known}
+    added = []
+    for path, _, blob in await store.changes(old, new):
+        name = posixpath.basename(path)
+        if is_manifest(path) or name == "conftest.py" or ".config." in name or name.endswith((".ini", ".toml")):
+            return None
+        if blob and path not in known and await sides.holds_tests(path):
+            if not (holds_cases(path) and posixpath.dirname(path) in folders):
+                return None
+            added.append(path)
+    return added
+
+
+def balanced(seconds: Mapping[str, float], count: int) -> list[list[str]]:
+    """Deal the files out, the longest first, each to the group that has least to do."""
+    groups: list[tuple[float, int, list[str]]] = [(0, number, []) for number in range(count)]
+    for path in sorted(seconds, key=lambda path: (-seconds[path], path)):
+        spent, number, paths = groups[0]
+        heapq.heapreplace(groups, (spent + seconds[path], number, [*paths, path]))
+    return [paths for _, _, paths in sorted(groups, key=lambda group: group[1]) if paths]
+
+
+def as_one_run(command: str, parts: Sequence[RunResult]) -> RunResult:
+    """Return the run that the parts make up. Its time is their sum, which is what the check costs."""
+    reports = [part.report for part in parts if part.report]
+    # A step that is no test has the name that it has in the whole check, and a part's own text names nothing.
+    steps = [step for part in parts for step in part.steps if not step.runs_tests and step.command in command]
+    report = Report.joined(reports).but(missing=all(each.missing for each in reports)) if reports else None
+    failed = [part for part in parts if part.exit_code or (part.report and part.report.red)]
+    unexplained = [part for part in failed if part.other_failures - {step.command for step in steps}]
+    if unexplained:
+        steps.append(Step(command=command, exit_code=unexplained[0].exit_code, runs_tests=False, at_fault=True))
+    return RunResult(
+        command=command,
+        exit_code=max((part.exit_code for part in parts), key=abs),
+        output="\n".join(part.output for part in failed or parts),
+        report=report,
+        rewritten=tuple(path for part in parts for path in part.rewritten),
+        summary=f"{len(report.having('passed'))} passed, in {len(parts)} parts" if report else None,
+        seconds=sum(part.seconds for part in parts),
+        caused=next((part.caused for part in parts if part.caused), None),
+        steps=tuple(steps),
+    )
