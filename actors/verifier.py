@@ -2,7 +2,6 @@
 
 import logging
 
-from greenline.errors import Refusal
 from greenline.actors.runner import Dispatcher
 from greenline.actors.worker import Worker
 from greenline.agent.job import LeaseEnded
@@ -13,6 +12,7 @@ from greenline.bus.events.task import Noted, Outcome, Task
 from greenline.bus.log import Claim, Lease, LogFailed
 from greenline.bus.queue import SUSPECT
 from greenline.bus.view import BatchView
+from greenline.errors import Refusal
 from greenline.flows.flow import VERIFIER
 from greenline.gate.faults import Inconclusive
 from greenline.gate.jobs import CLOSE, Gate

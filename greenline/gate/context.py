@@ -18,12 +18,12 @@ from greenline.gate.judge.trials import Form, Seen, Trial
 from greenline.gate.judge.verdicts import EnvironmentChanged, Refuse
 from greenline.gate.landing.commit_rules import HOOK_FILES
 from greenline.gate.landing.hooks import Hooks, rules_of
-from greenline.gate.observing import Observer, together
 from greenline.gate.last_check import forget_check
-from greenline.gate.spreading import as_one_run, parts_of
+from greenline.gate.observing import Observer, together
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.results import RunResult
 from greenline.gate.runs import CommandRunner, Control
+from greenline.gate.spreading import as_one_run, parts_of
 from greenline.git.code import Code
 from greenline.git.store import Store
 from greenline.sandbox import bubblewrap

@@ -65,7 +65,9 @@ class Room(NamedTuple):
     least: int
 
 
-async def fault_of(result: RunResult, tree: Tree, settings: Settings, room: Room, is_installed: IsInstalled) -> Fault | None:
+async def fault_of(
+    result: RunResult, tree: Tree, settings: Settings, room: Room, is_installed: IsInstalled
+) -> Fault | None:
     if result.green:
         return None
     output, report = result.output, result.report

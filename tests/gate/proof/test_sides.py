@@ -14,7 +14,8 @@ FILES = {
     "app/main.py": "from . import test_mode\nfrom spec import parser\nimport utils\nopen('rates.csv')\n",
     "web/page.js": "import { pick } from './ab_tests/pick';\nloadFixtures('seed.json');\n",
     "scripts/run.py": "from tests import utils\n",
-    "tests/test_bills.py": "import tests.utils\n" + CASE.format("open('want/bill.txt') == open('rates.csv'), 'index.html'"),
+    "tests/test_bills.py": "import tests.utils\n"
+    + CASE.format("open('want/bill.txt') == open('rates.csv'), 'index.html'"),
     "tests/test_cases.py": CASE.format("glob('examples/*')"),
 }
 SIDES = {

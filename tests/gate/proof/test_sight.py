@@ -3,9 +3,12 @@
 from greenline.bus.events.gate import Ran
 from tests.gate.judging import final, proof, review
 from tests.gate.proof.halves import CHECK, CODE, FILES, FIXED, a_test
-from tests.project import feature
+from tests.project import feature, shell_agent
 
-BUILT = {path: text for path, text in FILES.items() if path != "calc.py"} | {"src/calc.py": CODE, ".gitignore": "/calc.py\n"}
+BUILT = {path: text for path, text in FILES.items() if path != "calc.py"} | {
+    "src/calc.py": CODE,
+    ".gitignore": "/calc.py\n",
+}
 BUILD = "cp src/calc.py calc.py"
 
 
@@ -26,7 +29,8 @@ def test_code_that_the_set_up_builds_is_built_again_for_each_change(judge_of):
 
 def test_a_test_that_one_batch_removed_guards_the_next_until_the_user_takes_the_work(project):
     listed = [feature(name, kind="refactor") for name in "AB"]
-    agent = "[ $GREENLINE_FEATURE = A ] && sed -i '/test_double/,$d' tests/test_calc.py || sed -i 's/n \\* 2/n * 3/' calc.py"
+    triples = "sed -i 's/n \\* 2/n * 3/' calc.py"
+    agent = shell_agent(A="sed -i '/test_double/,$d' tests/test_calc.py", B=triples, C=triples)
     settings = {"agent_cmd": agent, "check": CHECK, "max_fixes": 0}
     assert project.commit(FILES, listed[:1]).run(**settings).exit_code == 0
     waiting = project.commit(features=listed).run(**settings).features["B"]
