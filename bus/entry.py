@@ -296,9 +296,9 @@ def stopped(
     return entry.but(work=Blocked(goal=goal, why=why, kept=kept))
 
 
-def requeued(entry: Entry) -> Entry:
-    """Its work starts again from nothing, for the same goal."""
-    return entry.but(work=Queued(goal=entry.goal or Goal()))
+def requeued(entry: Entry, start: Kept | None = None) -> Entry:
+    """Its work starts again for the same goal, from `start` or else from nothing."""
+    return entry.but(work=Queued(goal=entry.goal or Goal(), start=start))
 
 
 def split(entry: Entry, parts: tuple[str, ...], flow: str | None) -> Entry:

@@ -6,7 +6,7 @@ Once the batch has ended its features no longer change. Its project goes on taki
 import asyncio
 import copy
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,7 +25,7 @@ from greenline.bus.events.batch import (
     Steered,
 )
 from greenline.bus.events.calls import CallGranted, CallSettled
-from greenline.bus.events.gate import Flaky, Landed
+from greenline.bus.events.gate import Boarded, Flaky, Landed
 from greenline.bus.events.task import Busy, Kept, Noted, Stepped, Task, TaskCancelled, TaskDone, TaskReady, TaskStarted
 from greenline.bus.project import CAPS, Project, is_claim
 from greenline.bus.snapshot import Snapshot
@@ -74,6 +74,7 @@ class BatchView:
         self.base: Code | None = None  # where it was last opened
         self.first_base: Code | None = None
         self.landings = 0
+        self._boarded: dict[str, Boarded] = {}  # by feature
         self.checks: dict[str, str] = {}  # by each head so far: a blob with the check's result
         self._adopted: dict[str, str] = {}
         self._changed = asyncio.Event()
@@ -165,6 +166,8 @@ class BatchView:
                 self.backlog.append(event)
             case Notice():
                 self.notices.append(event.text)
+            case Boarded():
+                self._boarded[event.feature] = event
             case Flaky():
                 self.flaky.append(event)
             case Paused():
@@ -178,9 +181,9 @@ class BatchView:
             self._show(name)
         self.project.changed.clear()
 
-    async def changed(self) -> None:
-        """Waits until the next event has been applied."""
-        await self._changed.wait()
+    def changed(self) -> Awaitable[object]:
+        """Waits until an event has been applied that had not when this was called."""
+        return self._changed.wait()
 
     def with_project(self, snapshot: Snapshot | None = None) -> "BatchView":
         """A copy that shows the project as it is now, with the orders given since the batch ended."""
@@ -359,6 +362,23 @@ class BatchView:
             return [need for need in feature.depends_on if need in self.features and not self.features[need].done]
         leaving = (f for f in self.features.values() if f.follow_up and f.follow_up.action == "drop" and not f.done)
         return [f.id for f in leaving if feature.id in f.depends_on and feature.follow_up.action == "drop"]
+
+    def unbuilt(self, feature: Feature) -> set[str]:
+        """The features that it depends on, and of which nothing is on the branch yet."""
+        return set() if feature.follow_up else {n for n in self.unmet(feature) if not self.features[n].standing_proof}
+
+    @property
+    def boarded(self) -> dict[str, Boarded]:
+        """The features whose work is verified, and waits on the train for the check."""
+        return {name: event for name, event in self._boarded.items() if event.task in self.progress[name].tasks}
+
+    def head_start(self, feature: Feature) -> Code | None:
+        """The verified work on which a feature may start although what it depends on has not landed."""
+        if not self._boarded or not (unmet := set(self.unmet(feature))) or unmet != self.unbuilt(feature):
+            return None
+        boarded = self.boarded
+        holding = (boarded[name].code for name in unmet if name in boarded and unmet.issubset(boarded[name].holds))
+        return next(holding, None) if unmet.issubset(boarded) else None
 
     def could_start(self, feature: Feature) -> bool:
         idle = feature.state == "not_started" and not feature.settled

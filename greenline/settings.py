@@ -84,6 +84,11 @@ class Settings(Record):
     tests: tuple[str, ...] = about((), "Globs of further files that are tests, or their helpers or expected data.")
     protect: tuple[str, ...] = about((), "Globs of further files that no agent may change.")
     unprotect: tuple[str, ...] = about((), "Globs of protected files that agents may change all the same.")
+    sequential: tuple[str, ...] = about(
+        ("migrations/", "**/alembic/versions/", "**/db/migrate/", "**/db/migration/", "drizzle/"),
+        "Globs of folders to which two features may not add files side by side.",
+    )
+    generated: dict[str, str] = about({}, "By glob, the command that writes those files. It settles their conflicts.")
     review_later: bool = about(False, "Lands work that would wait for approval, with its `review` lines.")
     max_file_mb: Positive = about(50.0, "Megabytes of the largest file that work may add.")
     check_every_commit: bool = about(False, "Runs a slow check on every commit, and not only on a train's tip.")

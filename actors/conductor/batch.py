@@ -49,7 +49,9 @@ class Batch:
         for entry in (*self._pending, *entries):
             if not (self.view.ended or self._history.is_decision(entry.event)):
                 self._seq = entry.seq
+                boarded = self.view.boarded
                 self._take(entry)
+                self._linked &= boarded == self.view.boarded
         self._pending = []
         self._advance()
         if self._out and not self.view.ended:
@@ -116,6 +118,7 @@ class Batch:
             self._emit("ended", BatchEnded(batch=self._id, outcome="cancelled"))
         if view.ended or self._opening or view.head is None:
             return
+        self._hold_back_dependents()
         halted = view.held or view.cancelled or streak >= _BLOCKED_IN_A_ROW
         while True:
             self._link()
@@ -194,11 +197,27 @@ class Batch:
         for feature in idle:
             if feature.id in self._nodes:
                 self._engine.detach(self._nodes[feature.id])
-        self._add([f.but(depends_on=self.view.unmet(f)) if f.follow_up else f for f in idle])
+        self._add([self._with_open_needs(feature) for feature in idle])
         for feature in idle:
             if feature.state == "blocked" or feature.dropped or self.view.is_resting(feature):
                 self._engine.cancel(self._nodes[feature.id])
         self._linked = True
+
+    def _with_open_needs(self, feature: Feature) -> Feature:
+        if self.view.head_start(feature):
+            return feature.but(depends_on=())
+        return feature.but(depends_on=self.view.unmet(feature)) if feature.follow_up else feature
+
+    def _hold_back_dependents(self) -> None:
+        """Work that is ready to land waits in the queue again, as it is, if what it stands on has left the train."""
+        for name, steps in list(self._active.items()):
+            unbuilt = self.view.unbuilt(steps.feature) if steps.running and steps.awaits_train else None
+            if unbuilt and not unbuilt.issubset(self.view.boarded):
+                task, entry = next(iter(steps.running.values())), self._project.entries[name]
+                kept = steps.last.but(dossier=task.dossier, route=task.route, node=task.node)
+                self._restart(moves.requeued(entry, kept))
+                return self._hold_back_dependents()
+        return None
 
     def _add(self, features: Sequence[Feature]) -> None:
         new = [feature for feature in features if feature.id not in self._nodes]
@@ -232,7 +251,7 @@ class Batch:
 
     def _move(self, entry: moves.Entry) -> None:
         feature = as_feature(entry)
-        kept = entry.kept if feature.blocker else None
+        kept = entry.kept if feature.blocker or isinstance(entry.work, Queued) else None
         meaning = f"moved/{feature.id}/{self._history.moves[feature.id]}"
         self._emit(meaning, FeatureMoved(batch=self._id, feature=feature, kept=kept))
 
@@ -265,9 +284,13 @@ class Batch:
             chosen = start.route
         else:
             start = Kept(dossier=Dossier(notes=start.dossier.notes, approved=start.dossier.approved))
+            if code := self.view.head_start(feature):
+                start = start.but(dossier=start.dossier.but(base=code, work=code))
         if chosen.flow not in spec.flows:
             return self._block(name, f"the batch came without the flow {chosen.flow}. Run or submit it again.")
         start = start.but(dossier=self._with_words(name, start.dossier))
+        for need in sorted(self.view.unbuilt(feature)):
+            self._edge_between(need, name)
         steps = Steps(feature, spec.flows[chosen.flow], chosen, self._prefix(name), start)
         entries = [start.node] if start.node else steps.flow.entries(after_parts=bool(feature.parts))
         return self._enter(steps, entries)
@@ -346,10 +369,7 @@ class Batch:
                     if kind == STARTED:
                         self._activate(name)
                     elif kind == TAKEN and finished:
-                        edge = {"source": finished, "outcome": "pass", "target": name, "between_features": True}
-                        self._emit(
-                            f"edge/{self._prefix(finished)}/to/{name}", EdgeTaken(batch=self._id, feature=name, **edge)
-                        )
+                        self._edge_between(finished, name)
                 elif (steps := self._owners.get(node)) is None:
                     continue
                 elif kind == STARTED:
@@ -358,6 +378,10 @@ class Batch:
                     self._cancel_tasks(steps, [node])
                 elif kind == TAKEN:
                     self._edge(steps, detail)
+
+    def _edge_between(self, need: str, name: str) -> None:
+        edge = EdgeTaken(batch=self._id, feature=name, source=need, outcome="pass", target=name, between_features=True)
+        self._emit(f"edge/{self._prefix(need)}/to/{name}", edge)
 
     def _edge(self, steps: Steps, edge_id: int) -> None:
         source, edge = steps.taken(edge_id)

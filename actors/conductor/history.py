@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from greenline.bus.bus import Entry
 from greenline.bus.events import Event
 from greenline.bus.events.batch import BatchRevised, BatchSpec, Decided, FeatureMoved, FeatureRemoved, Paused, Steered
-from greenline.bus.events.gate import Landed
+from greenline.bus.events.gate import Boarded, Landed
 from greenline.bus.events.task import EdgeTaken, Task, TaskCancelled, TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.flows.flow import PERSON
 
-INPUTS = (BatchRevised, Landed, TaskDone, Steered, Paused)
+INPUTS = (BatchRevised, Boarded, Landed, TaskDone, Steered, Paused)
 DECISIONS = (FeatureMoved, FeatureRemoved, TaskReady, TaskCancelled, EdgeTaken, Decided)
 
 

@@ -29,6 +29,16 @@ class Landed(Event):
         return f"landed/{self.batch}/{self.turn}"
 
 
+class Boarded(Event):
+    """A feature's own proof holds on the train, so those that depend on it may start while the check runs."""
+
+    fenced = True
+    feature: str
+    task: str  # the one that lands it. Once that has ended, this no longer counts.
+    code: Code
+    holds: tuple[str, ...]  # the features in `code` that have not landed, this one among them
+
+
 class Ran(Event):
     """One run of a command in a clean checkout."""
 

@@ -83,7 +83,7 @@ def test_a_slow_check_runs_on_a_trains_tip_unless_it_is_wanted_on_every_commit(p
     project.commit(features=[makes(name) for name in "ABCD"])
     assert project.run(agent_cmd=TOUCH, check="test ! -f bad", check_every_commit=every).exit_code == 0
     trains = [landed for landed in project.events(Landed) if landed.commits]
-    assert runs(project)["check"] >= 2 + 7 if every else runs(project)["check"] == 2 + len(trains)
+    assert runs(project)["check"] >= 2 + 7 if every else runs(project)["check"] == 1 + len(trains)
 
 
 def test_bisection_finds_who_broke_a_slow_check_and_its_next_try_is_checked_at_once(project, slow_check):

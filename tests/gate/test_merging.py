@@ -7,7 +7,7 @@ from greenline.bus.events.task import TaskDone
 from greenline.gate.landing.merging import Merger
 from greenline.git.code import Code
 from tests.gate.judging import Link, edited
-from tests.project import TOUCH, makes, states
+from tests.project import TOUCH, makes, shell_agent, states
 
 
 @pytest.fixture
@@ -140,3 +140,50 @@ def test_features_that_each_add_a_changelog_line_and_an_export_take_one_round_ea
     view = project.run(agent_cmd=f"{TOUCH}; {adds}")
     assert [view.progress[name].attempt for name in project.landed()] == [1] * 4
     assert project.show("CHANGELOG.md").split()[3::2] == project.landed()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("app.py", "import sys\n@\nx = 1\n", "from a import render\n", "from b import render\n"),
+        ("cli.py", "@import sys\n", "import os\n", "from __future__ import annotations\n"),
+        ("app.ts", "import x from 'x';\n@", "import { go } from './a';\n", "import { run as go } from './b';\n"),
+        ("lib.rs", "mod old;\n@", "use a::Thing;\n", "use b::{Other, Thing};\n"),
+        ("m.go", 'package m\n\nimport (\n\t"os"\n@)\n', '\t"text/template"\n', '\t"html/template"\n'),
+    ],
+)
+def test_additions_that_would_not_parse_or_would_bind_a_name_twice_go_to_the_developer(merge, case):
+    assert list(merge(*sides(*case))[1]) == [case[0]]
+
+
+def test_a_clean_merge_that_binds_a_name_twice_goes_back_and_a_settled_one_is_named(project):
+    project.commit({"app.py": "import os\n\n\nA = 1\n\n\nB = 2\n\n\nC = 3\n"}, [makes(name) for name in "ABC"])
+    agent = shell_agent(
+        A_1=f"{TOUCH}; sed -i '1a import re' app.py; sed -i '/^A = /a def run(): pass' app.py",
+        B_1=f"{TOUCH}; echo 'def run(): return 1' >> app.py",
+        C_1=f"{TOUCH}; sed -i '1a import sys' app.py",
+    )
+    features = project.run(agent_cmd=agent, max_conflicts=0).features
+    assert sorted(each.state for each in features.values()) == ["blocked", "passing", "passing"]
+    assert any("binds `run` twice" in done.dossier.feedback for done in project.events(TaskDone))
+    lines = [line for each in features.values() for line in each.review if "both sides' additions were kept" in line]
+    assert len(lines) == (features["A"].state == "passing")
+
+
+def test_the_second_migration_goes_back_with_the_reason_and_follows_the_first(project):
+    project.commit({"app/migrations/1_start.sql": ""}, [makes("A"), makes("B")])
+    add = "cd app/migrations; rm -f *_$GREENLINE_FEATURE.sql; touch $(($(ls | wc -l) + 1))_$GREENLINE_FEATURE.sql"
+    assert project.run(agent_cmd=f"{TOUCH}; {add}").exit_code == 0
+    first, second = project.landed()
+    assert {f"app/migrations/2_{first}.sql", f"app/migrations/3_{second}.sql"} <= project.files()
+    [told] = [done.dossier.feedback for done in project.events(TaskDone) if done.outcome == "conflict"]
+    assert f"other work has added app/migrations/2_{first}.sql" in told
+
+
+def test_a_conflict_in_a_generated_file_is_settled_by_its_command(merge):
+    def files(*names):
+        return {**{f"api/{name}": "" for name in names}, "client/all.js": " ".join(sorted(names)) + "\n"}
+
+    generated = {"client/**": "echo $(ls api) > client/all.js; touch stray"}
+    merged, conflicts = merge(files("x"), files("a", "x"), files("b", "x"), generated=generated)
+    assert (merged["client/all.js"], conflicts, "stray" in merged) == ("a b x\n", {}, False)

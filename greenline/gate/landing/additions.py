@@ -34,11 +34,15 @@ class Hunk(NamedTuple):
     after: str
 
 
+def is_changelog(path: str) -> bool:
+    return bool(_CHANGELOG.fullmatch(posixpath.basename(path)))
+
+
 def both(path: str, hunk: Hunk) -> str | None:
     """The text that keeps both sides. None where someone must look."""
     if hunk.base:
         return _one_line_list(hunk)
-    if _CHANGELOG.fullmatch(posixpath.basename(path)):
+    if is_changelog(path):
         return _entries(hunk)
     if _are_imports(path, hunk) or _are_items(path, hunk):
         known = hunk.ours.splitlines(keepends=True)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from greenline.bus.view import BatchView
 from greenline.flows.flow import PERSON
 
+COMPANY_CHECKS = 1  # a train waits for company for as long as this many runs of a slow check take
+
 
 class Boarding:
     """Holds a train for the candidates that are about to reach it.
@@ -27,20 +29,19 @@ class Boarding:
     def forget(self, feature: str) -> None:
         """Stop holding the train for this feature."""
         self._expected.discard(feature)
-        self._changed.set()
+        self.notify()
 
     async def wait(self, view: BatchView, riding: Callable[[], set[str]], check_seconds: float) -> None:
         """`check_seconds` is the time of a slow check, which is also worth sharing with work that is being built."""
         start = time.monotonic()
         if check_seconds:
-            await self._wait_for_company(view, riding, check_seconds)
+            await self._wait_for_company(view, riding, COMPANY_CHECKS * check_seconds)
         await self.wait_for_expected(self.patience - (time.monotonic() - start))
 
     async def wait_for_expected(self, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
                 while self._expected:
-                    self._changed.clear()
                     await self._changed.wait()
         except TimeoutError:
             self._expected.clear()  # a slow one holds up one train, and no more
@@ -49,19 +50,31 @@ class Boarding:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while _has_company(view, riding()):
-                    self._changed.clear()
-                    either = [asyncio.ensure_future(self._changed.wait()), asyncio.ensure_future(view.changed())]
-                    try:
-                        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-                    finally:
-                        for each in either:
-                            each.cancel()
+                    await self.changed(view)
+
+    def notify(self) -> None:
+        """Wake those who wait for a change of the train."""
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def changed(self, view: BatchView) -> None:
+        """Wait until the train or the batch has changed."""
+        either = [asyncio.ensure_future(self._changed.wait()), asyncio.ensure_future(view.changed())]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in either:
+                each.cancel()
 
 
 def _has_company(view: BatchView, riding: set[str]) -> bool:
+    """True while other work is being built, or is about to start on what rides the train."""
+    if view.paused:
+        return False
     features = view.features.values()
-    needed = any(f.state == "not_started" and riding.intersection(f.depends_on) for f in features)
-    return not (needed or view.paused) and any(f.state == "active" and f.id not in riding for f in features)
+    unstarted = (f for f in features if f.state == "not_started" and not (f.settled or view.is_resting(f)))
+    will_start = view.settings.workers > 1 and any(riding.issuperset(view.unmet(f)) for f in unstarted)
+    return will_start or any(f.state == "active" and f.id not in riding for f in features)
 
 
 class ConflictTurns:

@@ -1,5 +1,7 @@
 """Writes the record commit, when a batch ends or pauses."""
 
+from collections.abc import Sequence
+
 from greenline.bus.events.gate import Landed
 from greenline.bus.view import BatchView
 from greenline.errors import named
@@ -12,6 +14,7 @@ from greenline.gate.landing.message import one_line_trailer, subject_from, trail
 from greenline.gate.landing.record import recorded_tree
 from greenline.gate.landing.signing import delivered
 from greenline.gate.landing.whole_check import require_whole_check
+from greenline.git.code import Code
 
 _SUBJECT_CHARACTERS = 50
 
@@ -21,23 +24,10 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
     view = gate.view
     if view.head is None or (view.paused and view.paused.cause in ("machine", "disk")):
         return None
-    if view.spec.handed and view.features[view.spec.handed.feature].state != "passing":
-        return None  # a person's try that did not land leaves no trace
     head = view.head
-    store, hooks = gate.store, await gate.hooks()
-    tree = await recorded_tree(store, view, head.commit, gate.landings.lessons)
-    if tree == await store.tree(head.commit):
-        return None
     try:
-        trial = await store.commit(tree, [head.commit], "Trial\n", dated=False)
-        tree, objection = await hooks.formatted(head, trial)
-        if objection:
-            raise objection
-        if tree == await store.tree(head.commit):
+        if not (commit := await record_commit(gate, view, head, gate.landings.lessons)):
             return None
-        subjects = _subjects(view, gate.settings.commit_pattern)
-        subject = subjects[await hooks.choose(head, trial, subjects)]
-        commit = await store.commit(tree, [head.commit], f"{subject}\n\n{_trailers(view)}")
         check = await require_whole_check(gate, earlier, head.commit, commit, gate.passing)
     except Refuse as refusal:
         said = f" ({refusal.run.last_line})" if refusal.run and refusal.run.output.strip() else ""
@@ -49,6 +39,25 @@ async def close_batch(gate: GateContext, earlier: EarlierProofs) -> Landed | Non
         return None
     shipped, _ = await delivered(gate, [commit], head)
     return Landed(batch=view.id, turn=view.landings, head=shipped, check=gate.stored(check), records=True)
+
+
+async def record_commit(gate: GateContext, view: BatchView, head: Code, lessons: Sequence[str]) -> str | None:
+    """Return a commit on `head` that brings the record up to the view, if it is behind. A hook may raise Refuse."""
+    if view.spec.handed and view.features[view.spec.handed.feature].state != "passing":
+        return None  # a person's try that did not land leaves no trace
+    store, hooks = gate.store, await gate.hooks()
+    tree = await recorded_tree(store, view, head.commit, lessons)
+    if tree == await store.tree(head.commit):
+        return None
+    trial = await store.commit(tree, [head.commit], "Trial\n", dated=False)
+    tree, objection = await hooks.formatted(head, trial)
+    if objection:
+        raise objection
+    if tree == await store.tree(head.commit):
+        return None
+    subjects = _subjects(view, gate.settings.commit_pattern)
+    subject = subjects[await hooks.choose(head, trial, subjects)]
+    return await store.commit(tree, [head.commit], f"{subject}\n\n{_trailers(view)}")
 
 
 def _trailers(view: BatchView) -> str:

@@ -21,11 +21,11 @@ from greenline.gate.judge.comparing import proof_faults
 from greenline.gate.judge.holding import hold_holdout, hold_landed_proof, hold_proof
 from greenline.gate.judge.trials import Seen, Trial
 from greenline.gate.judge.verdicts import Refuse
+from greenline.gate.known_runners import RUNNERS
 from greenline.gate.observing import together
 from greenline.gate.results import Report, RunResult, Status
 from greenline.git.tree import Tree
 
-_COLLECTED = re.compile(r"(^|/)(test[^/]*\.py|[^/]*_test\.py|[^/]*[.-](test|spec)\.[cm]?[jt]sx?)$")
 _MOST_CHARACTERS = 60_000  # of one command; the kernel takes twice that
 _MOST_SMALL = 200
 _SMALL_SECONDS = 1
@@ -48,7 +48,8 @@ class Coverage:
         for test, status in self._report.tests.items():
             for place in enclosing(test):
                 self._inside[place][test] = status
-        unseen = (path for path in tree.tests if _COLLECTED.search(path) and path not in self._inside)
+        collected = [pattern for each in ran if (pattern := RUNNERS[each.runner].collected)]
+        unseen = (p for p in tree.tests if p not in self._inside and any(re.search(each, p) for each in collected))
         named = {place for each in ran for place in each.places}  # there the runner chose as it would alone
         self._incomplete = {place for path in unseen for place in enclosing(path)} - named
         self._incomplete |= {place for part in self._report.broken for place in enclosing(part.removesuffix("::"))}

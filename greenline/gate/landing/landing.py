@@ -6,23 +6,21 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from greenline.bus.dossier import Dossier
-from greenline.bus.events.gate import Landed
+from greenline.bus.events.gate import Boarded, Landed
 from greenline.bus.events.task import Outcome
 from greenline.bus.log import Lease
 from greenline.features.feature import Feature
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
-from greenline.gate.judge import stumble_line
 from greenline.gate.judge.verdicts import Ask, Findings, Refuse
 from greenline.gate.landing.as_merged import judge_as_merged
 from greenline.gate.landing.boarding import Boarding, ConflictTurns
+from greenline.gate.landing.checking import check_train
+from greenline.gate.landing.delivery import landing_event, make_commit, record_behind, still_fits
 from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.merging import Merger
-from greenline.gate.landing.message import feature_message
-from greenline.gate.landing.riders import Rider, Ticket, changes_of, standing_after
-from greenline.gate.landing.signing import delivered
+from greenline.gate.landing.riders import Rider, Ticket
 from greenline.gate.landing.train import Abandon, Action, Arrive, Car, Check, Job, Return, Stack, Train, Verify
-from greenline.gate.landing.whole_check import find_culprit, require_whole_check
 from greenline.gate.last_check import keep_check
 from greenline.gate.outcomes import refused, review_lines, waiting
 from greenline.git.code import Code
@@ -60,12 +58,15 @@ class Landing:
         await gate.store.fetch(dossier.base, work)
         objection = None
         while not self._has_landed(feature, lease):
+            if unbuilt := gate.view.unbuilt(feature):
+                objection = await self._ride_behind(unbuilt, Ticket(feature, dossier, lease))
+                continue
             head = gate.head
             await gate.store.fetch(head)
             merged = await self._merger.merge(head.commit, dossier)
-            if merged.conflicts:
+            if merged.unsettled:
                 self.boarding.forget(feature.id)
-                if not await self._turns.wait(feature.id, set(merged.conflicts)):
+                if not await self._turns.wait(feature.id, merged.unsettled):
                     return await self._merger.send_back(merged, head, dossier)
             elif isinstance(objection, Ask):
                 review = review_lines(objection.then.findings, dossier.review)
@@ -87,6 +88,14 @@ class Landing:
     def _has_landed(self, feature: Feature, lease: Lease) -> bool:
         now = self._gate.view.features.get(feature.id, feature)
         return lease.topic in self._gate.landings.tasks or (now.state == "passing" and not feature.follow_up)
+
+    async def _ride_behind(self, unbuilt: set[str], ticket: Ticket) -> Refuse | Ask | None:
+        """Work that had a head start boards only behind what it stands on. If that leaves, the conductor ends this."""
+        if unbuilt.issubset(rider.id for rider in self._riders.values()):
+            return await self._ride(ticket)
+        self.boarding.forget(ticket.feature.id)
+        await self.boarding.changed(self._gate.view)
+        return None
 
     async def _ride(self, ticket: Ticket) -> Refuse | Ask | None:
         name = f"{ticket.lease.topic}#{id(ticket)}"
@@ -118,6 +127,7 @@ class Landing:
                 case Return():
                     self._tickets[action.candidate].answered.set()
         self._riders = {car: self._riders[car] for car in self._train.cars}
+        self.boarding.notify()
         if self._train.boarding and not self._departure:
             self._departure = self._start(self._depart())
 
@@ -162,24 +172,15 @@ class Landing:
         parent = ahead.commit if ahead else gate.head.commit
         ticket.objection = None
         merged = await self._merger.merge(parent, dossier)
-        if not merged.conflicts:
+        lacks = gate.view.unbuilt(ticket.feature).difference(each.id for each in (ahead.line if ahead else ()))
+        if fits := not (merged.unsettled or lacks):
             assert dossier.proof
             review = review_lines(Findings(review=list(merged.review)), dossier.review)
             rider = Rider(ticket, ahead, parent, parent, gate.settings, dossier.proof, review, dossier.suite)
-            await self._commit(rider, merged.tree, parent)
+            await make_commit(gate, rider, merged.tree, parent)
             self._riders[job.car] = rider
         del self._jobs[job]
-        self._do(self._train.stacked(job, not merged.conflicts))
-
-    async def _commit(self, rider: Rider, tree: str, parent: str) -> None:
-        """Make the rider's commit, or make it again if its parent or its message has changed. Runs go by its tree."""
-        store, pattern = self._gate.store, self._gate.settings.commit_pattern
-        message = feature_message(rider.feature, rider.proof, rider.ticket.dossier.message, pattern)
-        if tree == await store.tree(parent):
-            rider.commit = parent
-        elif (parent, message) != (rider.parent, rider.message):
-            rider.commit = await store.commit(tree, [parent], message)
-        rider.parent, rider.message = parent, message
+        self._do(self._train.stacked(job, fits))
 
     async def _verify(self, job: Verify) -> None:
         rider = self._riders[job.car]
@@ -192,55 +193,45 @@ class Landing:
             if why.feature != rider.id:
                 raise
             objection = why
+        if objection is None:
+            await self._give_head_start(rider)
         rider.ticket.objection = objection
         del self._jobs[job]
         self._do(self._train.verified(job.car, objection is None))
         rider.judged.set()
 
+    async def _give_head_start(self, rider: Rider) -> None:
+        """Let the features that depend on this one start on its commit, instead of waiting for a slow check."""
+        gate, lease = self._gate, rider.ticket.lease
+        is_needed = any(rider.id in other.depends_on and not other.done for other in gate.view.features.values())
+        if is_needed and await gate.check_is_slow():
+            code = gate.head if rider.commit == gate.head.commit else await gate.store.ship(rider.commit, gate.head)
+            holds = tuple(each.id for each in rider.line)
+            boarded = Boarded(batch=gate.view.id, feature=rider.id, task=lease.topic, code=code, holds=holds)
+            await gate.bus.publish(boarded, lease=lease)
+
     async def _check(self, job: Check) -> None:
-        last, head, culprit = self._riders[job.car], None, None
-        while head != self._gate.head and not culprit:  # the cars ahead may land meanwhile
-            head, riders = self._gate.head, last.line
+        gate, last = self._gate, self._riders[job.car]
+        head, culprit = None, None
+        while head != gate.head and not culprit:  # the cars ahead may land meanwhile
+            async with self.branch:
+                head, riders, last.record = gate.head, last.line, None
+                record = await record_behind(gate, riders)
             started = time.monotonic()
-            try:
-                await self._require(head, riders)
-                self.boarding.patience = time.monotonic() - started
-            except Refuse as refusal:
-                culprit = await self._culprit(head, riders, refusal)
+            culprit = await check_train(gate, self.earlier, head.commit, riders, record)
+            self.boarding.patience = self.boarding.patience if culprit else time.monotonic() - started
         car = next((car for car, rider in self._riders.items() if rider is culprit), job.car) if culprit else None
         del self._jobs[job]
         self._do(self._train.checked(job.car, car))
-
-    async def _culprit(self, head: Code, riders: list[Rider], refusal: Refuse) -> Rider:
-        commits = [head.commit, *(rider.commit for rider in riders)]
-        place, own = await find_culprit(self._gate, commits, refusal, lambda at: self._require(head, riders[:at]))
-        culprit = riders[place - 1]
-        if culprit.is_arriving:  # it has passed the same check, so the fault lies behind it
-            culprit, own = riders[-1], refusal
-        culprit.ticket.objection = own
-        return culprit
-
-    async def _require(self, head: Code, riders: Sequence[Rider]) -> None:
-        gate, last = self._gate, riders[-1]
-        standing = standing_after(gate, riders)
-        standing.pop(last.id, None)  # it has shown its own proof on this very tree, unless that takes the check
-        features = [feature.but(proof=feature.standing_proof) for feature in standing.values()]
-        features += [last.feature.but(proof=last.at_tip)] if last.at_tip else []
-        stumbled = set[str]()
-        changes = changes_of(riders)
-        last.check = await require_whole_check(
-            gate, self.earlier, head.commit, last.commit, features, changes, stumbled
-        )
-        last.review = review_lines(Findings(review=list(map(stumble_line, sorted(stumbled)))), last.review)
 
     async def _arrive(self, riders: list[Rider]) -> None:
         gate = self._gate
         for rider in riders:
             rider.is_arriving = True
         async with self.branch:
-            moved = await self._still_fits(riders)
+            moved = await still_fits(gate, riders)
             if moved:
-                await self.announce(await self._landed(riders), riders[0].ticket.lease)
+                await self.announce(await landing_event(gate, riders), riders[0].ticket.lease)
                 moved = riders[0].ticket.lease.topic in gate.landings.tasks
         for rider in riders if moved else ():
             rider.has_landed, rider.ahead = True, None
@@ -249,35 +240,3 @@ class Landing:
         self._do(self._train.arrived(moved))
         for name in gone:
             self._do(self._train.withdraw(name))
-
-    async def _still_fits(self, riders: Sequence[Rider]) -> bool:
-        """False if something else has moved the branch, or the batch was given another check or set-up."""
-        gate = self._gate
-        await gate.store.fetch(gate.head)
-        commands = {(each.check, each.setup) for each in (gate.settings, *(rider.settings for rider in riders))}
-        return len(commands) == 1 and await gate.store.tree(riders[0].parent) == await gate.store.tree(gate.head.commit)
-
-    async def _landed(self, riders: Sequence[Rider]) -> Landed:
-        gate, head = self._gate, self._gate.head
-        parent = head.commit
-        for rider in riders:
-            await self._commit(rider, await gate.store.tree(rider.commit), parent)
-            parent = rider.commit
-        if commits := list(dict.fromkeys(rider.commit for rider in riders if rider.commit != head.commit)):
-            head, signed = await delivered(gate, commits, head)
-            for rider in riders:
-                rider.commit = signed.get(rider.commit, rider.commit)
-        standing, own = standing_after(gate, riders), {rider.id: rider for rider in riders}
-        others = (feature for feature in gate.standing if feature.id not in own)
-        return Landed(
-            batch=gate.view.id,
-            turn=gate.view.landings,
-            head=head,
-            passing=tuple(standing.get(name) or rider.as_landed for name, rider in own.items()),
-            followed=tuple(standing[each.id] for each in others if standing.get(each.id, each) is not each),
-            commits={name: rider.commit for name, rider in own.items()},
-            tasks=tuple(rider.ticket.lease.topic for rider in riders),
-            check=gate.stored(riders[-1].check),
-            suite_changes=tuple(changes_of(riders)),
-            lessons=tuple(rider.ticket.dossier.lesson for rider in riders if rider.ticket.dossier.lesson),
-        )

@@ -1,9 +1,11 @@
 """Merges work with the branch, settles the conflicts that need no developer, and describes the rest."""
 
+import asyncio
 import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +14,13 @@ from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.gate.context import GateContext
 from greenline.gate.judge.verdicts import Refuse
-from greenline.gate.landing.additions import Hunk, both
+from greenline.gate.landing.additions import Hunk, both, is_changelog
+from greenline.gate.landing.bindings import faults_of_merge
+from greenline.gate.landing.clashes import clashes_of
+from greenline.gate.landing.generating import generator_of, written_again
 from greenline.git.code import Code
 from greenline.git.store import Blob, Store
 from greenline.sandbox.process import clip
-from greenline.workspace.manifests import LOCK_FILE
-from greenline.workspace.workspace import borrow
 
 _BRANCH, _BEFORE, _YOURS = "the branch (work that landed first)", "before both", "your work"
 _HUNK = re.compile(
@@ -37,25 +40,17 @@ class Merged(NamedTuple):
     tree: str
     conflicts: dict[str, Conflict]
     review: tuple[str, ...] = ()  # for the conflicts that were settled with no developer
+    clashes: Mapping[str, str] = {}  # by file or folder: what does not fit, although git sees no conflict
+
+    @property
+    def unsettled(self) -> set[str]:
+        return {*self.conflicts, *self.clashes}
 
 
 class _Sides(NamedTuple):
     branch: Blob | None
     base: Blob | None
     work: Blob | None
-
-
-async def written_lock_files(gate: GateContext, tree: str, parent: str) -> dict[str, Blob | None]:
-    """What the set-up writes for the tree's manifests. Nothing if it fails."""
-    store = gate.store
-    if not gate.settings.setup:
-        return {}
-    commit = await store.commit(tree, [parent], "Trial\n", dated=False)
-    async with borrow(store, gate.settings, "gate") as workspace:
-        if await workspace.checkout(commit, relock=True):
-            return {}
-        written = await workspace.snapshot(Code(commit=commit))
-    return {change.path: change.new for change in await store.changes(commit, written.commit)}
 
 
 class Merger:
@@ -72,7 +67,11 @@ class Merger:
         if (branch, work) not in self._known:
             if len(self._known) > _REMEMBERED:
                 self._known.clear()
-            self._known[branch, work] = await self._merge(branch, base, work)
+            merged = await self._merge(branch, base, work)
+            if branch != base:
+                sides = (base, branch, work, merged.tree, merged.conflicts)
+                merged = merged._replace(clashes=await clashes_of(self._store, self._gate.settings.sequential, *sides))
+            self._known[branch, work] = merged
         return self._known[branch, work]
 
     async def _merge(self, branch: str, base: str, work: str) -> Merged:
@@ -88,6 +87,7 @@ class Merger:
         merged, unions = await store.files(tree), await self._union_files(branch, paths)
         files: dict[str, Blob | bytes | None] = {}
         conflicts: dict[str, Conflict] = {}
+        review: list[str] = []
         for path in paths:
             sides = _Sides(*(listing.get(path) for listing in listings))
             text = await self._merged_text(sides, union=path in unions)
@@ -96,18 +96,31 @@ class Merger:
             if text is None:
                 conflicts[path] = Conflict(False, _unmarked(path, sides, branch, work))
                 continue
-            text = _with_additions(path, text)
+            text = await self._with_additions(path, text, sides)
             content = _HUNK.sub(_without_base, text).encode(errors="surrogateescape")
             files[path] = merged[path]._replace(id=await store.git("hash-object", "-w", "--stdin", stdin=content))
             if f"<<<<<<< {_BRANCH}" in text:
                 conflicts[path] = Conflict(True, _hunks(path, text))
+            elif path not in unions and not is_changelog(path):
+                review.append(f"{path} conflicted with work that had landed, and both sides' additions were kept")
         tree = await store.edit(tree, files) if files else tree
-        if conflicts and all(map(LOCK_FILE.search, conflicts)):
-            plain = await store.edit(tree, {path: listings[0].get(path) for path in conflicts})
-            locks = await written_lock_files(self._gate, plain, branch)
-            if conflicts.keys() <= locks.keys():  # one that the set-up left alone would lose the work's side
-                return Merged(await store.edit(plain, {path: locks[path] for path in conflicts}), {})
-        return Merged(tree, conflicts)
+        if conflicts and (written := await written_again(self._gate, tree, branch, conflicts)):
+            review.append(f"{named(conflicts)} conflicted with work that had landed, and was generated again")
+            return Merged(written, {}, tuple(review))
+        return Merged(tree, conflicts, tuple(review))
+
+    async def _with_additions(self, path: str, text: str, sides: _Sides) -> str:
+        """Keep both sides of each hunk that only adds entries, unless that makes nonsense of the file."""
+
+        def settled(found: re.Match[str]) -> str:
+            hunk = Hunk(text[: found.start()], found[1], found[2], found[3], text[found.end() :])
+            return both(path, hunk) or found[0]
+
+        if generator_of(self._gate.settings, path):
+            return text
+        merged, originals = _HUNK.sub(settled, text), [await self._text(side) for side in (sides.branch, sides.work)]
+        faults = await asyncio.to_thread(faults_of_merge, path, merged, originals)
+        return text if faults and not _HUNK.search(merged) else merged
 
     async def _text(self, blob: Blob | None) -> str:
         done = await self._store.git.run("cat-file", "blob", blob.id, ok=None) if blob else None
@@ -149,9 +162,11 @@ class Merger:
         if unmarked:  # so that `git show` finds the work's own side, on any node
             commit = await store.commit(merged.tree, [head.commit], "Work in progress\n", dated=False)
             work = await store.ship(commit, head, before)
-        summary = f"other work landed first, and conflicts with yours in {named(merged.conflicts)}"
+        summary = f"other work landed first, and conflicts with yours in {named(merged.unsettled)}"
         parts = [f"{summary}. Resolve each so that both sides keep working."]
-        parts += [merged.conflicts[path].description for path in unmarked]
+        parts += [*merged.clashes.values(), *(merged.conflicts[path].description for path in unmarked)]
+        generators = {generator_of(self._gate.settings, path) for path in merged.conflicts}
+        parts += [f"Some of these files are generated: run `{command}` last." for command in filter(None, generators)]
         if hunks := "\n\n".join(each.description for each in merged.conflicts.values() if each.marked):
             parts += ["These files now hold conflict markers. Here each hunk also shows what both sides began from:"]
             parts += [clip(hunks, _SHOWN_HUNKS)]
@@ -160,14 +175,6 @@ class Merger:
         if unmarked:
             dossier = dossier.but(unmarked=tuple(dict.fromkeys([*dossier.unmarked, *unmarked])), unmarked_work=before)
         return Outcome("conflict", dossier, summary, "conflict")
-
-
-def _with_additions(path: str, text: str) -> str:
-    def settled(found: re.Match[str]) -> str:
-        hunk = Hunk(text[: found.start()], found[1], found[2], found[3], text[found.end() :])
-        return both(path, hunk) or found[0]
-
-    return _HUNK.sub(settled, text)
 
 
 def _without_base(found: re.Match[str]) -> str:

@@ -44,6 +44,7 @@ class Rider:
     evidence: str = ""
     at_tip: Proof | None = None  # what it must show in the whole check, because that is its command
     check: RunResult | None = None
+    record: str | None = None  # the record commit behind it, if the check has passed on that instead
     judged: asyncio.Event = field(default_factory=asyncio.Event)
     is_arriving: bool = False  # it has passed the whole check, or a car behind it has
     has_landed: bool = False

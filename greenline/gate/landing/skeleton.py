@@ -14,8 +14,8 @@ from greenline.gate.context import GateContext
 from greenline.gate.judge.trials import Trial
 from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.earlier import EarlierProofs
+from greenline.gate.landing.generating import written_lock_files
 from greenline.gate.landing.landing import Landing
-from greenline.gate.landing.merging import written_lock_files
 from greenline.gate.landing.signing import delivered
 from greenline.gate.landing.whole_check import require_whole_check
 from greenline.gate.protection import require_allowed

@@ -74,7 +74,7 @@ class Train:
         self._aside: dict[str, Car | None] = {}  # candidates that failed, each with the car that was ahead of it
         self._jobs: list[Job] = []
         self._verified: set[Car] = set()
-        self._due: set[Car] = set()  # cars that wait for no more company
+        self._due: set[str] = set()  # candidates that wait for no more company, also when they are stacked again
         self._passed: set[Car] = set()
         self._arriving: tuple[Car, ...] = ()
         self._count = 0
@@ -82,7 +82,7 @@ class Train:
     @property
     def boarding(self) -> bool:
         """True while a verified car waits for `depart`."""
-        return any(car not in self._due for car in self._sound_cars())
+        return any(car.candidate not in self._due for car in self._sound_cars())
 
     @property
     def is_stacking(self) -> bool:
@@ -104,7 +104,7 @@ class Train:
 
     def depart(self) -> list[Action]:
         """Let every car that is on the train go to the check, as soon as it is verified."""
-        self._due.update(self.cars)
+        self._due.update(car.candidate for car in self.cars)
         return self._plan()
 
     def stacked(self, job: Stack, merged: bool) -> list[Action]:
@@ -159,8 +159,10 @@ class Train:
         return self.cars[:first_open]
 
     def _plan(self) -> list[Action]:
-        for known in (self._verified, self._due, self._passed):
-            known.intersection_update(self.cars)
+        self._verified.intersection_update(self.cars)
+        self._passed.intersection_update(self.cars)
+        self._due.intersection_update(self._queue)
+        self._due.difference_update(self._aside)
         actions: list[Action] = [*self._arrival(), *self._returns()]
         useless = [job for job in self._jobs if not self._is_useful(job)]
         self._jobs = [job for job in self._jobs if job not in useless]
@@ -200,11 +202,12 @@ class Train:
         """One check serves all the cars that are due, so it waits until the last of them is verified."""
         running = [job.car for job in self._jobs if isinstance(job, Check)]
         sound = self._sound_cars()
-        if not (self._due and self._due.issubset(sound)) or len(running) >= self.checks_at_once:
+        is_ready = self._due.issubset(car.candidate for car in sound) or len(sound) == LONGEST
+        if not (self._due and is_ready) or len(running) >= self.checks_at_once:
             return []
-        last_due = max(map(self.cars.index, self._due))
+        last_due = max((at for at, car in enumerate(sound) if car.candidate in self._due), default=0)
         is_covered = any(self.cars.index(car) >= last_due for car in (*running, *self._passed, *self._arriving))
         if is_covered:
             return []
-        self._due.update(sound)
+        self._due.update(car.candidate for car in sound)
         return [Check(sound[-1])]

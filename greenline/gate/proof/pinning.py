@@ -11,7 +11,7 @@ from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext
 from greenline.gate.judge.case import Kind, Pin
 from greenline.gate.judge.trials import Form
-from greenline.gate.landing.message import trailer_name
+from greenline.gate.landing.commits import OURS, read_commits
 from greenline.gate.proof.candidate import Candidate, sides_of, test_changes
 from greenline.gate.protection.rust import is_rust_code
 from greenline.git.tree import Tree
@@ -107,16 +107,13 @@ async def landed_pins(gate: GateContext, commit: str) -> list[Pin]:
 async def _weakened_forms(gate: GateContext, commit: str) -> list[Form]:
     """Return the tests as they were before each commit that the user has neither taken nor approved, oldest first."""
     store, known = gate.store, gate.learned.weakened
-    shape = f"--format=%H %P%x00%(trailers:key={trailer_name('Approved')},separator=%x20)"
-    untaken = (commit, f"^{gate.view.spec.source.head.commit}")
-    asked = ("--no-commit-header", "--no-merges", "--reverse", f"--grep=^{trailer_name('Feature')}: ", shape, *untaken)
+    untaken = ("--no-merges", *OURS, commit, f"^{gate.view.spec.source.head.commit}")
     forms: list[Form] = []
-    for row in (await store.git("rev-list", *asked)).splitlines():
-        commits, _, approved = row.partition("\0")
-        own, parent = commits.split()
-        if not approved and own not in known:
-            known[own] = await _weakened_by(gate, parent, own)
-        forms += () if approved else known[own]
+    for each in reversed(await read_commits(store.git, *untaken)):
+        if each.trailer("Feature") and not each.trailer("Approved"):
+            if each.id not in known:
+                known[each.id] = await _weakened_by(gate, each.parents[0], each.id)
+            forms += known[each.id]
     return forms
 
 

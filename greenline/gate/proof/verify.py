@@ -23,14 +23,15 @@ from greenline.gate.proof.kinds import kind_of
 from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
 from greenline.gate.proof.sight import unseen_code
-from greenline.git.code import Code
 
 EARLY_WARNING_SECONDS = 30.0  # a check that takes longer is worth a short run of its likeliest tests first
 
 
-async def probe(gate: GateContext, feature: Feature, dossier: Dossier, base: Code | None = None) -> Outcome:
+async def probe(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
     """Run the command before any work. Outcomes: red (for the developer), needs_test, green (no agent is needed)."""
-    base, kind = base or gate.head, kind_of(gate.view, feature, dossier)
+    kind = kind_of(gate.view, feature, dossier)
+    base = dossier.base if dossier.base and gate.view.unbuilt(feature) else gate.head  # it may have a head start
+    await gate.store.fetch(base)
     dossier = dossier.but(base=base, work=base)
     if not kind.starts_red and (feature.follow_up or not feature.parts):
         return Outcome("red", dossier, f"its kind is `{kind.name}`, so it needs no red test")

@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from greenline.features.feature import Feature
 from greenline.features.kinds import speaks_of_ci
+from greenline.gate import known_runners
 from greenline.gate.commands import makefile
 from greenline.gate.commands.trace import Trace
 from greenline.gate.protection import manifests
@@ -36,27 +37,9 @@ _AHEAD_OF_TESTS = _globs(
     .npmrc .yarnrc .yarnrc.yml .pnpmfile.* .pnp.* bunfig.toml node.config.json
     **/.cargo/config **/.cargo/config.toml .gitmodules"""
 )
-_RUNNER_SETTINGS = {
-    "pytest": _globs("pytest.ini .pytest.ini pytest.toml .pytest.toml"),
-    "tox": _globs("tox.toml"),
-    "nox": _globs("noxfile.py"),
-    "coverage": _globs(".coveragerc"),
-    "jest": _globs("jest.config.* jest.setup.* setuptests.*"),
-    "vitest": _globs("vitest.config.* vitest.setup.* vitest.workspace.* setuptests.*"),
-    "mocha": _globs(".mocharc* mocha.opts"),
-    "ava": _globs("ava.config.*"),
-    "karma": _globs("karma.conf.*"),
-    "playwright": _globs("playwright.config.*"),
-    "cypress": _globs("cypress.config.*"),
-    "nyc": _globs(".nycrc*"),
-    "c8": _globs(".c8rc* .nycrc*"),
-    "phpunit": _globs("phpunit.xml*"),
-    "rspec": _globs(".rspec"),
-    "nextest": _globs("nextest.toml"),
-}
+_RUNNER_SETTINGS = {name: _globs(patterns) for name, patterns in known_runners.SETTINGS.items()}
 # Where the commands name no runner of a language, they may reach any of them in a way that cannot be read.
 _RIVALS = ({"pytest", "unittest"}, {"jest", "vitest", "mocha", "ava", "tap"}, {"phpunit"}, {"rspec"})
-_STARTS_RUNNER = re.compile(r"\b(pytest|unittest|node --test|jest|vitest|mocha|(cargo|go) test)\b")
 _CAN_FAIL = re.compile(r"assert|\b(raise|throw)\b")
 _CONFIGURES_JS = re.compile(r"(^|/)((jest|vitest?)\.config\.\w+|\.mocharc\.\w+|package\.json)$")
 _LOADED = re.compile(
@@ -131,7 +114,7 @@ class Rules:
         if is_source(path) and not path.endswith(".sh"):
             return holds_cases(path) or bool(_CAN_FAIL.search(await self._old.text(path)))
         is_setting = path.endswith((".ini", ".cfg", ".toml", ".mk", "akefile"))
-        return not (is_setting or _STARTS_RUNNER.search(await self._old.text(path)))
+        return not (is_setting or known_runners.MENTION.search(await self._old.text(path)))
 
     async def _configures_runner(self, change: Change) -> bool:
         path = change.path

@@ -1,0 +1,88 @@
+"""With a slow check, work goes on while it runs, and only it moves the branch."""
+
+import pytest
+
+from greenline.bus.events.gate import Boarded, Landed, Ran
+from greenline.bus.events.task import TaskDone
+from greenline.gate import observing, spreading
+from greenline.gate.proof import verify
+from tests.gate.judging import final
+from tests.project import BRANCH, TOUCH, makes, shell_agent, states
+
+CHAIN = [makes("A"), makes("B", depends_on=["A"]), makes("C", depends_on=["B"])]
+UNITTEST = "python -m unittest"
+
+
+@pytest.fixture(autouse=True)
+def slow_check(monkeypatch):
+    """Every check counts as slow, and a train waits for company however quick the check really is."""
+    monkeypatch.setattr(observing, "SLOW_SECONDS", 0)
+    monkeypatch.setattr("greenline.gate.landing.boarding.COMPANY_CHECKS", 10**6)
+
+
+def checks(project):
+    return [ran for ran in project.events(Ran) if ran.purpose == "check"]
+
+
+def units(count):
+    text = "import os, unittest\nclass T(unittest.TestCase):\n def test(self): assert not os.path.exists('no_{}')\n"
+    return {f"test_{number}.py": text.format(number) for number in range(count)}
+
+
+def test_a_chain_is_built_on_verified_work_and_one_check_lands_it_with_the_record(project):
+    needs = {"B": "test -f A.txt", "C": "test -f B.txt"}
+    agent = shell_agent(A=TOUCH, **{name: f"{need} && {TOUCH}" for name, need in needs.items()})
+    assert project.commit(features=CHAIN).run(agent_cmd=agent, check="test ! -f bad").exit_code == 0
+    _, landed = project.events(Landed)
+    assert (list(landed.commits), landed.records, len(checks(project))) == (list("ABC"), True, 2)
+    assert checks(project)[-1].commit == project.git("rev-parse", BRANCH)
+    assert project.cli("audit").returncode == 0
+
+    assert project.commit(features=CHAIN).run(agent_cmd="false", check="test ! -f bad").exit_code == 0
+    assert checks(project) == []
+
+
+@pytest.mark.parametrize("mends", [True, False])
+def test_what_stood_on_a_culprit_keeps_its_work_and_lands_only_behind_it(project, mends):
+    agent = shell_agent(A_1=f"{TOUCH}; touch bad", A="rm bad" if mends else "true", B=TOUCH, C=TOUCH)
+    view = project.commit(features=CHAIN).run(agent_cmd=agent, check="test ! -f bad", max_fixes=1)
+    assert {boarded.feature for boarded in project.events(Boarded)} == {"A", "B"}
+    assert project.landed() == (list("ABC") if mends else []) and "bad" not in project.files()
+    assert [done.feature for done in project.events(TaskDone) if ".developer." in done.task].count("B") == 1
+    assert mends or (states(view)["B"], view.kept("B").node) == ("not_started", "land")
+
+
+def test_a_record_that_the_check_refuses_stays_behind_and_blames_nobody(project):
+    check = "! grep -q evidence .agent/feature_list.json"
+    view = project.commit(features=[makes("A")]).run(agent_cmd=TOUCH, check=check)
+    assert (project.landed(), view.progress["A"].attempt) == (["A"], 1)
+    assert any("the record commit was left out" in notice for notice in view.notices)
+
+
+def test_the_culprit_is_found_with_the_failing_tests_alone(project):
+    agent = f"{TOUCH}; [ $GREENLINE_FEATURE != C ] || touch no_1"
+    project.commit(units(2), [makes(name) for name in "ABCD"])
+    view = project.run(agent_cmd=agent, check=UNITTEST, max_fixes=0, max_conflicts=0)
+    assert sorted(project.landed()) == list("ABD") and "test_1.py" in view.features["C"].blocker
+    assert [ran.command for ran in checks(project)].count(UNITTEST) <= 4
+
+
+def test_a_break_of_a_likely_test_comes_back_before_the_check(judge_of, monkeypatch):
+    monkeypatch.setattr(verify, "EARLY_WARNING_SECONDS", 0)
+    test = "import unittest, rate\nclass T(unittest.TestCase):\n def test(self): assert rate.VAT == 19\n"
+    judge = judge_of(units(2) | {"rate.py": "VAT = 19\n", "test_rate.py": test}, "test -f done", check=UNITTEST)
+    assert "test_rate.py::T::test" in final(judge.verify({"done": "", "rate.py": "VAT = 20\n"}))
+
+
+def test_the_parts_of_a_split_check_add_up_to_the_whole_and_its_other_steps_run_once(project, monkeypatch):
+    monkeypatch.setattr(spreading, "_SHORTEST_PART", 1e-6)
+    new = "import unittest\nclass T(unittest.TestCase):\n def test(self): assert not __import__('os').path.exists('x')"
+    agent = shell_agent(A=f'{TOUCH}; echo "{new}" > test_new.py', B=f"{TOUCH}; touch bad", C=f"{TOUCH}; touch no_2")
+    project.commit(units(4), [makes(name) for name in "ABC"])
+    settings = {"check": f"{UNITTEST} && test ! -f bad", "split_check": True, "verify_slots": 3}
+    view = project.run(agent_cmd=agent, max_fixes=0, max_conflicts=0, **settings)
+    assert project.landed() == ["A"]
+    assert "`test ! -f bad`" in view.features["B"].blocker and "test_2.py" in view.features["C"].blocker
+    assert [ran.command for ran in checks(project)].count(settings["check"]) == 1
+    last = [ran.command for ran in checks(project) if ran.commit == project.git("rev-parse", BRANCH)]
+    assert len(last) == 4 and [sum(f"test_{name}" in each for each in last) for name in (*range(4), "new")] == [1] * 5
