@@ -51,14 +51,15 @@ class _Reruns:
         self._failures = Counter[str]()
         self._tries = Counter[str]()  # the runs that each of those has had, from the first
         self._whole: list[tuple[RunResult, set[str]]] = []  # each whole run, with its faults
-        self._failed_last: dict[str, RunResult] = {}
+        self._failed_last: dict[str, RunResult] = {}  # by fault: the last whole run that showed it
 
     def settle(self) -> Settled:
         for number in range(self._most):
             run = self._seen.run(self._trial, number)
             faults = self._faults_of(run)
             self._whole.append((run, faults))
-            self._count(run, faults, {*self._failures, *faults})
+            self._failed_last |= dict.fromkeys(faults, run)
+            self._count(faults, {*self._failures, *faults})
             if self._slow and faults and faults <= red_tests(run):
                 self._rerun_alone(faults)
             if blamed := self._blamed():
@@ -67,18 +68,17 @@ class _Reruns:
                 return self._passed()
         return self._given_up()
 
-    def _count(self, run: RunResult, faults: set[str], tried: set[str]) -> None:
+    def _count(self, faults: set[str], tried: set[str]) -> None:
         for name in tried:
             self._tries[name] = self._tries[name] + 1 if name in self._tries else len(self._whole)
         self._failures.update(faults)
-        self._failed_last |= dict.fromkeys(faults, run)
 
     def _rerun_alone(self, faults: set[str]) -> None:
         alone = self._trial._replace(only=tuple(sorted(faults)))
         for number in range(self._seen.reruns):
             run = self._seen.run(alone, number)
             failed = faults & red_tests(run)
-            self._count(run, failed, failed | (faults & run.passed))
+            self._count(failed, failed | (faults & run.passed))
 
     def _never_passed(self, name: str) -> bool:
         return self._failures[name] == self._tries[name]
