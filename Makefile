@@ -15,7 +15,8 @@ test: python
 	$(RUN) pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 install: python
-	$(UV) tool install --quiet --reinstall --compile-bytecode --python '$(PYTHON)' .
+	$(UV) export --quiet --locked --no-dev --no-emit-project --no-hashes --python '$(PYTHON)' --output-file .tools/locked.txt
+	$(UV) tool install --quiet --reinstall --compile-bytecode --python '$(PYTHON)' --constraints .tools/locked.txt .
 
 lint: python
 	$(RUN) ruff check .

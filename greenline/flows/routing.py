@@ -11,7 +11,7 @@ from greenline.errors import Refusal
 from greenline.features.feature import Feature
 from greenline.flows.files import BUILT_IN, Table, checked, parse_toml, read_text
 from greenline.flows.flow import PARTS, PERSON, VERIFIER, Route
-from greenline.native.rules import Pattern, Rules
+from greenline.flows.patterns import Finder, keyword_finder, pattern_finder
 from greenline.settings import Settings
 
 AUTO = "auto"
@@ -51,7 +51,7 @@ def load_rules(settings: Settings, root: Path) -> str:
 
 
 def named_flows(rules: str) -> list[str]:
-    return [rule.flow for rule in _compile(rules)[0] if rule.flow]
+    return [rule.flow for rule, _ in _compile(rules) if rule.flow]
 
 
 def needs_model(role: str, settings: Settings) -> bool:
@@ -101,10 +101,13 @@ def _first(met: list[dict[str, Any]]) -> Route:
 
 def _met(rules: str, text: str, has_command: bool, new: bool) -> Iterator[dict[str, Any]]:
     """What each rule that fits sets, with the reason if it sets the flow."""
-    entries, matcher = _compile(rules)
-    for at, found in matcher.match(_folded(text)) if entries else ():
-        rule = entries[at]
-        if rule.new == new and rule.has_command in (None, has_command):
+    words = len(text.split())
+    for at, (rule, finders) in enumerate(_compile(rules)):
+        fits_size = rule.min_words <= words and (rule.max_words is None or words <= rule.max_words)
+        if not fits_size or rule.new != new or rule.has_command not in (None, has_command):
+            continue
+        found = next((match for find in finders if (match := find(text)) is not None), None) if finders else ""
+        if found is not None:
             said = f' (it says "{" ".join(found.split())[:40]}")' if found.strip() else ""
             why = {"why": (rule.why or f"rule {at + 1} fits") + said} if rule.flow else {}
             yield rule.model_dump(include=_CHOICES, exclude_none=True) | why
@@ -116,11 +119,11 @@ def _built_in() -> str:
 
 
 @lru_cache(16)
-def _compile(text: str, name: str = "the rules") -> tuple[list[_Rule], Rules]:
-    entries, matcher = [], Rules()
+def _compile(text: str, name: str = "the rules") -> list[tuple[_Rule, list[Finder]]]:
+    entries = []
     for number, table in enumerate(checked(name, _File, parse_toml(name, text)).rule, 1):
         where = f"{name}, rule {number}"
-        entries.append(rule := checked(where, _Rule, table))
+        rule = checked(where, _Rule, table)
         if not rule.model_fields_set & _CHOICES:
             raise Refusal(f"{where} sets nothing. Give it a flow, a model, weights or a threshold.")
         if rule.flow == AUTO:
@@ -129,23 +132,14 @@ def _compile(text: str, name: str = "the rules") -> tuple[list[_Rule], Rules]:
             raise Refusal(f"{where}: `weights` must add up to 1, not {sum(rule.weights):g}")
         if rule.max_words is not None and rule.max_words < rule.min_words:
             raise Refusal(f"{where}: `max_words` is below `min_words`, so it fits nothing")
-        patterns = []
-        for make, sources in ((Pattern.keyword, rule.keywords), (Pattern, rule.patterns)):
+        finders = []
+        for make, sources in ((keyword_finder, rule.keywords), (pattern_finder, rule.patterns)):
             for source in sources:
                 if "\b" in source:  # what TOML makes of \b between double quotes
                     raise Refusal(f"{where}: {source!r} holds a backspace. Write patterns in single quotes.")
                 try:
-                    patterns.append(make(_folded(source)))
+                    finders.append(make(source))
                 except ValueError as error:
                     raise Refusal(f"{where}: {source!r} cannot be matched: {error}") from None
-        matcher.add(patterns, rule.min_words, rule.max_words)
-    return entries, matcher
-
-
-def _folded(text: str) -> str:
-    """The matcher folds ASCII itself, which keeps \\W apart from \\w."""
-    return (
-        text
-        if text.isascii()
-        else "".join(c if c.isascii() else c.lower() for c in text).encode(errors="replace").decode()
-    )
+        entries.append((rule, finders))
+    return entries

@@ -3,8 +3,6 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from docs.draw_flows import PAGE, drawn
 from greenline.errors import Refusal
@@ -12,7 +10,6 @@ from greenline.features.feature import Feature
 from greenline.flows.checking import check_flow
 from greenline.flows.loading import built_in, load_flows
 from greenline.flows.routing import load_rules, route, route_request
-from greenline.native.rules import Pattern, Rules
 from greenline.settings import Settings
 from tests.project import ROOT
 
@@ -116,7 +113,7 @@ def test_a_users_rules_come_first_and_the_first_to_set_a_thing_decides_it():
         ('[[rule]]\nkeyword = ["x"]\nflow = "fast"', "rule 1: there is no key `keyword` (did you mean keywords?)"),
         ('[[rule]]\nkeywords = "x"\nflow = "fast"', "must be a list of words"),
         ('[[rule]]\nkeywords = ["x"]', "sets nothing"),
-        ('[[rule]]\npatterns = ["(x"]\nflow = "fast"', "'(x' cannot be matched: a ( is never closed"),
+        ('[[rule]]\npatterns = ["(x"]\nflow = "fast"', "'(x' cannot be matched: missing )"),
         ('[[rule]]\npatterns = ["\\bx"]\nflow = "fast"', "single quotes"),
         ("[[rule]]\nweights = [1, 1, 1]", "must add up to 1, not 3"),
         ("[[rule]]\nthreshold = 70", "`threshold` should be less than or equal to 1, not 70"),
@@ -127,24 +124,6 @@ def test_a_faulty_rule_is_refused_with_its_cause(tmp_path, text, fault):
     (tmp_path / "rules.toml").write_text(text)
     with pytest.raises(Refusal, match=re.escape(fault)):
         load_flows([], Settings(rules="rules.toml"), tmp_path)
-
-
-_PATTERNS = st.recursive(
-    st.sampled_from(["a", "B", ".", r"\w", r"\s", r"\D", "[^a]", "[a-b1]", r"\b", "^", "$"]),
-    lambda inner: st.one_of(
-        st.builds("{}{}".format, inner, inner),
-        st.builds("({}|{})".format, inner, inner),
-        st.builds("(?:{}){}".format, inner, st.sampled_from(["*", "+", "?", "{2}", "{1,2}", "{2,}"])),
-    ),
-    max_leaves=6,
-)
-
-
-@given(_PATTERNS, st.text("abA1 \n", max_size=8))
-def test_a_pattern_matches_the_same_texts_as_pythons(pattern, text):
-    rules = Rules()
-    rules.add([Pattern(pattern)], 0, None)
-    assert bool(rules.match(text)) == bool(re.search(pattern, text, re.I | re.M))
 
 
 def test_the_docs_name_every_built_in_flow_and_draw_one_as_its_file_is_now():
