@@ -15,6 +15,7 @@ from greenline.features.schedule import schedule
 from greenline.features.source import some
 from greenline.flows.files import BUILT_IN
 from greenline.flows.routing import AUTO, load_rules, route
+from greenline.gate.commands.hidden_steps import hidden_steps
 from greenline.settings import Settings
 
 _PATH_SHOWN = 30
@@ -43,7 +44,18 @@ class Plan:
         self._critical = [feature.id for feature in self._schedule.critical_path]
         self.warnings = [*listed.warnings, *advice(self._features)]
         self.warnings += out_of_reach(self._to_build, settings)
+        self.warnings += self._hidden_failures()
         self._check_flows(root)
+
+    def _hidden_failures(self) -> Iterator[str]:
+        owners: dict[str | None, list[str]] = {self._settings.check: ["check"]}
+        for feature in self._to_build:
+            for command in (feature.verification, feature.holdout):
+                owners.setdefault(command, []).append(feature.id)
+        for command, names in owners.items():
+            if command and (steps := hidden_steps(command)):
+                hidden = some([f"`{one_line(step, 60)}`" for step in steps])
+                yield f"{some(names)}: the command passes even if {hidden} fails. Join its steps with `&&` alone."
 
     def _check_flows(self, root: Path) -> None:
         settings = self._settings

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from greenline.errors import Refusal, suggestion
-from greenline.features.source import BOM, Findings, named, read_text, shown
+from greenline.features.source import Findings, named, read_text, shown
 from greenline.settings import Settings
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _file(path: Path) -> dict[str, Any]:
     import tomllib
 
     findings = Findings(named(path))
-    text = re.sub(r"\r\n?", "\n", read_text(path, findings, _MAX_BYTES).removeprefix(BOM))
+    text = re.sub(r"\r\n?", "\n", read_text(path, findings, _MAX_BYTES))
     try:
         table = tomllib.loads(text)
     except RecursionError:

@@ -131,8 +131,7 @@ def _cannot_fail(bare: str) -> str | None:
 
 def _too_wide(feature: Feature) -> str | None:
     text = feature.behavior
-    kinds = (str((feature.model_extra or {}).get(key)).lower() for key in ("issue_type", "type"))
-    if "epic" in kinds or feature.id.lower().startswith("epic-"):
+    if feature.id.lower().startswith("epic-"):
         return "it is an epic"
     if feature.estimate and feature.estimate > _MINUTES:
         return f"its estimate is over {_MINUTES // 60} hours"

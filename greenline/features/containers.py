@@ -3,6 +3,7 @@
 from typing import Any
 
 from greenline.features.fields import CONTAINERS, DESCRIBING, by_meaning, folded, state_named
+from greenline.features.formats import trello
 from greenline.features.source import Entry, Findings, shown
 
 # Inside a feature, `tasks` and `tests` are its own. These make it a group of features.
@@ -11,6 +12,8 @@ _GROUPING = ("features", "featurelist", "userstories", "stories", "items")
 
 def entries_in(document: Any, findings: Findings) -> tuple[list[Entry], str]:
     """The entries, and the dialect's name."""
+    if trello.is_board(document):
+        return trello.cards(document), "Trello"
     found = _search(document, findings)
     if found is None:
         findings.refuse(None, 'holds no features. A list looks like [{"id": "F1", "behavior": "A user can log in"}].')

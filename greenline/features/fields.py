@@ -8,11 +8,15 @@ from greenline.features.feature import State
 
 # By meaning, the better name first. Letter case, spaces and punctuation in a name do not matter.
 _NAMES = {
-    "id": "id feature_id task_id story_id issue_key key identifier number # no nr ref ticket slug issue_id",
+    "id": "id feature_id task_id story_id issue_key key schlüssel identifier number # no nr ref ticket slug "
+    "issue_id card_id work_item_id",
     "behavior": "behavior behaviour",
-    "title": "title name summary feature feature_name task task_name story subject item requirement todo text content",
+    "title": "title name summary feature feature_name task task_name story subject item requirement todo text content "
+    "card_name title_1 title_2 title_3 title_4 title_5 titel zusammenfassung aufgabe titre résumé tâche título resumen "
+    "tarea titolo",
     "text": "user_visible_behavior user_visible_behaviour expected_behavior expected_behaviour description desc "
-    "user_story body details detail design goal prompt spec",
+    "user_story body details detail design goal prompt spec card_description beschreibung descripción descrição "
+    "descrizione",
     "command": "verification_command verification_cmd verification_commands verify_cmd verify_command verify_commands "
     "test_command test_cmd test_commands check_command check_cmd validation_command validation_commands "
     "acceptance_command command commands cmd",
@@ -22,13 +26,15 @@ _NAMES = {
     "steps": "steps verification_steps test_steps validation_steps steps_to_verify",
     "resolution": "resolution state_reason",
     "subtasks": "subtasks tasks children",
-    "state": "state status",
-    "done": "passes passing passed done completed complete is_done checked closed implemented",
+    "state": "state status list_name statut estado stato",
+    "done": "passes passing passed done completed complete is_done checked closed implemented completed_at",
+    "archived": "archived archived_at is_archived",
+    "parent": "parent parent_id parent_key parent_issue parent_task epic_link",
     "blocker": "blocker blockers blocked_reason block_reason",
     "depends_on": "depends_on dependencies dependency depends deps depends_upon requires needs after prerequisites "
-    "predecessors",
+    "predecessors abhängigkeiten dépendances dependencias",
     "issue_links": "inward_issue_link_blocks",
-    "priority": "priority prio parallel_group order rank",
+    "priority": "priority prio parallel_group order rank priorität priorité prioridad",
     "estimate": "estimate estimated estimate_minutes estimated_minutes estimate_min minutes",
     "scope": "scope scopes",
     **{name: name for name in ("may_edit", "holdout", "kind", "flow", "model", "proof", "parts")},
@@ -44,12 +50,13 @@ _CONTAINERS = (
 _STATES: dict[State, str] = {
     "not_started": "not_started pending todo open new backlog planned ready ready_for_dev spec_ready draft drafted "
     "queued unstarted waiting optional contexted reopened failing failed fail not_done not_implemented incomplete "
-    "triage proposed false no n 0 ☐ ⬜ ❌ [] -",
-    "active": "active in_progress doing started wip working review in_review needs_review testing partial hooked 🚧",
+    "triage proposed offen à_faire pendiente false no n 0 ☐ ⬜ ❌ [] -",
+    "active": "active in_progress doing started wip working review in_review needs_review testing partial hooked "
+    "in_arbeit en_cours en_curso 🚧",
     "passing": "passing pass passes passed done completed complete closed finished resolved verified implemented "
-    "shipped merged fixed true yes y x [x] 1 ✓ ✔ ✅ ☑",
+    "shipped merged fixed erledigt fertig terminé hecho true yes y x [x] 1 ✓ ✔ ✅ ☑",
     "blocked": "blocked on_hold stuck cancelled canceled deferred wontfix wont_do not_planned skipped obsolete "
-    "dropped rejected deprecated duplicate declined invalid abandoned wont_implement",
+    "dropped rejected deprecated duplicate declined invalid abandoned wont_implement removed",
 }
 
 _NOTHING = set("|-|–|—|none|null|nil|n/a|#n/a|na|?|tbd|todo|nothing|no dependencies|[]".split("|"))  # noqa: SIM905

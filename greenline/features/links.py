@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 
-from greenline.features.fields import folded, says_nothing
+from greenline.features.fields import folded, meaning_of, says_nothing
 from greenline.features.graph import cycle_fault
 from greenline.features.mapping import Draft
+from greenline.features.not_work import only_work
+from greenline.features.order_words import phrases
 from greenline.features.source import Findings
 
 _WHOLE_SLUG, _CUT_SLUG = 20, 14  # characters: of an id that is all of its title, and of the words before a digest
@@ -20,8 +22,11 @@ _LABELLED = re.compile(r"(?m)^[-*_ ]*([^\W\d][\w ]{1,24}?)[*_ ]*:[*_ ]+(.{1,200}
 _RANGE = re.compile(r"(\S+?)\s*(?:-|–|\.\.|\sto\s|\sthrough\s)\s*(\S+)")
 
 
-def link(drafts: Sequence[Draft], findings: Findings, in_words: bool) -> None:
-    """`in_words` is for Markdown, where "Depends on" may be followed by a remark instead of ids."""
+def link(drafts: Sequence[Draft], findings: Findings, in_words: bool) -> list[Draft]:
+    """Gives each draft its id and its dependencies, and returns those that are work.
+
+    `in_words` is for Markdown, where "Depends on" may be followed by a remark instead of ids.
+    """
     _make_up_ids(drafts)
     first: dict[str, Draft] = {}
     for draft in drafts:
@@ -32,8 +37,10 @@ def link(drafts: Sequence[Draft], findings: Findings, in_words: bool) -> None:
     index = _Index(first, findings, in_words)
     for draft in drafts:
         draft.fields["depends_on"] = tuple(dict.fromkeys(index.needs(draft)))
-    for cycle in cycles({name: draft.fields["depends_on"] for name, draft in first.items()}):
+    work = only_work(list(first.values()), findings)
+    for cycle in cycles({str(draft.id): draft.fields["depends_on"] for draft in work}):
         findings.fault(first[cycle[0]].entry.line_of(), cycle_fault(cycle))
+    return work
 
 
 def cycles(needs: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
@@ -102,6 +109,10 @@ def _loosely(name: str) -> str:
     return number[1] if number else name
 
 
+def _ignore(_: str) -> None:
+    """For names whose absence is reported elsewhere."""
+
+
 class _Index:
     def __init__(self, drafts: Mapping[str, Draft], findings: Findings, in_words: bool) -> None:
         self._drafts, self._findings, self._in_words = drafts, findings, in_words
@@ -119,12 +130,11 @@ class _Index:
             for name in unknown:
                 self._missing(draft, key, name)
         for label, value in _LABELLED.findall(draft.fields["behavior"].partition("\n")[2]):
-            if (
-                all(name in self._drafts and name != draft.id for name in re.split(r"[,; ]+", value))
-                and not value.isdigit()
-            ):
+            names_features = all(name in self._drafts and name != draft.id for name in re.split(r"[,; ]+", value))
+            if names_features and not value.isdigit() and not any(phrases(f"{label}: {value}")):
                 text = f"`{label}` names other features, but sets no order. If it should, call it `Depends on`."
                 self._findings.warn(draft.entry.line_of(), text, draft.label)
+        yield from self._needs_in_prose(draft)
         for number in draft.mentions:
             if number not in self._drafts:
                 text = (
@@ -133,6 +143,22 @@ class _Index:
                 self._findings.warn(draft.entry.line_of("body"), text, draft.label)
             elif number != draft.id:
                 yield number
+
+    def _needs_in_prose(self, draft: Draft) -> Iterator[str]:
+        """A sentence that begins with "Depends on F1" is a link. Other words that may mean an order get a warning."""
+        declared = {name for _, text in (*draft.needs, *draft.waits) for name in self._resolve(draft, text, _ignore)}
+        declared |= {str(draft.id), *draft.mentions}
+        remarks = [value for key, value in draft.entry.items() if isinstance(value, str) and not meaning_of(key)]
+        text = "\n".join([draft.fields["behavior"], getattr(draft.entry, "section", ""), *remarks])
+        for phrase in phrases(text):
+            named = [name for word in phrase.names for name in self._find(word) or self._range(word)]
+            unlinked = [name for name in named if name not in declared]
+            if unlinked and phrase.is_plain and not draft.is_native:
+                declared.update(unlinked)
+                yield from unlinked
+            elif unlinked or (phrase.is_plain and not named and not draft.mentions):
+                warning = f"`{phrase.text}` sets no order. If it should, name the feature under `depends_on`."
+                self._findings.warn(draft.entry.line_of(), warning, draft.label)
 
     def _resolve(self, draft: Draft, text: str, missing: Callable[[str], None]) -> Iterator[str]:
         if text in self._drafts:

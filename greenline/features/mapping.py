@@ -44,7 +44,7 @@ class Draft:
         self.entry, self._findings = entry, findings
         results = values.results(entry) if "behavior" in entry else {}
         self._keys = by_meaning(tuple(key for key in entry if key not in results))
-        self._native = "behavior" in self._keys
+        self.is_native = "behavior" in self._keys
         is_githubs = "node_id" in entry or str(entry.get("id", "I_")).startswith(("I_", "MD"))
         self._is_issue = "number" in entry and "title" in entry and is_githubs
         self._used: set[str] = set()
@@ -60,6 +60,9 @@ class Draft:
             if name in self._keys and (found := self._first(name)) is not None:
                 self.fields[name] = found
         self._state()
+        self.is_archived = not self.is_native and any(
+            self._read(key, values.flag, False) for key, _ in self._take("archived")
+        )
         self.needs = self._links("depends_on")  # each with the key that holds it
         self.waits = self._links("blocked_by")  # ids, or a blocker in words
         self.mentions = self._mentions() + [name for _, name in self._links("issue_links")]  # the list may lack these
@@ -81,7 +84,7 @@ class Draft:
     def _take(self, meaning: str) -> Iterator[tuple[str, Any]]:
         """The filled fields of one meaning. Beside the native name, others are just unknown fields."""
         keys = self._keys.get(meaning, ())
-        for key in [meaning] if self._native and meaning in keys else keys:
+        for key in [meaning] if self.is_native and meaning in keys else keys:
             self._used.add(key)
             if not values.is_empty(self.entry[key]):
                 yield key, self.entry[key]
@@ -102,7 +105,7 @@ class Draft:
             self._used.update(("id", "number"))
             return self._read("number", values.name)
         for key, _ in self._take(name):
-            meant = self._native and folded(key) == folded(name)
+            meant = self.is_native and folded(key) == folded(name)
             found = self._read(key, values.READERS[name], strict=meant or name in ("id", "holdout"))
             if found is None and not meant:
                 self._used.discard(key)
@@ -110,20 +113,20 @@ class Draft:
         return None
 
     def _texts(self) -> list[str]:
-        meanings = ["behavior"] if self._native else ["title", "text"]
+        meanings = ["behavior"] if self.is_native else ["title", "text"]
         found = [
             self._read(key, values.lines) if meaning != "text" else "\n".join(_flattened(value))
             for meaning in meanings
             for key, value in self._take(meaning)
         ]
-        if self._native and not found:  # an empty `behavior` beside a title
+        if self.is_native and not found:  # an empty `behavior` beside a title
             found = ["\n".join(_flattened(value)) for name in ("title", "text") for _, value in self._take(name)]
         return list(dict.fromkeys("?" if text is None else text for text in found if text != ""))
 
     def _verification(self) -> str | None:
         """The commands of the field that is most surely meant for them. Prose joins the behaviour."""
         chosen: list[str] = []
-        own = self._native and "verification" in self.entry
+        own = self.is_native and "verification" in self.entry
         for meaning, trust in _TRUST.items():
             if meaning not in self._keys or (own and meaning != "verification"):
                 continue
@@ -132,13 +135,13 @@ class Draft:
                 commands, prose = self._sorted(key, value, trust)
                 if meaning == "steps" and (prose or folded(key) == "steps"):  # a walk-through proves nothing
                     commands, prose = [], list(_flattened(value))
-                if self._native and trust == Trust.PROSE:  # it stays in the list, as the user wrote it
+                if self.is_native and trust == Trust.PROSE:  # it stays in the list, as the user wrote it
                     self._used.discard(key)
                 else:
                     self._add_prose("steps" if meaning == "steps" else "criteria", prose + commands * bool(chosen))
                 found += commands
             chosen = chosen or found
-        command = all_of(chosen or ([] if self._native else self._commands_in_text()))
+        command = all_of(chosen or ([] if self.is_native else self._commands_in_text()))
         if command and len(command) > values.MAX_COMMAND:
             limit = f"{values.MAX_COMMAND:,} characters, which is the limit. Put it in a script"
             self._findings.fault(self.entry.line_of(), f"the command of {self.label} is longer than {limit}.")
@@ -188,7 +191,7 @@ class Draft:
             elif state is None:
                 self._unknown_state(key, word)
             break
-        if not (self._native and "state" in self.entry):
+        if not (self.is_native and "state" in self.entry):
             for key, _ in self._take("done"):
                 done = self._read(key, values.flag, strict=folded(key) == "passes")
                 if done is not None:
@@ -203,7 +206,7 @@ class Draft:
 
     def _unknown_state(self, key: str, word: str) -> None:
         line, value = self.entry.line_of(key), shown(self.entry[key])
-        if not word or (self._native and folded(key) == "state"):
+        if not word or (self.is_native and folded(key) == "state"):
             near = self._findings.suggestion(word, STATE_WORDS)
             cure = "Use not_started, active, passing or blocked."
             self._findings.fault(line, f"`{key}` of {self.label} is {value}, which is no state{near}. {cure}")
@@ -215,14 +218,14 @@ class Draft:
 
     def _mentions(self) -> list[str]:
         body = self.entry.get("body")
-        links = _ISSUE_LINKS.findall(body) if isinstance(body, str) and not self._native else []
+        links = _ISSUE_LINKS.findall(body) if isinstance(body, str) and not self.is_native else []
         links += [value for _, value in self._labelled(r"#\d", "depends_on", "blocked_by") if self._is_issue]
         return [number for link in links for number in re.findall(r"#(\d+)", link)]
 
     def _subtasks(self) -> list[str]:
         """Folds them into the behaviour, and returns their ids."""
         ids = []
-        for _, value in () if self._native else self._take("subtasks"):
+        for _, value in () if self.is_native else self._take("subtasks"):
             for subtask in value if isinstance(value, list) else [value]:
                 self._add_prose("subtasks", list(filter(None, [": ".join(_flattened(subtask))])))
                 if isinstance(subtask, dict) and isinstance(subtask.get("id"), str | int):
@@ -240,7 +243,7 @@ class Draft:
         if "parallel_group" in self.entry:
             self._findings.warn(line(), "`parallel_group` orders only the starts. To make one wait, use `depends_on`.")
         for key in self._keys.get(None, ()):
-            if not (self._native or self._is_issue or values.is_empty(self.entry[key])):
+            if not (self.is_native or self._is_issue or values.is_empty(self.entry[key])):
                 self._findings.warn(
                     line(key), "no fields that Greenline knows, so agents get them as text.", f"`{key}`"
                 )
@@ -249,7 +252,7 @@ class Draft:
             if not meaning or meaning in self._keys or (meaning == "command" and self.fields["verification"]):
                 continue
             text = f"`{key}`, which is no field (did you mean {meant}?)"
-            if meaning in _GRAVE or (not described if meaning in _WORDED else self._native):
+            if meaning in _GRAVE or (not described if meaning in _WORDED else self.is_native):
                 self._findings.fault(line(key), f"{self.label} has {text}. Correct it, or give it another name.")
                 described = described or meaning in _WORDED
             else:
@@ -263,7 +266,7 @@ def further_text(feature: Feature) -> str:
     said = (feature.model_extra or {}).items()
     texts = ((key, "\n".join(text for text in _flattened(value) if not _NOISE.fullmatch(text))) for key, value in said)
     told = [(f"{key}:\n{text}", meaning_of(key)) for key, text in texts if text]
-    other = "\n\n".join(text for text, meaning in told if meaning is None)[:_MOST_FURTHER_TEXT]
+    other = "\n\n".join(text for text, meaning in told if meaning in (None, "parent"))[:_MOST_FURTHER_TEXT]
     return "\n\n".join(filter(None, [*(text for text, meaning in told if meaning in _WORDED), other]))
 
 

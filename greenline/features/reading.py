@@ -87,7 +87,7 @@ def read_list(path: Path | None, root: Path, remembered: str | None = None, only
 def read_content(name: str, content: str | bytes) -> FeatureList:
     """A list that is in no file: one that was pasted or uploaded, or came from a forge."""
     findings = Findings(name)
-    text = content if isinstance(content, str) else text_of(content, findings)
+    text = content.removeprefix(BOM) if isinstance(content, str) else text_of(content, findings)
     return _listed(Path(name), text, findings, is_record=False)
 
 
@@ -101,7 +101,7 @@ def _projects_lists(root: Path, remembered: str | None, only_record: bool) -> li
     native, record = root / LIST_PATH, tuple[Feature, ...]()
     with contextlib.suppress(OSError, Refusal):
         if b'"listed_in"' in (data := native.read_bytes()):
-            record = parse_native(text_of(data, Findings(LIST_PATH)).removeprefix(BOM))
+            record = parse_native(text_of(data, Findings(LIST_PATH)))
     is_users = native.is_file() and not (only_record or source_of(record) or _is_example(native))
     source = None if is_users else remembered or source_of(record)
     if source and (root / source).is_file() and (root / source).resolve().is_relative_to(root.resolve()):
@@ -115,7 +115,7 @@ def _projects_lists(root: Path, remembered: str | None, only_record: bool) -> li
 
 def _listed(path: Path, text: str, findings: Findings, is_record: bool) -> FeatureList:
     syntax = _syntax(text, path.suffix.lower())
-    entries, dialect = _entries(text.removeprefix(BOM), syntax, findings)
+    entries, dialect = _entries(text, syntax, findings)
     drafts = _drafts(entries, findings, in_words=syntax == "Markdown")
     features = tuple(draft.feature() for draft in drafts)
     if not features:
@@ -184,7 +184,7 @@ def _is_example(path: Path) -> bool:
 
 def _syntax(text: str, suffix: str) -> str:
     named = (syntax for syntax, suffixes in _SYNTAXES.items() if suffix in suffixes)
-    seen = (syntax for syntax, look in _LOOKS.items() if re.search(look, text[:100_000].removeprefix(BOM)))
+    seen = (syntax for syntax, look in _LOOKS.items() if re.search(look, text[:100_000]))
     return next(named, None) or next(seen, "CSV")
 
 
@@ -215,9 +215,12 @@ def _drafts(entries: list[Entry], findings: Findings, in_words: bool) -> list[Dr
     if len(entries) > MAX_FEATURES:
         findings.refuse(None, f"holds {len(entries):,} features, and the limit is {MAX_FEATURES:,}. Split it.")
     drafts = [Draft(entry, findings) for entry in entries]
+    if drafts[1:] and not any(draft.title for draft in drafts):
+        found = some([f"`{key}`" for key in entries[0]])
+        cure = "Name that field `title`, or export the list as CSV."
+        findings.refuse(entries[0].line, f"none of the fields {found} says what to build. {cure}")
     for draft in drafts:
         draft.check()
-    drafts = [draft for draft in drafts if "pull_request" not in draft.entry]
-    link(drafts, findings, in_words)
+    drafts = link([draft for draft in drafts if "pull_request" not in draft.entry], findings, in_words)
     findings.settle()
     return drafts

@@ -82,7 +82,7 @@ class Findings:
 
 
 def read_text(path: Path, findings: Findings, limit: int = MAX_BYTES) -> str:
-    """The file's text. Only UTF-8 keeps its byte order mark, since only UTF-8 is ever written back."""
+    """The text of a file, or of standard input for `-`."""
     try:
         with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
             data = file.read(limit + 1)
@@ -94,12 +94,10 @@ def read_text(path: Path, findings: Findings, limit: int = MAX_BYTES) -> str:
 
 
 def text_of(data: bytes, findings: Findings) -> str:
-    """The one place where a list's bytes become text, whether they come from a file or from the page."""
-    try:
-        text = data.decode(json.detect_encoding(data).removesuffix("-sig"))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # what a spreadsheet saves on Windows
-        findings.warn(None, "is not UTF-8, so it was read as Windows-1252. If letters look wrong, save it as UTF-8.")
+    """The one place where a user's bytes become text, whether they come from a file or from the page."""
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         findings.refuse(None, "is not a text file. Save it as UTF-8; from a spreadsheet, as CSV.")
     return text

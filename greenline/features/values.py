@@ -28,7 +28,11 @@ MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_LEVELS = "critical urgent highest blocker|high must musthave|medium normal should shouldhave|low could|lowest"
+_DATE = re.compile(r"\b(?:\d{1,4}([-/.])\w{1,3}\1\d{2,4}|\d\d?,? \d{4}\b)")
+_LEVELS = (
+    "critical urgent highest blocker|high must musthave hoch haute alta|medium normal should shouldhave mittel moyenne "
+    "media|low could niedrig basse baja|lowest"
+)
 _RANKS = {word: float(rank) for rank, words in enumerate(_LEVELS.split("|")) for word in words.split()}
 _MINUTES = {"": 1, "s": 1 / 60, "m": 1, "h": 60, "d": 480, "w": 2400}  # of working days and weeks
 _UNIT = r"(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:(?:ou)?rs?)?|(d)(?:ays?)?|(w)(?:eeks?)?"
@@ -108,6 +112,8 @@ def flag(value: Any) -> bool:
         return value
     if isinstance(value, str | int) and (state := state_named(str(value))):
         return state == "passing"
+    if isinstance(value, str) and _DATE.search(value):  # a tracker says when an item was completed or archived
+        return True
     raise ValueError("true or false")
 
 

@@ -94,7 +94,7 @@ def test_a_command_comes_only_from_a_field_that_means_proof(tmp_path, name, cont
     assert found.verification is None and any(word in found.behavior for word in ("push", "reset", "test_ship"))
 
 
-@pytest.mark.parametrize("header", ["Typ,Schlüssel,Zusammenfassung", "id,verification,status"])
+@pytest.mark.parametrize("header", ["Typ,Schlüssel,Kurzfassung", "id,verification,status"])
 def test_a_row_of_data_is_never_taken_for_the_header(tmp_path, header):
     with pytest.raises(Refusal, match="no header row"):
         read(tmp_path, f"{header}\nStory,A-1,todo\nBug,A-2,todo\n", "t.csv")
@@ -112,8 +112,8 @@ def test_a_trackers_dependencies_are_read(tmp_path, name, content):
 
 
 def test_what_is_not_understood_is_named_and_reaches_the_agent(tmp_path):
-    listed = read(tmp_path, "ID;Name;Beschreibung;Abhängigkeiten\nF1;Graben;Tief;\nF2;Säen;In Reihen;F1\n", "t.csv")
-    assert "`Beschreibung`, `Abhängigkeiten`" in listed.warnings[0]
+    listed = read(tmp_path, "ID;Name;Hintergrund;Voraussetzungen\nF1;Graben;Tief;\nF2;Säen;In Reihen;F1\n", "t.csv")
+    assert "`Hintergrund`, `Voraussetzungen`" in listed.warnings[0]
     assert "In Reihen" in further_text(listed.features[1])
     assert "Dépend de" in read(tmp_path, "- [ ] F1 : Un\n- [ ] F2 : Deux\n  - Dépend de : F1\n", "t.md").warnings[0]
     assert "`later`" in read(tmp_path, {"tasks": [{"title": "Sow"}], "later": [{"title": "Reap"}]}).warnings[0]

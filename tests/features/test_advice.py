@@ -59,11 +59,11 @@ def test_a_command_that_can_fail_is_not(command):
         {"behavior": "Shop\n" + "- a point\n" * 11},
         {"estimate": 480},
         {"scope": ("**",)},
-        {"issue_type": "epic"},
+        {"name": "epic-1"},
     ],
 )
 def test_a_wide_feature_is_named_until_it_is_done(fields):
-    assert "A: too wide" in advice([one(**fields)])[0]
+    assert ": too wide" in advice([one(**fields)])[0]
     assert advice([one(**fields, state="passing")]) == []
 
 

@@ -55,7 +55,7 @@ def test_a_list_of_each_dialect_is_found_and_runs_to_a_verified_branch(project, 
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
+        lambda text: f"\ufeff{text}".encode("utf-16-be"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: f"\n\n{text}\n\n".encode(),
     ],

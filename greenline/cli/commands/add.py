@@ -34,11 +34,11 @@ def command(
       greenline add --file docs/plan.md
     """
     from greenline.client.config import load_settings
-    from greenline.features.source import BOM, Findings, named, read_text
+    from greenline.features.source import Findings, named, read_text
     from greenline.git.repository import Repository
 
     repository = Repository(repo)
-    plan = read_text(file, Findings(named(file))).removeprefix(BOM).replace("\r\n", "\n") if file else None
+    plan = read_text(file, Findings(named(file))).replace("\r\n", "\n") if file else None
     add(repository, "\n\n".join(filter(None, [request, plan])), load_settings(repository.root, flags), as_json, ui)
 
 

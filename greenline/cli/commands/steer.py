@@ -1,7 +1,6 @@
 """The commands that steer a batch."""
 
 import asyncio
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -134,11 +133,9 @@ def approve(
 
 
 def _read(path: Path) -> str:
-    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-    try:
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise Refusal(f"{path} is not text. Save it as UTF-8.") from None
+    from greenline.features.source import Findings, named, read_text
+
+    text = read_text(path, Findings(named(path)))
     if not text.strip():
         raise Refusal(f"{path} is empty. Leave out --edit to approve the step as it is.")
     return text.replace("\r\n", "\n")

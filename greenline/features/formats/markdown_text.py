@@ -14,6 +14,7 @@ _PARSER.disable(["code", "lheading", "reference", "inline"])  # people indent an
 _LOOSE_BOX = re.compile(r"(?m)^( *)[-*+•] ?(?=\[.?\](?!\())")
 _LABEL = re.compile(r"(?:\[.?\]\s*)?[*_]{0,2}([^\W\d_][\w -]{1,24}?)[*_]{0,2}\s?(?::(?:[*_]{1,2}(?=\s|$))?\s*(.*?)_?)?")
 _INSTRUCTIONS = ("command", "commands", "cmd")  # in running text they say what to do, and not what proves it
+_WRAPPED_AT = 72  # the narrowest column at which editors usually wrap
 
 
 class Block(NamedTuple):
@@ -25,7 +26,7 @@ class Block(NamedTuple):
 
 
 def blocks(text: str) -> list[Block]:
-    """Without comments and rules. A paragraph gives one block for each line."""
+    """Without comments and rules. A paragraph gives one block for each line, but a wrapped item stays whole."""
     lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text.replace("\xa0", " ").expandtabs(4))]
     tokens, found, depth = _PARSER.parse(_LOOSE_BOX.sub(r"\1- ", "\n".join(lines))), list[Block](), 0
     for at, token in enumerate(tokens):
@@ -47,8 +48,23 @@ def blocks(text: str) -> list[Block]:
             for row, words in enumerate((token.content or tokens[at + 1].content).rstrip().split("\n"), start):
                 first = row == start and tokens[at - 1].type == "list_item_open"
                 words, source = (re.sub(r"\s*<!--.*-->$", "", each) for each in (words.strip(), lines[row]))
-                found.append(Block(row + 1, "item" if first else "text", depth, words, source))
+                if row > start and _continues(item := found[-1], words):
+                    found[-1] = item._replace(text=f"{item.text} {words}", source=f"{item.source}\n{source}")
+                else:
+                    found.append(Block(row + 1, "item" if first else "text", depth, words, source))
     return found
+
+
+def _continues(item: Block, line: str) -> bool:
+    """Whether the line goes on with an item's sentence. It may instead be a field, or a description below a title."""
+    label = _LABEL.fullmatch(line)
+    if item.kind != "item" or not line or (label and label[2] is not None and meaning_of(label[1])):
+        return False
+    if item.text.endswith(",") or item.text.count("`") % 2 or item.text.count("(") > item.text.count(")"):
+        return True
+    if item.text.endswith((".", "!", "?", ":", "**")) or line.startswith(("**", "_", "[", "<")):
+        return False
+    return line[0].islower() or len(item.source.rpartition("\n")[2]) + len(line.split()[0]) >= _WRAPPED_AT
 
 
 def labelled(body: Sequence[Block], meanings: Collection[str]) -> Iterator[tuple[str, list[str], Sequence[Block]]]:
