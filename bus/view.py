@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from greenline.bus.bus import Bus, Entry
 from greenline.bus.entry import Dropped
+from greenline.bus.entry import Entry as ProjectEntry
 from greenline.bus.entry_forms import as_feature
 from greenline.bus.events import Event
 from greenline.bus.events.batch import (
@@ -20,6 +21,7 @@ from greenline.bus.events.batch import (
     BatchSpec,
     BatchSubmitted,
     FeatureMoved,
+    GitSeen,
     Notice,
     Paused,
     Steered,
@@ -67,6 +69,7 @@ class BatchView:
         self.seq = entry.seq
         self.started = self.time = entry.time
         self.project = Project.at_start_of(self.spec)
+        self._entries_at_end: dict[str, ProjectEntry] | None = None
         self.features: dict[str, Feature] = {}  # the project's listed entries
         self.carried: dict[str, Feature] = {}  # those that have landed and are not in the list
         self.progress: dict[str, Progress] = defaultdict(Progress)
@@ -113,9 +116,13 @@ class BatchView:
         """Takes in the batch's next event. One that it has seen changes nothing."""
         if entry.seq <= self.seq:
             return
-        self.seq, self.time = entry.seq, entry.time
+        self.seq = entry.seq
         self._changed.set()
         self._changed = asyncio.Event()
+        if self.ended and isinstance(entry.event, Steered | GitSeen):
+            self.project.fold(entry.event, entry.time)
+            return
+        self.time = entry.time
         self.spent.add(entry.event, entry.time)
         self.fold(entry.event)
 
@@ -123,8 +130,6 @@ class BatchView:
         """For the conductor, which takes in its own decisions before the log has them."""
         answered = self.project.answered_step(event) if isinstance(event, Steered) else None
         self.project.fold(event, self.time)
-        if self.ended:
-            return
         match event:
             case BatchRevised():
                 self._revise(event)
@@ -177,9 +182,8 @@ class BatchView:
             case BatchEnded():
                 self.ended, self.paused, self.resumes_at = event, None, None
                 self._end()
-        for name in self.project.changed:
-            self._show(name)
-        self.project.changed.clear()
+        if not self.ended:
+            self._show_changed()
 
     def changed(self) -> Awaitable[object]:
         """Waits until an event has been applied that had not when this was called."""
@@ -189,7 +193,7 @@ class BatchView:
         """A copy that shows the project as it is now, with the orders given since the batch ended."""
         view = copy.copy(self)
         view.project = Project(snapshot) if snapshot else self.project
-        view.features, view.carried = {}, {}
+        view.features, view.carried, view._entries_at_end = {}, {}, None
         view.progress = defaultdict(Progress, {name: copy.copy(each) for name, each in self.progress.items()})
         view._show_all()
         return view
@@ -219,10 +223,21 @@ class BatchView:
         elif self.head:
             self.carried[name] = feature
 
+    def _show_changed(self) -> None:
+        for name in self.project.changed:
+            self._show(name)
+        self.project.changed.clear()
+
     def _end(self) -> None:
-        """The report keeps why a person's own work did not land, which the project forgets."""
-        if self.spec.handed:
+        if self.spec.handed:  # the report keeps why a person's own work did not land, which the project forgets
             self.project.changed.discard(self.spec.handed.feature)
+        self._show_changed()
+        self._entries_at_end = dict(self.project.entries)
+
+    @property
+    def _entries(self) -> Mapping[str, ProjectEntry]:
+        """Those that `features` shows."""
+        return self.project.entries if self._entries_at_end is None else self._entries_at_end
 
     def _revise(self, event: BatchRevised) -> None:
         if not event.same_list:
@@ -307,17 +322,17 @@ class BatchView:
     @property
     def standing(self) -> list[Feature]:
         """The features whose proofs must go on holding."""
-        entries = self.project.entries
+        entries = self._entries
         return [f for f in (self.carried | self.features).values() if f.standing_proof and entries[f.id].passing]
 
     def kept(self, name: str) -> Kept | None:
         """The feature's unfinished work."""
-        entry = self.project.entries.get(name)
+        entry = self._entries.get(name)
         return entry.kept if entry else None
 
     def is_untaken(self, name: str) -> bool:
         """True for a feature whose landing or drop the user's own branch lacks, as far as the project knows."""
-        entry = self.project.entries.get(name)
+        entry = self._entries.get(name)
         if entry is None or not self.project.ahead:
             return False
         if entry.landed:

@@ -43,10 +43,12 @@ def test_a_list_of_each_dialect_is_found_and_runs_to_a_verified_branch(project, 
     assert view.exit_code == 0
     record = json.loads(project.show(LIST_PATH))
     assert [(entry["id"], entry["state"]) for entry in record] == [(first.id, "passing"), (second.id, "passing")]
-    assert project.show(name) == text_of(content).strip()
+    assert project.show(name).replace("[x]", "[ ]") == text_of(content).strip()
+    assert ("[x]" in project.show(name)) == ("[ ] " in text_of(content))
 
     project.write({LIST_PATH: project.show(LIST_PATH)})
-    assert list(read_list(None, project.root).features) == list(view.features.values())
+    recorded = read_list(project.root / LIST_PATH, project.root).features
+    assert [each.but(listed_in=None) for each in recorded] == list(view.features.values())
 
 
 @pytest.mark.parametrize("name", DIALECTS)

@@ -9,7 +9,7 @@ from greenline.cli.commands.status import _look
 from greenline.cli.locating import Target
 from greenline.client.audit import audit
 from greenline.client.config import load_settings
-from greenline.client.listing import as_far_as_built, remembered_list
+from greenline.client.listing import as_far_as_built, the_list
 from greenline.client.session import local_session
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
@@ -20,10 +20,10 @@ from tests.histories.wishes import History, shown_as
 from tests.project import BRANCH, Project
 
 AGENT = r"""
-told=$(cat); file=$(echo "$told" | grep -o '\[\[f[0-9]*x' | head -1 | cut -c3-)
+told=$(cat); file=$(echo "$told" | grep -A1 '^# Feature ' | grep -o '\[\[f[0-9]*x' | head -1 | cut -c3-)
 says() { echo "$told" | grep -q -e "$1"; }
-if [ -f $file ]; then says impossible || echo $file >> $file
-elif says 'a hint' || says none-$file; then echo $file > $file
+if [ -f $file ]; then says in-vain || echo $file >> $file
+elif says 'my-hint' || says none-$file; then echo $file > $file
 elif says asks-$file; then echo Which? > "$GREENLINE_QUESTION_FILE"
 fi
 """
@@ -96,17 +96,13 @@ class Git:
         self.project.git("fetch", "-q", origin.as_uri(), f"{BRANCH}:{BRANCH}")
 
     def states(self):
-        async def look():
-            root = self.project.root
-            planned = await as_far_as_built(await remembered_list(root, BRANCH), root, BRANCH)
-            return {
-                "status": {
-                    each["id"]: shown_as(each) for each in (await _look(Target(root, None, None, None)))[1]["features"]
-                },
-                "plan": {feature.id: shown_as(feature.native()) for feature in planned.features},
-            }
-
-        return asyncio.run(look())
+        root = self.project.root
+        _, status = asyncio.run(_look(Target(root, None, None, None)))
+        planned = as_far_as_built(the_list(None, root, BRANCH), root, BRANCH)
+        return {
+            "status": {each["id"]: shown_as(each) for each in status["features"]},
+            "plan": {feature.id: shown_as(feature.native()) for feature in planned.features},
+        }
 
     def files(self):
         made = (name for name in self.project.files() if re.fullmatch(r"f\d+x", name))

@@ -89,8 +89,8 @@ class Core:
             return [Landed(batch=view.id, turn=view.landings, head=Code(commit=self.head), **opening), done("pass")]
         if feature is None:
             return [done("pass")]
-        order, is_helped = feature.follow_up, "a hint" in task.dossier.notes.get("user", "")
-        if "impossible" in order.comment if order else "stuck" in feature.behavior and not is_helped:
+        order, is_helped = feature.follow_up, "my-hint" in task.dossier.notes.get("user", "")
+        if "in-vain" in order.comment if order else "stuck" in feature.behavior and not is_helped:
             return [done("gave_up")]
         if not order and "asks" in feature.behavior and not is_helped:
             return [done("waits", needs="answer")]

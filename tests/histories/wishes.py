@@ -83,7 +83,8 @@ class History:
         story = f"seed {self.seed}: " + "; ".join(self.told)
         for where, states in self.world.states().items():
             listed = {name: state for name, state in states.items() if name in self.wishes}
-            assert listed == {name: wish.shown for name, wish in self.wishes.items()}, f"{where}, {story}"
+            wanted = {name: wish.shown for name, wish in self.wishes.items()}
+            assert listed == wanted, f"{where} shows {listed}, not {wanted}, after {story}"
         if self.is_settled:
             assert self.world.files() == self.branch | dict.fromkeys(self.notes, 1), story
             self.world.check_settled(self, story)
@@ -138,7 +139,7 @@ class History:
             return None
         is_obeyed = self._obey(self.wishes[name], order)
         action = {"hint": "retry"}.get(order, order.split()[0])
-        comment = {"hint": "a hint", "reject": "a hint", "revise": "more", "revise in vain": "impossible"}.get(
+        comment = {"hint": "my-hint", "reject": "my-hint", "revise": "more", "revise in vain": "in-vain"}.get(
             order, ""
         )
         assert self.world.order(action, name, comment) == is_obeyed, f"{order} {name}, seed {self.seed}: {self.told}"

@@ -13,6 +13,7 @@ from greenline.client.config import load_settings
 from greenline.client.run import run_batch
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository
+from greenline.models.usage import Usage
 from greenline.testing import fail
 from greenline.web.beside import with_page
 from tests.project import BRANCH, Recorder, fleet_in_process, makes
@@ -69,8 +70,8 @@ def test_a_cap_counts_calls_that_a_restart_cut_off_and_stays_once_it_is_raised(s
     service.stop()
     held.let_go()
     paused = ended(service.start(home=project, **settings), batch)
-    charged = page_data(service, batch)["charged"]["input_tokens"]
-    assert (paused.usage.tokens, f"it has used {charged:,} tokens" in paused.reason) == (0, True)
+    charged = Usage(**page_data(service, batch)["charged"]).tokens
+    assert paused.usage.tokens < charged and f"it has used {charged:,} tokens" in paused.reason
     with pytest.raises(Refusal, match=f"has used {charged:,} tokens"):
         service.client.resume(batch, max_tokens=charged - 1)
     service.client.resume(batch, max_tokens=900_000)

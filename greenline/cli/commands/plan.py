@@ -32,8 +32,6 @@ def command(
       greenline plan prd.json --mermaid > plan.mmd
       gh issue list --json number,title,body,state | greenline plan -
     """
-    import asyncio
-
     from greenline.cli.planning import Plan
     from greenline.client.config import load_inputs
     from greenline.client.listing import as_far_as_built
@@ -42,7 +40,7 @@ def command(
         raise Refusal("--json and --mermaid both print to standard output. Pass one of them.")
     root = _root(repo)
     settings, listed = load_inputs(root, flags, list_file)
-    plan = Plan(asyncio.run(as_far_as_built(listed, root, settings.branch)), settings, root)
+    plan = Plan(as_far_as_built(listed, root, settings.branch), settings, root)
     if as_json or mermaid:
         note(listed.origin)
     print(json.dumps(plan.json(), indent=2) if as_json else "\n".join(plan.mermaid() if mermaid else plan.text()))
