@@ -139,9 +139,7 @@ class History:
             return None
         is_obeyed = self._obey(self.wishes[name], order)
         action = {"hint": "retry"}.get(order, order.split()[0])
-        comment = {"hint": "my-hint", "reject": "my-hint", "revise": "more", "revise in vain": "in-vain"}.get(
-            order, ""
-        )
+        comment = {"hint": "my-hint", "reject": "my-hint", "revise": "more", "revise in vain": "in-vain"}.get(order, "")
         assert self.world.order(action, name, comment) == is_obeyed, f"{order} {name}, seed {self.seed}: {self.told}"
         return f"{order} {name}" if is_obeyed else None
 
