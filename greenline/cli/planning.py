@@ -117,6 +117,9 @@ class Plan:
         yield from self._totals()
 
     def _details(self, feature: Feature) -> Iterator[str]:
+        if order := feature.follow_up:
+            yield feature.blocker or f"to {order.action}: {order.comment}".removesuffix(": ")
+            return
         chosen = self._routes.get(feature.id)
         if feature.verification:
             yield f"$ {feature.verification}"

@@ -73,8 +73,13 @@ def time_spent(view: BatchView) -> str:
     return ", ".join(f"{part} {duration(seconds)}" for part, seconds in view.spent.seconds.items() if seconds >= 0.5)
 
 
+def _counted_as(feature: Feature) -> str:
+    order = feature.follow_up
+    return f"to {order.action}" if order and feature.state == "not_started" else state_of(feature)
+
+
 def tally(view: BatchView) -> str:
-    states = Counter(state_of(feature) for feature in view.features.values())
+    states = Counter(map(_counted_as, view.features.values()))
     parts = [f"{states.pop('passing', 0)} of {len(view.features)} passing"]
     return ", ".join(parts + [f"{number} {state.replace('_', ' ')}" for state, number in sorted(states.items())])
 

@@ -159,7 +159,7 @@ class Board:
                 "charged": view.charged.model_dump(),
                 "passing": sum(feature.state == "passing" for feature in view.features.values()),
                 "total": len(view.features),
-                "completion_rate": view.completion_rate,
+                "completion_rate": self.view.completion_rate,
                 "seconds": view.spent.seconds,
                 "overall": {
                     "usage": sum((effort.usage for effort in efforts.values()), Usage()).model_dump(),

@@ -90,7 +90,7 @@ def _lines(session: "Session", view: "BatchView", context: "Context", target: Ta
     head = f" at {view.head.commit[:7]}" if view.head else ""
     lines = [
         f"Batch {view.id}: {phase_of(view, session.attended)}, on {plain(view.settings.branch)}{head}",
-        f"{summary.tally(view)}; completion rate {percent(view.completion_rate)}",
+        f"{summary.tally(view)}; completion rate {percent(session.view.completion_rate)}",
         *summary.Sections(view, context).lines(),
     ]
     if target.server:
