@@ -130,6 +130,8 @@ async def _earlier_attempts(seen: Outlook, last: BatchView | None, blobs: Blobs)
     known, notes = {entry.spec.id: entry for entry in seen.known.entries}, dict[str, str]()
     for now in seen.listing.features:
         before = known.get(now.id)
+        if before and before.spec.behavior != now.behavior and now.id in seen.shown.taken:
+            continue  # the earlier feature is finished and merged, so its id is only used again
         if last and before and (edits := _edits(before.spec, now)) and (done := await _done(before, last, blobs)):
             notes[now.id] = "\n".join(["The user has edited this feature since it was last worked on.", *edits, done])
     return notes
