@@ -5,6 +5,7 @@ from typing import Any
 
 from greenline.features.feature import Feature, Needs
 from greenline.features.proof import Proof, SuiteChange
+from greenline.features.review import Criterion, Risk
 from greenline.git.code import Code
 from greenline.record import Record
 
@@ -19,6 +20,9 @@ class Verdicts(Record):
     proof: Proof | None = None
     suite: SuiteChange | None = None  # with `proof`: what the work does to the tests that existed
     review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
+    risk: Risk | None = None  # `review` holds its reasons
+    criteria: tuple[Criterion, ...] = ()  # those of the tester, each marked as proved or not
+    relies_on: tuple[str, ...] = ()  # the features that it turned out to need
     stumbled: tuple[str, ...] = ()  # tests that have failed once with this work, and then passed
     shown: str | None = None  # with `needs`: a blob of text that holds just what a person must judge
     doubt: str | None = None  # with `needs`: the keys of the findings that they would allow, parted by spaces
@@ -39,6 +43,9 @@ class Dossier(Verdicts):
     needs_test: bool = False
     named_kind: str | None = None  # the kind of work that the tester proposes
     verification: str | None = None  # a command that the tester wrote
+    listed_criteria: tuple[Criterion, ...] = ()  # what the tester says that the words ask for
+    caveats: dict[str, str] = {}  # by role: what a person should know before they trust the work
+    said_to_need: tuple[str, ...] = ()  # features that the developer has named
     notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
     threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
     parts: tuple[Feature, ...] = ()
@@ -56,6 +63,7 @@ class Dossier(Verdicts):
         kept["base"] = arrived.base or self.base  # a role could hide a change in a base of its own
         if self.work != arrived.work:  # a verdict is on one tree
             kept |= {"proof": None, "suite": None, "review": (), "stumbled": (), "shown": None, "doubt": None}
+            kept |= {"risk": None, "criteria": ()}
         if self.verification != arrived.verification:
             kept |= {"seen_red": None}
         needs = "answer" if self.needs == "answer" else None

@@ -14,6 +14,7 @@ from pydantic import Field
 from greenline.bus.events.task import Kept
 from greenline.features.feature import Feature, Needs
 from greenline.features.proof import Proof
+from greenline.features.review import Criterion, Risk, highest
 from greenline.record import Record
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class OnBranch(Record):
     command: str | None = None  # the feature's own, which the gate supplies if the list gave none
     evidence: str | None = None
     review: tuple[str, ...] = ()
+    risk: Risk | None = None
+    criteria: tuple[Criterion, ...] = ()
+    relies_on: tuple[str, ...] = ()
     lapsed: bool = False  # the proof failed when the branch was last opened, or the list now asks for another
     taken: bool = False  # the user's own branch holds it too
 
@@ -331,8 +335,13 @@ def landed(entry: Entry, result: Feature, commit: str | None) -> Entry:
         proof=result.proof,
         command=result.verification,
         evidence=result.evidence,
-        review=tuple(dict.fromkeys([*(before.review if before else ()), *result.review])),
+        review=result.review,
+        risk=result.risk,
+        criteria=result.criteria,
+        relies_on=result.relies_on,
     )
+    if before:
+        now = _with_findings_of(before, now)
     entry = entry.but(landed=now, has_landed=True)
     if isinstance(entry.work, Dropped):  # a person dropped it while it rode the train
         return entry.but(work=Queued(goal=Goal(action="drop", comment=entry.work.reason)))
@@ -340,6 +349,18 @@ def landed(entry: Entry, result: Feature, commit: str | None) -> Entry:
         return requeued(entry)
     said = (*entry.said, f"A revision that has landed: {order.comment}") if order else entry.said
     return entry.but(work=Idle(), said=said)
+
+
+def _with_findings_of(before: OnBranch, now: OnBranch) -> OnBranch:
+    """A revision adds to what was found before. The lines of the riskier landing come first."""
+    risk = highest(before.risk, now.risk)
+    first, second = (now, before) if risk == now.risk != before.risk else (before, now)
+    return now.but(
+        review=tuple(dict.fromkeys([*first.review, *second.review])),
+        risk=risk,
+        criteria=now.criteria or before.criteria,
+        relies_on=tuple(dict.fromkeys([*before.relies_on, *now.relies_on])),
+    )
 
 
 def held(entry: Entry, result: Feature | None) -> Entry:
@@ -368,7 +389,8 @@ def followed(entry: Entry, result: Feature) -> Entry:
     if not (entry.landed and result.standing_proof):
         return entry
     review = tuple(dict.fromkeys([*entry.landed.review, *result.review]))
-    return entry.but(landed=entry.landed.but(proof=result.standing_proof, review=review))
+    risk = entry.landed.risk if review == entry.landed.review else "high"  # its proof has lost its tests
+    return entry.but(landed=entry.landed.but(proof=result.standing_proof, review=review, risk=risk))
 
 
 def unblocked_by_drop(entry: Entry) -> Entry:

@@ -19,13 +19,15 @@ from greenline.bus.entry import (
 from greenline.bus.events.task import Kept
 from greenline.features.feature import Feature, FollowUp
 
+_RESULTS = ("proof", "evidence", "review", "risk", "criteria", "relies_on")
+
 
 def as_feature(entry: Entry) -> Feature:
     """A feature whose revision or drop has failed is `passing`, with the failure as its `blocker`."""
     fields: dict[str, Any] = {"ordered_by": entry.causes}
     landed, order = entry.landed, entry.ordered
     if landed:
-        results = {"proof": landed.proof, "evidence": landed.evidence, "review": landed.review}
+        results = {name: getattr(landed, name) for name in _RESULTS}
         fields |= {"commits": landed.commits, "verification": entry.spec.verification or landed.command}
         if order:
             fields["follow_up"] = FollowUp.model_validate(dict(order) | results)
@@ -42,7 +44,9 @@ def _fields_of_work(entry: Entry) -> dict[str, Any]:
             return {"state": "passing"}
         case Waiting(request=request):
             needs = "approval" if request.kind == "change" else "answer"
-            return {"state": "blocked", "blocker": request.why, "needs": needs, "review": request.review}
+            fields = {"state": "blocked", "blocker": request.why, "needs": needs, "review": request.review}
+            criteria = request.resume.dossier.criteria if request.resume else ()
+            return fields | ({"risk": "high", "criteria": criteria} if needs == "approval" else {})
         case Blocked(why=why):
             return {"state": "blocked", "blocker": why}
         case Cancelled():
@@ -63,6 +67,9 @@ def as_entry(feature: Feature, kept: Kept | None = None) -> Entry:
             command=feature.verification,
             evidence=results.evidence,
             review=results.review,
+            risk=results.risk,
+            criteria=results.criteria,
+            relies_on=results.relies_on,
         )
     entry = Entry(
         spec=feature.asked(),

@@ -9,7 +9,7 @@ from typing import Any
 Fields = dict[str, Any]
 
 _FIELDS_SINCE_FORMAT_1 = ("needs", "review", "follow_up", "dropped", "ordered_by")  # of a feature
-_FIELDS_SINCE_FORMAT_2 = ("dropped_because", "cancelled", "commits", "listed_in")
+_FIELDS_SINCE_FORMAT_2 = ("dropped_because", "cancelled", "commits", "listed_in", "criteria", "risk", "relies_on")
 
 
 def upgraded(version: int, fields: Fields) -> Fields:

@@ -376,7 +376,8 @@ class BatchView:
         if feature.follow_up is None:
             return [need for need in feature.depends_on if need in self.features and not self.features[need].done]
         leaving = (f for f in self.features.values() if f.follow_up and f.follow_up.action == "drop" and not f.done)
-        return [f.id for f in leaving if feature.id in f.depends_on and feature.follow_up.action == "drop"]
+        needing = (f for f in leaving if f.follow_up and feature.id in (*f.depends_on, *f.follow_up.relies_on))
+        return [f.id for f in needing if feature.follow_up.action == "drop"]
 
     def unbuilt(self, feature: Feature) -> set[str]:
         """The features that it depends on, and of which nothing is on the branch yet."""

@@ -7,7 +7,7 @@ from greenline.actors.roles.material import background, locked_tests, put, taken
 from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
 from greenline.agent import context
 from greenline.agent.brief import brief, repair
-from greenline.agent.closing import commit_style, with_closing_words
+from greenline.agent.closing import MAY_ADD, commit_style, with_closing_words
 from greenline.agent.conversation import Conversation
 from greenline.agent.head_start import head_start
 from greenline.agent.job import Job
@@ -62,7 +62,7 @@ async def _own(job: Job) -> Outcome:
 
 
 async def _opening(job: Job) -> Conversation:
-    rules = paragraphs(prompt("developer"), prompt("developer-tools"), context.sandbox(job.view.settings))
+    rules = paragraphs(prompt("developer"), prompt("developer-tools"), MAY_ADD, context.sandbox(job.view.settings))
     system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
     task = paragraphs(await context.surroundings(job), brief(job), repair(job))
     return await Conversation.begin(job, system, task, await head_start(job))

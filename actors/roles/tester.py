@@ -1,6 +1,7 @@
 """The tester turns a behaviour into a test and a command. The verifier confirms and locks them."""
 
 import re
+from collections.abc import Iterable
 
 from pydantic import Field
 
@@ -8,6 +9,7 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.brief import TESTERS_COMMAND, brief, decides_kind
+from greenline.agent.closing import caveat_in, with_caveat
 from greenline.agent.head_start import testers_head_start
 from greenline.agent.job import Job
 from greenline.agent.outside import run_outside
@@ -15,6 +17,7 @@ from greenline.agent.text import paragraphs
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.features.kinds import KindName, kind_named
+from greenline.features.review import Criterion
 from greenline.flows.routing import needs_model
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
@@ -22,6 +25,18 @@ from greenline.project_files import is_test_file
 _TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
 _NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
 _KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
+_LIST_THE_CRITERIA = (
+    "In your answer, or in the file that $GREENLINE_MESSAGE_FILE names, give one line for each thing that the "
+    "feature's words ask for, with the names of its tests: `Criterion: it rounds down => test_half; test_negative`. "
+    "If a reviewer should know of a weakness in your tests, add a line that begins with `Caveat:`."
+)
+_CRITERION_LINE = re.compile(r"^\W*criterion\W*:(.+?)(?:=>(.*))?$", re.I | re.M)
+_MOST_CRITERIA = 30
+
+
+class Asked(Result):
+    text: str
+    tests: list[str] = []
 
 
 class Written(Result):
@@ -30,6 +45,12 @@ class Written(Result):
     )
     remark: str = Field("", description="What the developer must know, such as names that you chose.")
     kind: KindName | None = Field(None, description="The kind of work, if you were asked to decide it.")
+    criteria: list[Asked] = Field(
+        [],
+        description="Each thing that the feature's words ask for, even if you could not test it, as "
+        '[{"text": "a few words", "tests": ["test_name"]}].',
+    )
+    caveat: str | None = Field(None, description="A weakness of your tests that a reviewer should know, if any.")
 
 
 async def tester(job: Job) -> Outcome:
@@ -90,14 +111,25 @@ async def _own(job: Job, after: bool) -> Outcome:
     notes = {role: note for role, note in dossier.notes.items() if role != "tester"}
     dossier = dossier.but(verification=command if own else None, named_kind=written.kind, notes=notes)
     dossier = dossier.but(data=dossier.data | {TESTERS_COMMAND: dossier.verification})
+    dossier = _with_criteria(dossier, written.criteria, written.caveat or "")
     return Outcome("pass", noted(job, dossier, written.remark) if written.remark else dossier, written.remark)
 
 
 async def _outside(job: Job, after: bool) -> Outcome:
-    instructions = paragraphs(_instructions(job, after), decides_kind(job) and _NAME_THE_KIND, *await background(job))
-    outcome = await run_outside(job, instructions)
+    instructions = paragraphs(_instructions(job, after), decides_kind(job) and _NAME_THE_KIND, _LIST_THE_CRITERIA)
+    outcome = await run_outside(job, paragraphs(instructions, *await background(job)))
     kind = next((kind_named(word) for word in reversed(_KIND_LINE.findall(outcome.summary))), None)
-    return outcome._replace(dossier=outcome.dossier.but(verification=None, named_kind=kind))
+    asked = [Asked(text=text, tests=tests.split(";")) for text, tests in _CRITERION_LINE.findall(outcome.summary)]
+    dossier = _with_criteria(outcome.dossier, asked, caveat_in(outcome.summary))
+    return outcome._replace(dossier=dossier.but(verification=None, named_kind=kind))
+
+
+def _with_criteria(dossier: Dossier, asked: Iterable[Asked], caveat: str) -> Dossier:
+    """A later answer that lists nothing leaves the earlier list."""
+    tests = {" ".join(each.text.split()): [name.strip(" `") for name in each.tests] for each in asked}
+    listed = [Criterion(text=text, tests=tuple(filter(None, tests[text])), proved=False) for text in tests if text]
+    dossier = with_caveat(dossier, "tester", caveat)
+    return dossier.but(listed_criteria=tuple(listed[:_MOST_CRITERIA]) or dossier.listed_criteria)
 
 
 async def amend(job: Job, text: str) -> Dossier:

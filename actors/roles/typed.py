@@ -100,9 +100,7 @@ def schema_of(kind: type[Result]) -> dict[str, Any]:
 def _fields_text(kind: type[Result]) -> str:
     """For a role whose work is in the files. Shown a schema, a small model recites it, and calls no tool."""
     fields = [f"- {name}: {field.description}" for name, field in kind.model_fields.items()]
-    return "\n".join(
-        ["When the files are written, end with one JSON object. Its fields are optional strings:", *fields]
-    )
+    return "\n".join(["When the files are written, end with one JSON object. Its fields are optional:", *fields])
 
 
 def parse(kind: type[R], text: str) -> R:

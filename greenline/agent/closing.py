@@ -1,6 +1,7 @@
-"""Reads a developer's closing words: the commit's message, a lesson, or a question."""
+"""Reads a developer's closing words: the commit's message, a lesson, a caveat, or a question."""
 
 import re
+import textwrap
 
 from greenline.agent.job import Job
 from greenline.bus.dossier import Dossier
@@ -9,6 +10,13 @@ _LONGEST_SUBJECT = 100
 _LONGEST_LESSON = 240
 _SUBJECTS = 6
 _LESSON = re.compile(r"^[#*_ -]*lesson[*_]*:[*_]*(.*)$", re.I | re.M)
+_CAVEAT = re.compile(r"^[#*_ -]*caveat[*_]*:[*_]*(.*)$", re.I | re.M)
+_NEEDS = re.compile(r"^[#*_ -]*needs[*_]*:[*_]*(.*)$", re.I | re.M)
+_LONGEST_CAVEAT = 400
+MAY_ADD = (
+    "If a reviewer should know that something is unproved, unfinished or guessed, add a line that begins with "
+    "`Caveat:`. If you used code that another listed feature added, add `Needs:` and its id."
+)
 _LABEL = re.compile(r"^[#*_ ]*(?:(?:suggested |the )?commit(?: message)?|subject)[*_]*(?::[*_]*|$)\s*", re.I | re.M)
 _FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n\1", re.S)
 # Words to the reader about the turn, where a subject says what the commit does.
@@ -41,9 +49,24 @@ def with_closing_words(dossier: Dossier, words: str, brief: str = "") -> Dossier
     lesson = " ".join(["", *_LESSON.findall(words)][-1].split())
     if len(lesson.split()) < 3 or len(lesson) > _LONGEST_LESSON:  # "None.", or an essay
         lesson = ""
-    return dossier.but(
-        message=commit_message(_LESSON.sub("", words)) or dossier.message, lesson=lesson or dossier.lesson
+    needed = [name.strip("`.") for line in _NEEDS.findall(words) for name in re.split(r"[\s,;]+", line) if name]
+    message = commit_message(_NEEDS.sub("", _CAVEAT.sub("", _LESSON.sub("", words))))
+    return with_caveat(dossier, "developer", caveat_in(words) or dossier.caveats.get("developer", "")).but(
+        message=message or dossier.message,
+        lesson=lesson or dossier.lesson,
+        said_to_need=tuple(dict.fromkeys([*dossier.said_to_need, *needed])),
     )
+
+
+def caveat_in(words: str) -> str:
+    return " ".join(_CAVEAT.findall(words))
+
+
+def with_caveat(dossier: Dossier, role: str, caveat: str) -> Dossier:
+    """The caveat takes the place of the role's earlier one. A word such as "None" is no caveat."""
+    others = {name: text for name, text in dossier.caveats.items() if name != role}
+    own = {role: textwrap.shorten(caveat, _LONGEST_CAVEAT, placeholder=" …")} if len(caveat.split()) >= 3 else {}
+    return dossier.but(caveats=others | own)
 
 
 def commit_message(words: str) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from greenline.agent import context
 from greenline.agent.brief import brief, persons_words, repair
-from greenline.agent.closing import commit_style, question_in, with_closing_words
+from greenline.agent.closing import MAY_ADD, commit_style, question_in, with_closing_words
 from greenline.agent.conversation import thread_name
 from greenline.agent.head_start import head_start
 from greenline.agent.job import Asked, Job, NoProgress, Stopped
@@ -70,7 +70,7 @@ async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outc
     prompt = paragraphs(
         instructions,
         _HOW_TO_ASK,
-        builds and _HOW_TO_CLOSE,
+        builds and f"{_HOW_TO_CLOSE} {MAY_ADD}",
         await _project(job, program),
         builds and await commit_style(job),
         builds and await head_start(job),
@@ -82,7 +82,9 @@ async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outc
     dossier = job.dossier.but(attempt=job.dossier.attempt + 1, feedback="")
     said = clip(run.output, 1000) if program and run.code == 0 else ""
     summary = said or paragraphs(f"the program ended with exit {run.code}", _last_words(run))
-    return Outcome("pass", with_closing_words(dossier, run.message, prompt) if builds else dossier, summary)
+    if builds:
+        return Outcome("pass", with_closing_words(dossier, run.message, prompt), summary)
+    return Outcome("pass", dossier, paragraphs(summary, run.message not in summary and run.message))
 
 
 async def _project(job: Job, program: Program | None) -> str:

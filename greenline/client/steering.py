@@ -216,11 +216,16 @@ def _reverts(view: BatchView, names: list[str]) -> list[str]:
     return [f"Dropping {name} reverts {', '.join(own)}." for name, own in commits.items() if own]
 
 
+def _needs(entry: Entry) -> tuple[str, ...]:
+    """Return the features that the list names for it, and those that its work turned out to need."""
+    return (*entry.spec.depends_on, *(entry.landed.relies_on if entry.landed else ()))
+
+
 def dependents(view: BatchView, names: list[str]) -> list[str]:
     staying = [e for e in view.project.entries.values() if e.spec.id not in names and not isinstance(e.work, Dropped)]
     gone, notes = list(names), []
     for name in gone:
-        for entry in (e for e in staying if name in e.spec.depends_on and e.spec.id not in gone):
+        for entry in (e for e in staying if name in _needs(e) and e.spec.id not in gone):
             gone.append(entry.spec.id)
             fate = "will not start until that is retried"
             if entry.landed:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field
 
 from greenline.features.proof import Proof
+from greenline.features.review import Criterion, Risk
 from greenline.record import Record
 
 LIST_PATH = ".agent/feature_list.json"
@@ -21,7 +22,7 @@ MOVES: dict[State, set[State]] = {
     "blocked": {"not_started"},
 }
 
-_RESULTS = {"state", "evidence", "blocker", "proof", "needs", "review"}
+_RESULTS = {"state", "evidence", "blocker", "proof", "needs", "review", "risk", "criteria", "relies_on"}
 _ORDERS = {"follow_up", "dropped", "dropped_because", "cancelled", "ordered_by", "commits", "listed_in"}
 
 
@@ -33,6 +34,9 @@ class FollowUp(Record):
     proof: Proof
     evidence: str | None = None
     review: tuple[str, ...] = ()
+    risk: Risk | None = None
+    criteria: tuple[Criterion, ...] = ()
+    relies_on: tuple[str, ...] = ()
 
 
 class Feature(Record):
@@ -59,7 +63,10 @@ class Feature(Record):
     requested: bool = False  # `greenline add` asked for it, so it goes on although no list of the user's holds it
     by_stranger: bool = False  # its words are those of someone with no write access, so they grant nothing
     needs: Needs | None = None  # what a blocked feature waits for
-    review: tuple[str, ...] = ()  # lines that a person should read, each naming its file or test
+    review: tuple[str, ...] = ()  # lines that a person should read, the weightiest first
+    risk: Risk | None = None  # of work that has landed or waits for approval; `review` holds the reasons
+    criteria: tuple[Criterion, ...] = ()  # what its words ask for, each with its proof or the lack of one
+    relies_on: tuple[str, ...] = ()  # features that it turned out to need, beyond `depends_on`
     follow_up: FollowUp | None = None
     dropped: bool = False  # a person took it out, and it stays out until `retry`
     ordered_by: tuple[str, ...] = ()  # the latest comments on a pull request that have been carried out on it
@@ -98,7 +105,8 @@ class Feature(Record):
         """The feature in another state, with the results of the last one cleared."""
         if state not in MOVES[self.state]:
             raise ValueError(f"{self.id} cannot move from {self.state} to {state}")
-        return self.but(**{**dict.fromkeys(_RESULTS), "review": (), "state": state, **results})
+        cleared = {name: Feature.model_fields[name].default for name in _RESULTS}
+        return self.but(**{**cleared, "state": state, **results})
 
     def asked(self) -> Self:
         """Only what the user asked for, with no state, result or order."""

@@ -79,7 +79,13 @@ class Draft:
 
     def feature(self) -> Feature:
         unknown = {k: v for k, v in self.entry.items() if k not in self._used and k not in Feature.model_fields}
-        return Feature.model_validate({**values.storable(unknown), **self.fields, "id": self.id})
+        fields = {**values.storable(unknown), **self.fields, "id": self.id}
+        for name, aside in values.YIELDING.items():
+            if name in self.entry and name not in self._used and name not in self.fields:
+                fields[f"{name}_in_list"] = values.storable(self.entry[name])
+            if aside in self.fields:
+                fields[name] = fields.pop(aside)
+        return Feature.model_validate(fields)
 
     def _take(self, meaning: str) -> Iterator[tuple[str, Any]]:
         """The filled fields of one meaning. Beside the native name, others are just unknown fields."""
@@ -263,7 +269,7 @@ class Draft:
 
 def further_text(feature: Feature) -> str:
     """What an entry says in fields that Greenline does not use itself."""
-    said = (feature.model_extra or {}).items()
+    said = ((key.removesuffix("_in_list"), value) for key, value in (feature.model_extra or {}).items())
     texts = ((key, "\n".join(text for text in _flattened(value) if not _NOISE.fullmatch(text))) for key, value in said)
     told = [(f"{key}:\n{text}", meaning_of(key)) for key, text in texts if text]
     other = "\n\n".join(text for text, meaning in told if meaning in (None, "parent"))[:_MOST_FURTHER_TEXT]

@@ -11,6 +11,7 @@ from greenline.features.commands import Trust, command_in
 from greenline.features.feature import FollowUp
 from greenline.features.fields import folded, meaning_of, says_nothing, state_named
 from greenline.features.proof import Proof
+from greenline.features.review import RISKS, Criterion
 
 SHARED_NAMES = (
     "needs",
@@ -22,7 +23,12 @@ SHARED_NAMES = (
     "ordered_by",
     "commits",
     "listed_in",
+    "risk",
+    "criteria",
+    "relies_on",
 )
+# A user's list may well have these fields itself. It then keeps them, and ours go under the second name.
+YIELDING = {"risk": "greenline_risk", "criteria": "greenline_criteria"}
 MAX_ID = 200
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
 
@@ -180,14 +186,25 @@ def results(entry: dict[str, Any]) -> dict[str, Any]:
     if state == "blocked" and entry.get("needs") in ("approval", "answer"):
         found["needs"] = entry["needs"]
     has_landed = any(entry.get(key) for key in ("proof", "follow_up", "dropped"))
-    for key in ("review", "ordered_by", *["commits"] * has_landed) if state else ():
+    for key in ("review", "ordered_by", *["commits", "relies_on"] * has_landed) if state else ():
         if isinstance(entry.get(key), list) and all(isinstance(line, str) for line in entry[key]):
             found[key] = storable(entry[key])
     for key, kind in (("dropped", bool), ("cancelled", bool), ("dropped_because", str), ("listed_in", str)):
         if isinstance(entry.get(key), kind):
             found[key] = storable(entry[key])
+    if has_landed or "needs" in found:
+        found |= _risk_and_criteria(entry)
     with contextlib.suppress(KeyError, ValueError):
         found["follow_up"] = FollowUp.model_validate(storable(entry["follow_up"]))
+    return found
+
+
+def _risk_and_criteria(entry: dict[str, Any]) -> dict[str, Any]:
+    """Return them under the names that they have in the entry."""
+    risk, criteria = (aside if aside in entry else name for name, aside in YIELDING.items())
+    found = {risk: entry[risk]} if entry.get(risk) in RISKS else {}
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        found[criteria] = [Criterion.model_validate(each) for each in storable(entry[criteria])]
     return found
 
 

@@ -119,11 +119,12 @@ class _Layout:
         space, pieces, stale = old.space(self._colon[1:]), [], values.results(item.value).keys() - wanted.keys()
         for member, piece in zip(old.members, old.pieces, strict=True):
             key = member.key
-            ours = key in wanted if key in values.SHARED_NAMES else key in Feature.model_fields
+            is_aside = key in values.YIELDING.values()
+            ours = key in wanted if key in values.SHARED_NAMES else key in Feature.model_fields or is_aside
             if key in stale:
                 continue
-            if key in Feature.model_fields and ours and not _says(key, member.value, feature):
-                value = wanted.get(key, [] if isinstance(getattr(feature, key), tuple) else None)
+            if ours and not _says(key, member.value, feature):
+                value = wanted.get(key, [] if isinstance(getattr(feature, key, None), tuple) else None)
                 piece = piece._replace(
                     text=piece.text[: member.value_start - member.start] + self._dumped(value, space)
                 )
@@ -153,6 +154,10 @@ def _entry(feature: Feature) -> dict[str, Any]:
     for name, trust in (("verification", Trust.EITHER), ("holdout", Trust.COMMAND)):
         if name in entry and command_in(entry[name], trust) != entry[name]:
             entry[name] = f"$ {entry[name]}"  # or it would be read back as prose
+    for name, aside in values.YIELDING.items():
+        if f"{name}_in_list" in entry:
+            entry |= {aside: entry[name]} if name in entry else {}
+            entry[name] = entry.pop(f"{name}_in_list")
     for name in ("priority", "estimate"):
         if name in entry and entry[name] == int(entry[name]):
             entry[name] = int(entry[name])
@@ -161,9 +166,9 @@ def _entry(feature: Feature) -> dict[str, Any]:
 
 def _says(key: str, written: Any, feature: Feature) -> bool:
     """Whether a value, as the user wrote it, still says what the feature holds."""
+    if key == "state" or key in values.SHARED_NAMES or key in values.YIELDING.values():
+        return bool(written == _entry(feature).get(key))
     value = getattr(feature, key)
-    if key == "state" or key in values.SHARED_NAMES:
-        return bool(written == _entry(feature)[key])
     if values.is_empty(written):
         return values.is_empty(value) or value is False
     if key == "verification":

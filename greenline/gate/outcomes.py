@@ -39,8 +39,8 @@ def quoted(run: RunResult | None) -> str:
 
 
 def review_lines(findings: Findings, earlier: Iterable[str] = ()) -> tuple[str, ...]:
-    """Return the lines for a person, the doubts first."""
-    given = [*(doubt.line for doubt in findings.doubts), *earlier, *findings.review]
+    """Return the lines for a person, the doubts first and the rest by their weight."""
+    given = [*(doubt.line for doubt in findings.doubts), *earlier, *findings.by_weight]
     lines = list(dict.fromkeys(_printable(" ".join(line.split())) for line in given))
     if len(rest := lines[_MOST_LINES:]) > 1:
         files = ", ".join(dict.fromkeys(re.split(r"[: ]", line)[0] for line in rest))
@@ -64,7 +64,7 @@ async def concluded(store: Store, settings: Settings, dossier: Dossier, verdict:
     land = verdict.then if isinstance(verdict, Ask) else verdict
     findings = land.findings
     dossier = dossier.but(review=review_lines(findings), proof=land.proof, suite=land.suite)
-    dossier = dossier.but(needs=None, shown=None, doubt=None)
+    dossier = dossier.but(risk=findings.risk, criteria=land.criteria, needs=None, shown=None, doubt=None)
     if not findings.doubts:
         return Outcome("pass", dossier, "verified")
     if isinstance(verdict, Land) or await _was_approved_in_format_2(store, dossier, findings):

@@ -8,6 +8,7 @@ from greenline.errors import named
 from greenline.features.proof import Proof, SuiteChange
 from greenline.gate.judge.case import Case
 from greenline.gate.judge.comparing import failed_steps, red_tests, skipped_tests
+from greenline.gate.judge.criteria import marked
 from greenline.gate.judge.edits import is_about
 from greenline.gate.judge.following import follow_proofs
 from greenline.gate.judge.holding import hold_holdout
@@ -51,6 +52,8 @@ def verdict_on(case: Case, seen: Seen) -> Land | Ask:
 
     passed = frozenset(test for run in runs for test in run.passed)
     land = Land(proof, findings, suite if suite != SuiteChange() else None, check.now if check else None, passed)
+    if not case.claim:
+        land = land._replace(criteria=marked(case.criteria, runs, findings))
     open_doubts = tuple(doubt for doubt in findings.doubts if not doubt.keys <= case.approved)
     return Ask(open_doubts, land) if open_doubts else land
 
@@ -64,7 +67,7 @@ def _note_skipped_tests(case: Case, runs: list[RunResult], findings: Findings) -
     unfiltered = [run for run in runs if run.command not in case.commands.filtered]
     skipped = {test for run in unfiltered for test in skipped_tests(run)} - {t for run in runs for t in run.passed}
     if new := {test for test in skipped for path, name in case.diff.fresh_tests if is_about(test, path, name)}:
-        findings.review.append(f"new tests were skipped, and so prove nothing: {named(new)}")
+        findings.note("unproved", f"new tests were skipped, and so prove nothing: {named(new)}")
 
 
 def _note_red_steps(check: Comparison | None, findings: Findings) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from greenline.features.proof import Proof
+from greenline.features.review import Criterion
 from greenline.gate.judge.edits import Edit
 from greenline.gate.judge.trials import Form, Purpose, Trial
 from greenline.gate.judge.verdicts import Findings
@@ -141,6 +142,7 @@ class Case:
     by_tester: bool = False  # a tester wrote its test
     seen_red: bool = False  # and that test was confirmed red
     needs_test: bool = False
+    criteria: tuple[Criterion, ...] = ()  # as the tester listed them
     starts: tuple[str, ...] = ()  # the commits on which the batch was opened
     landed: Proof | None = None  # for a revision or a drop: the feature's proof as it stands
     landed_on: str | None = None  # and the commit before the feature's first

@@ -23,7 +23,7 @@ def follow_proofs(
         if new != proof:
             followed[name] = new
         if new != proof and new.command == NOTHING:
-            findings.review.append(f"the proof of {name}, `{proof.command}`, is left with no test")
+            findings.note("changed expectation", f"the proof of {name}, `{proof.command}`, is left with no test")
     return followed
 
 

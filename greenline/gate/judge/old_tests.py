@@ -214,10 +214,11 @@ class OldTests:
                 covers = (edit.shown, *broken)
                 findings.doubts.append(Doubt("old-tests", line, _MEND, edit.shown, self._broken[broken[0]], covers))
             else:
-                findings.review.append(line)
+                is_weaker = tests or edit.how in ("removed", "skipped")
+                findings.note("changed expectation" if is_weaker else "edited test", line)
         self._doubt_other_tests(unexplained & self._broken.keys())
         if (tests := unexplained - self._broken.keys()) and not self._case.kind.undoes:
-            findings.review.append(f"in their old form, these no longer pass: {named(tests)}")
+            findings.note("changed expectation", f"in their old form, these no longer pass: {named(tests)}")
 
     def _doubt_other_tests(self, tests: Collection[str]) -> None:
         """These tests were not edited themselves, so a helper, their data or the code is the cause."""
@@ -245,7 +246,7 @@ class OldTests:
         hidden = {test for test in retired - judged if not any(edit.is_about(test) for edit in self._diff.edits)}
         if hidden and self._diff.settings:
             line = f"with the change to {named(self._diff.settings)}, these no longer run: {named(hidden)}"
-            self._findings.review.append(line)
+            self._findings.note("changed expectation", line)
 
 
 def _fate(run: RunResult, test: str) -> str:

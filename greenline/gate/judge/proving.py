@@ -42,7 +42,8 @@ def prove(case: Case, seen: Seen, findings: Findings) -> Proof:
     except _NotShown as lack:
         proof = _nothing_broke(case, seen, lack.command)
         if case.landed:
-            findings.review.append(f"no test shows its revision of {named(case.diff.paths)}, only that nothing broke")
+            line = f"no test shows its revision of {named(case.diff.paths)}, only that nothing broke"
+            findings.note("unreached", line)
         elif kind.shown_by == "new tests":
             findings.doubts.append(Doubt("kind", f"its kind is `tests`, but {lack}", lack.cure))
         else:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from greenline.features.proof import Proof, SuiteChange
+from greenline.features.review import Criterion, Risk
+from greenline.gate.judge.risk import WEIGHTS, Sort, risk_of
 from greenline.gate.results import RunResult
 
-DoubtReason = Literal["protected", "old-tests", "kind", "not-red", "unshown", "conflict", "secret"]
+DoubtReason = Literal["protected", "old-tests", "kind", "not-red", "unshown", "conflict", "secret", "challenge"]
 
 
 class Doubt(NamedTuple):
@@ -34,9 +36,23 @@ class Doubt(NamedTuple):
 class Findings:
     doubts: list[Doubt] = field(default_factory=list)
     review: list[str] = field(default_factory=list)  # what a person should read, although it holds nothing up
+    sorts: dict[str, Sort] = field(default_factory=dict)  # by line; one that has none is of the sort `other`
+
+    def note(self, sort: Sort, line: str) -> None:
+        self.review.append(line)
+        self.sorts[line] = sort
 
     def copy(self) -> "Findings":
-        return Findings(list(self.doubts), list(self.review))
+        return Findings(list(self.doubts), list(self.review), dict(self.sorts))
+
+    @property
+    def by_weight(self) -> list[str]:
+        """The lines of `review`, the weightiest first."""
+        return sorted(self.review, key=lambda line: -WEIGHTS[self.sorts.get(line, "other")])
+
+    @property
+    def risk(self) -> Risk:
+        return risk_of(["doubt"] if self.doubts else (self.sorts.get(line, "other") for line in self.review))
 
     @property
     def keys(self) -> set[str]:
@@ -51,6 +67,7 @@ class Land(NamedTuple):
     suite: SuiteChange | None = None
     check: RunResult | None = None  # the check's run on the work, if that was not left to the train
     passed: frozenset[str] = frozenset()  # the tests that were seen to pass on the work
+    criteria: tuple[Criterion, ...] = ()
 
 
 class Ask(NamedTuple):

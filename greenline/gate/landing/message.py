@@ -93,6 +93,7 @@ def _trailers(feature: Feature, proof: Proof) -> list[tuple[str, str]]:
         ("Shared", _if_short(proof.tests[:3]) if proof.shared and proof.tests else ""),
         ("Work", proof.work or ""),
         ("Approved", "1" if proof.approved else ""),
+        ("Risk", (feature.risk or "") if feature.review else ""),
         *(("Review", short_trailer(line)) for line in feature.review),
     ]
     return [(name, value) for name, value in found if value.strip()]

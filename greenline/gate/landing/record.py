@@ -9,6 +9,7 @@ from greenline.errors import Refusal
 from greenline.features.feature import BACKLOG_PATH, LESSONS_PATH, LIST_PATH, Feature
 from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
+from greenline.features.review import RISKS
 from greenline.features.ticks import ticked
 from greenline.features.writing import render_list
 from greenline.gate.landing.commits import RECORD, Commit, newest_commit, read_commits
@@ -128,7 +129,8 @@ def _as_landed(entry: Feature, commit: Commit, review: tuple[str, ...]) -> Featu
     }
     commits, review = (entry.commits, review) if commit.trailer("Work") == "revise" else ((), ())
     lines = tuple(dict.fromkeys([*review, *commit.trailers.get("Review", ())]))
-    replayed = entry.asked().but(state="active", review=lines, commits=(*commits, commit.id))
+    risk = next((risk for risk in RISKS if risk == commit.trailer("Risk")), "normal" if lines else "low")
+    replayed = entry.asked().but(state="active", review=lines, risk=risk, commits=(*commits, commit.id))
     return passed(replayed, Proof.model_validate(fields), f"{commit.id[:10]}: from its commit's trailers")
 
 
@@ -147,5 +149,11 @@ def _command(entry: Feature, commit: Commit) -> str:
 def passed(feature: Feature, proof: Proof, evidence: str) -> Feature:
     """An active feature, once its work is on the branch."""
     verification = feature.verification or proof.command
-    results = {"proof": proof, "evidence": evidence, "review": feature.review, "verification": verification}
+    results: dict[str, object] = {
+        "proof": proof,
+        "evidence": evidence,
+        "review": feature.review,
+        "verification": verification,
+    }
+    results |= {"risk": feature.risk, "criteria": feature.criteria, "relies_on": feature.relies_on}
     return feature.moved("passing", **results, follow_up=None, dropped=False)

@@ -8,6 +8,7 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.log import Lease
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof, SuiteChange
+from greenline.features.review import highest
 from greenline.gate.context import GateContext
 from greenline.gate.judge.case import NOTHING
 from greenline.gate.judge.following import after_changes
@@ -65,7 +66,13 @@ class Rider:
 
     @property
     def feature(self) -> Feature:
-        return self.ticket.feature.but(review=self.review)
+        """The feature with what was found of its work, alone and then on the train."""
+        dossier = self.ticket.dossier
+        risk = highest(dossier.risk, "high" if self.proof.approved else None)
+        if self.review != dossier.review:
+            risk = highest(risk, "normal")
+        found = {"criteria": dossier.criteria, "relies_on": dossier.relies_on}
+        return self.ticket.feature.but(review=self.review, risk=risk, **found)
 
     @property
     def as_landed(self) -> Feature:

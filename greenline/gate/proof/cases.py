@@ -68,6 +68,7 @@ async def case_of(gate: GateContext, candidate: Candidate, standing: Iterable[Fe
         by_tester=bool(dossier.locked),
         seen_red=bool(dossier.locked_at and dossier.seen_red == dossier.locked_at.commit),
         needs_test=dossier.needs_test,
+        criteria=dossier.listed_criteria,
         starts=batch_starts(gate),
         landed=landed_proof(candidate),
         landed_on=await gate.store.git("rev-parse", f"{commits[-1]}^") if commits else None,

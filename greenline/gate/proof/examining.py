@@ -51,7 +51,8 @@ async def examine(candidate: Candidate, kind: Kind) -> Findings:
     await _note_protected_files(candidate, freed - candidate.tests.files.keys(), findings)
     await _note_keys(candidate, findings)
     await _note_conflicts(candidate, findings)
-    findings.review += [f"{path}, which only tests read, was changed" for path in candidate.tests.data]
+    for path in candidate.tests.data:
+        findings.note("edited test", f"{path}, which only tests read, was changed")
     await examine_kind(kind, candidate, findings)
     if kind.undoes:
         await examine_drop(candidate, findings)

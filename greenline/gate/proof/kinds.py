@@ -58,7 +58,7 @@ async def examine_kind(kind: Kind, candidate: Candidate, findings: Findings) -> 
     """Note where the work goes beyond its kind, or can show nothing of it."""
     paths = candidate.paths
     if kind.named_by and kind.name not in ("feature", "docs"):
-        findings.review.append(f"the {kind.named_by} named its kind `{kind.name}`; it changes {named(paths)}")
+        findings.note("remark", f"the {kind.named_by} named its kind `{kind.name}`; it changes {named(paths)}")
     if outside := await _outside(kind, candidate):
         line = f"its kind is `{kind.name}`, and it changes more than that allows in {named(outside)}"
         findings.doubts.append(Doubt("kind", line, "Put those changes back.", await candidate.shown(line, outside)))

@@ -22,6 +22,7 @@ from greenline.gate.proof.cases import batch_starts, candidate_of, case_of, is_s
 from greenline.gate.proof.kinds import kind_of
 from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
+from greenline.gate.proof.reviewing import note_for_review, relied_on
 from greenline.gate.proof.sight import unseen_code
 
 EARLY_WARNING_SECONDS = 30.0  # a check that takes longer is worth a short run of its likeliest tests first
@@ -74,7 +75,9 @@ async def verify(gate: GateContext, feature: Feature, dossier: Dossier) -> Outco
         return held
     case, stumbled = await case_of(gate, candidate), set[str]()
     if candidate.changes:
-        case.findings.review += await unseen_code(gate, candidate, case.kind)
+        await note_for_review(candidate, case.kind, case.findings)
+        for line in await unseen_code(gate, candidate, case.kind):
+            case.findings.note("unreached", line)
         try:
             verdict, _ = await together(
                 [gate.decide(partial(verdict_on, case), stumbled), _warn_early(gate, candidate, case)]
@@ -86,7 +89,7 @@ async def verify(gate: GateContext, feature: Feature, dossier: Dossier) -> Outco
     else:
         verdict = await _done_by_others(gate, candidate, case)
     dossier = candidate.dossier.but(kind=dossier.kind or "feature", stumbled=tuple(sorted(stumbled)))
-    outcome = await concluded(gate.store, gate.settings, dossier, verdict)
+    outcome = await concluded(gate.store, gate.settings, dossier.but(relies_on=relied_on(candidate)), verdict)
     if proof := outcome.dossier.proof:
         return outcome._replace(dossier=outcome.dossier.but(proof=_of_kind(proof, case.kind)))
     return outcome
