@@ -65,7 +65,7 @@ def test_the_tester_names_the_kind_and_work_that_needs_no_test_gets_none(project
     view = Cast({"tester": answer(kind="docs"), "developer": turn({"README.md": "Halves"})}).run(project, check="true")
     landed = view.features["A"]
     assert (landed.proof.work, landed.proof.shows_change) == ("docs", False)
-    assert landed.review == ("the tester named its kind `docs`; it changes README.md",)
+    assert (landed.review, landed.risk) == ((), "low")
 
 
 def test_an_outside_tester_names_the_kind_in_its_last_words(project):
