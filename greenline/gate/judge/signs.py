@@ -9,9 +9,9 @@ from greenline.errors import named
 from greenline.gate.judge.dependencies import dependencies_in
 from greenline.gate.judge.risk import Sort
 from greenline.project_files import is_source
-from greenline.workspace.manifests import LOCK_FILE
 
 _LARGE, _VERY_LARGE = 300, 1000  # changed lines outside the tests
+_NOT_COUNTED = (".lock", "-lock.json", "-lock.yaml", "go.sum", ".md", ".rst")
 _QUOTED = 100
 _AGENTS_RULES = re.compile(
     r"(^|/)((AGENTS|CLAUDE|GEMINI|CONVENTIONS)(\.\w+)?\.md$|\.(cursor|windsurf|cline)rules|\.cursor/rules/|\.claude/"
@@ -144,7 +144,7 @@ def _new_dependencies(files: Sequence[ChangedFile]) -> Iterator[Sign]:
 
 def _size(files: Sequence[ChangedFile]) -> Iterator[Sign]:
     """Only code and settings count. A lock file is not read by people, and prose cannot break a program."""
-    counted = [file for file in files if not (LOCK_FILE.search(file.path) or file.path.endswith((".md", ".rst")))]
+    counted = [file for file in files if not file.path.endswith(_NOT_COUNTED)]
     lines = sum(len(file.added) + len(file.removed) for file in counted)
     if lines >= _LARGE:
         yield Sign("very large" if lines >= _VERY_LARGE else "large", f"it changes {lines:,} lines outside the tests")
