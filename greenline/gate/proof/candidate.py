@@ -34,7 +34,7 @@ class TestChanges:
 
     files: dict[str, FileEdits] = field(default_factory=dict)  # those on the tests' side, and code that holds tests
     inline: set[str] = field(default_factory=set)  # the second sort: Rust's code, and whatever holds doctests
-    data: list[str] = field(default_factory=list)  # other files, which only tests name
+    data: list[str] = field(default_factory=list)  # other files, which tests name
 
     @property
     def edits(self) -> list[Edit]:

@@ -52,7 +52,7 @@ async def examine(candidate: Candidate, kind: Kind) -> Findings:
     await _note_keys(candidate, findings)
     await _note_conflicts(candidate, findings)
     for path in candidate.tests.data:
-        findings.note("edited test", f"{path}, which only tests read, was changed")
+        findings.note("edited test", f"{path}, which tests read, was changed")
     await examine_kind(kind, candidate, findings)
     if kind.undoes:
         await examine_drop(candidate, findings)

@@ -21,7 +21,7 @@ from greenline.git.tree import Tree
 from greenline.project_files import is_ci_file, is_reserved, is_source, is_test_file
 
 Side = Literal["tests", "data", "product"]
-"""`data` is a file that only tests name. It may hold what they expect, or be the very thing that they test."""
+"""`data` is a file that tests name. It may hold what they expect, or be the very thing that they test."""
 
 _EXPECTED = re.compile(
     r"(^|[/._-])(goldens?|snap|snapshots?|expected|expectations?|baselines?|approved|fixtures?|cassettes?)([/._-]|$)",
@@ -112,7 +112,7 @@ class Sides:
             readers = await self._sources_naming(commit, *words)
             tests = [each for each in readers if is_test_file(each) or each in self._reported]
             if any(not _BESIDE_THE_PRODUCT.search(each) for each in readers if each not in tests):
-                return "product"
+                return "data" if tests and looks_expected else "product"  # such as a script that writes it again
             if tests:
                 return "tests" if looks_expected else "data"
         return "tests" if looks_expected else "product"

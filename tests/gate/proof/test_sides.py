@@ -16,7 +16,8 @@ FILES = {
     "scripts/run.py": "from tests import utils\n",
     "tests/test_bills.py": "import tests.utils\n"
     + CASE.format("open('want/bill.txt') == open('rates.csv'), 'index.html'"),
-    "tests/test_cases.py": CASE.format("glob('examples/*')"),
+    "tests/test_cases.py": CASE.format("glob('examples/*'), open('golden/total.txt')"),
+    "renew.sh": "./bill > golden/total.txt\n",
 }
 SIDES = {
     "tests": {
@@ -25,12 +26,12 @@ SIDES = {
         "testcalc.py": CASE.format(1),
         "checks/sums.py": "def test_sum():\n    assert 1\n",
         "qa/named.lua": "",
-        "golden/out.txt": "",
+        "goldens/out.txt": "",
         "fixtures/bill.expected.txt": "",
         "web/page.test.js.snapshot": "",
         "web/page.spec.ts-snapshots/home.png": "",
     },
-    "data": {"want/bill.txt": "", "examples/one.in": ""},
+    "data": {"want/bill.txt": "", "examples/one.in": "", "golden/total.txt": ""},
     "product": {
         "app/test_mode.py": "",
         "spec/parser.py": "from . import grammar\n",
