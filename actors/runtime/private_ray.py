@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 from greenline.errors import Refusal
 
@@ -24,9 +25,20 @@ _PRIVATE = {
     "RAY_worker_niceness": "0",  # tests would inherit Ray's low priority
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill agents for the memory that other programs use
     "RAY_task_retry_delay_ms": "100",
+    "RAY_enable_metrics_collection": "0",  # Ray's own, which only its dashboard shows
 }
 _SET_BY_RAY = ("OMP_NUM_THREADS", "PYTHONBREAKPOINT", "CUDA_VISIBLE_DEVICES", "SPT_NOENV")
 _UNUSED_PROCESSES = ("start_monitor", "start_api_server", "start_log_monitor")
+# The raylet insists on a dashboard agent and a runtime-environment agent, which cost two seconds and have no work
+# here. In the place of each it gets a program that only waits for its input to close, and it awaits no port of theirs.
+_WITHOUT_AGENTS = (
+    "--dashboard_agent_command=sh -c cat",
+    "--runtime_env_agent_command=sh -c cat",
+    "--dashboard_agent_listen_port=-1",
+    "--runtime_env_agent_port=-1",
+    "--metrics-agent-port=-1",
+    "--metrics_export_port=-1",
+)
 _FIRST_ACTORS = 3  # the conductor, the verifier and an agent
 
 
@@ -39,11 +51,8 @@ def start(folder: Path) -> Changes:
         del os.environ[name]
     os.environ.update(_QUIET | _PRIVATE, HOME=str(folder), RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
-    from ray._private.node import Node
 
-    # The autoscaler, the dashboard and the log forwarder have no work here, and ray.init has no switch for them.
-    for name in _UNUSED_PROCESSES:
-        setattr(Node, name, lambda *arguments, **options: None)
+    _leave_out_unused_processes()
     ray.init(
         address="local",
         include_dashboard=False,
@@ -56,6 +65,22 @@ def start(folder: Path) -> Changes:
     )
     threading.Thread(target=_end_with_ray, daemon=True).start()
     return usual
+
+
+def _leave_out_unused_processes() -> None:
+    """`ray.init` has no switch for the autoscaler, the dashboard, the log forwarder or the raylet's agents."""
+    from ray._private import services
+    from ray._private.node import Node
+
+    for name in _UNUSED_PROCESSES:
+        setattr(Node, name, lambda *arguments, **options: None)
+    start_process = services.start_ray_process
+
+    def start_without_agents(command: list[str], *arguments: Any, **options: Any) -> Any:
+        further_flags = _WITHOUT_AGENTS if command[0] == services.RAYLET_EXECUTABLE else ()  # the last of a name counts
+        return start_process([*command, *further_flags], *arguments, **options)
+
+    services.start_ray_process = start_without_agents  # type: ignore[assignment]
 
 
 def _end_with_ray() -> None:

@@ -13,7 +13,7 @@ from greenline.testing import Reply, Seen, StandIn, call, say
 # The same private Ray, since Ray's own defaults call home. Without its dashboard it also starts sooner.
 _BARE = """
 import pathlib, sys, time
-from greenline.actors import private_ray
+from greenline.actors.runtime import private_ray
 private_ray.start(pathlib.Path(sys.argv[1]))
 import ray
 
