@@ -2,6 +2,7 @@
 
     python -m benchmarks.replay ~/src/click main~30..main --check "python -m pytest -q" --results click.json
 
+Each commit is judged twice: with the kind that its paths suggest, and as a plain `feature`.
 The clone is only read. Its ignored folders of dependencies, such as node_modules, serve every commit.
 """
 
@@ -49,6 +50,10 @@ class Replayed(NamedTuple):
     review: tuple[str, ...] = ()
 
 
+Results = dict[str, tuple[Replayed, Replayed]]
+"""For each commit, its fate with the kind from its paths, and as a plain feature."""
+
+
 def kind_of_paths(paths: list[str]) -> str:
     rest = [path for path in paths if not is_prose(path)]
     tests = [path for path in rest if is_test_file(path)]
@@ -76,11 +81,12 @@ class Replay:
         self._repository, self._settings, self._bus, self._list = _AtCommit(clone), settings, bus, folder / "list.json"
         self._runner: CommandRunner | None = None
 
-    async def replay(self, commit: str) -> Replayed:
+    async def replay(self, commit: str, kind: str | None) -> Replayed:
+        """With no `kind`, the commit's paths decide it."""
         git, bus = self._repository.git, self._bus
         self._repository.commit = await git("rev-parse", f"{commit}^")
         paths = (await git("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)).split("\0")[:-1]
-        message, kind = (await git("log", "-1", "--format=%B", commit)).strip(), kind_of_paths(paths)
+        message, kind = (await git("log", "-1", "--format=%B", commit)).strip(), kind or kind_of_paths(paths)
         left_out = Replayed("left out", kind, message.partition("\n")[0])
         if not paths:
             return left_out._replace(why="it changes no file")
@@ -134,18 +140,30 @@ class Replay:
         return sorted(after.failures - before.failures if after.passed else after.failures)[:3]
 
 
-async def replay_all(
-    clone: Path, commits: list[str], settings: Settings, results: dict[str, Replayed], file: Path
-) -> None:
+async def replay_all(clone: Path, commits: list[str], settings: Settings, results: Results, file: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(SqliteLog(Path(folder, "log.db"))) as log:
         replay = Replay(clone, settings, Bus(log), Path(folder))
         for commit in commits:
             try:
-                results[commit] = done = await replay.replay(commit)
+                by_paths = await replay.replay(commit, None)
+                is_settled = by_paths.kind == "feature" or by_paths.fate == "left out"
+                plain = by_paths if is_settled else await replay.replay(commit, "feature")
             except Refusal as refusal:
                 raise SystemExit(f"{commit[:10]}: {refusal}") from None
-            file.write_text(json.dumps({name: each._asdict() for name, each in results.items()}, indent=1))
-            print(f"{commit[:10]} {done.kind:8} {done.fate:21} {done.subject[:60]}", flush=True)
+            results[commit] = (by_paths, plain)
+            file.write_text(json.dumps(results, indent=1))
+            print(f"{commit[:10]} {by_paths.kind:8} {by_paths.fate:21} {plain.fate:21} {plain.subject[:50]}", flush=True)
+
+
+def summarise(heading: str, replayed: dict[str, Replayed]) -> None:
+    counts = Counter(each.fate for each in replayed.values())
+    judged = len(replayed) - counts["left out"]
+    print(f"\n{heading}: {len(replayed)} commits, of which {counts['left out']} are left out")
+    for fate in ("landed alone", "landed after approval", "refused") if judged else ():
+        print(f"{fate:21} {counts[fate]:4} {counts[fate] / judged:6.1%}")
+    for commit, each in replayed.items():
+        if each.why:
+            print(f"{commit[:10]} {each.fate}: {each.why.splitlines()[0][:300]}")
 
 
 def main() -> None:
@@ -172,20 +190,16 @@ def main() -> None:
     if (found := subprocess.run(listing, stdout=subprocess.PIPE, text=True)).returncode:
         raise SystemExit(f"{given.range} is no range of commits in {given.clone}")
     kept = json.loads(given.results.read_text()) if given.results.is_file() else {}
-    commits, results = found.stdout.split(), {commit: Replayed(**each) for commit, each in kept.items()}
-    due = [commit for commit in commits if commit not in results or results[commit].fate == "refused"]
+    results = {commit: (Replayed(*by_paths), Replayed(*plain)) for commit, (by_paths, plain) in kept.items()}
+    commits = found.stdout.split()
+    due = [commit for commit in commits if commit not in results or results[commit][0].fate == "refused"]
     settings = Settings(
         check=given.check, setup=given.setup, caches=given.cache, agent_cmd=":", flow="direct", verify_slots=1
     )
     asyncio.run(replay_all(given.clone.resolve(), due, settings, results, given.results))
 
-    for commit in (commit for commit in commits if results[commit].why):
-        print(f"{commit[:10]} {results[commit].fate}: {results[commit].why.splitlines()[0][:300]}")
-    counts = Counter(results[commit].fate for commit in commits)
-    judged = len(commits) - counts["left out"]
-    print(f"\n{len(commits)} commits, of which {counts['left out']} are left out")
-    for fate in ("landed alone", "landed after approval", "refused") if judged else ():
-        print(f"{fate:21} {counts[fate]:4} {counts[fate] / judged:6.1%}")
+    summarise("With kinds from paths", {commit: results[commit][0] for commit in commits})
+    summarise("As plain features", {commit: results[commit][1] for commit in commits})
 
 
 if __name__ == "__main__":

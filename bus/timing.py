@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal
 
@@ -27,6 +28,7 @@ class TimeSpent:
 
     def __init__(self) -> None:
         self.seconds = dict.fromkeys(PARTS, 0.0)
+        self.runs: Counter[str] = Counter()  # the verifier's, by their purpose
         self._since: dict[str, tuple[Task, float]] = {}  # by task
         self._counted: dict[str | None, float] = {}  # by feature: seconds of its running step that have their part
 
@@ -43,6 +45,7 @@ class TimeSpent:
                 self._count(event.feature, event.seconds + event.waited)
                 yield from (("model", event.seconds), ("waiting", event.waited))
             case Ran():
+                self.runs[event.purpose] += 1
                 yield from (("tests", event.seconds), ("set-up", event.setup_seconds))
             case Busy(setup_seconds=seconds):
                 self._count(event.feature, seconds)

@@ -55,6 +55,8 @@ def run_at_terminal(repository: Repository, settings: Settings, as_json: bool, u
     """Drives this machine's host, on Ray."""
     from greenline.actors.runtime.fleet import RayFleet
 
+    steps = [name for name, command in (("the set-up", settings.setup), ("the check", settings.check)) if command]
+    note("starting" + f". Before any agent works, {' and '.join(steps)} must run in a clean checkout" * bool(steps))
     with RayFleet(settings) as fleet, Terminal(sys.stderr if as_json else sys.stdout, page=ui) as terminal:
         from greenline.client.run import Fleet, local_host
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self, TextIO
 from greenline.bus.bus import Entry
 from greenline.bus.events.batch import FeatureMoved, Notice
 from greenline.bus.events.gate import Landed
-from greenline.bus.events.task import TaskDone, TaskReady
+from greenline.bus.events.task import Busy, TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import duration, note, one_line, plain
@@ -39,6 +39,8 @@ def lines_for(entry: Entry) -> list[tuple[str, str]]:
             return [(task.feature.id, "waits for your approval" if task.role == PERSON else f"{task.node}{again}")]
         case TaskDone(feature=str(name)) if event.outcome in ("fail", "conflict"):
             return [(name, f"sent back: {event.summary}")]
+        case Busy(feature=None, ended=False):
+            return [("", f"running {event.what}")]
         case Landed():
             return [
                 (f.id, "dropped" if f.dropped else f"passing  {f.evidence}")

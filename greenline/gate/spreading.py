@@ -13,6 +13,8 @@ from greenline.git.tree import Tree
 from greenline.project_files import holds_cases
 
 _SHORTEST_PART = 2.0  # seconds; starting a runner costs about as much
+_WORTH_SPREADING = 30.0  # seconds
+_SHARE_WORTH_IT = 0.75  # of the check's time, at most, that is left once it is spread
 
 
 async def parts_of(store: Store, commit: str, known: RunResult, known_on: str, slots: int) -> list[str] | None:
@@ -31,6 +33,21 @@ async def parts_of(store: Store, commit: str, known: RunResult, known_on: str, s
     files = {path: seconds.get(path, usual) for path in (*known.report.files.values(), *added) if path in tree.files}
     found = await split(tree, known.command, balanced(files, count))
     return list(filter(None, [*found.parts, found.rest])) if found else None
+
+
+async def advice_to_split(store: Store, commit: str, known: RunResult, slots: int) -> str | None:
+    """Return words for a user whose check is slow and could be spread. `known` is its run on the commit."""
+    if known.seconds < _WORTH_SPREADING or not await parts_of(store, commit, known, commit, slots):
+        return None
+    by_file = known.seconds_by_file
+    longest = max(sum(by_file[path] for path in group) for group in balanced(by_file, slots))
+    spread = known.seconds - sum(by_file.values()) + longest
+    if spread > known.seconds * _SHARE_WORTH_IT:
+        return None
+    return (
+        f"the check takes {known.seconds:.0f} s, and would take about {spread:.0f} s over {slots} slots. "
+        "If its files of tests do not depend on one another, set split_check = true."
+    )
 
 
 async def _added_files(store: Store, old: str, new: str, known: Mapping[str, float]) -> list[str] | None:

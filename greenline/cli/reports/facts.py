@@ -92,6 +92,7 @@ class Report:
                 ],
             },
             "seconds": view.spent.seconds,
+            "runs": dict(view.spent.runs),
             "backlog": [{"feature": note.feature, "text": note.text} for note in view.backlog],
             "flaky": list(dict.fromkeys(flaky.command for flaky in view.flaky)),
             "flaky_tests": sorted({test for flaky in view.flaky for test in flaky.tests}),

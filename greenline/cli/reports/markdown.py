@@ -60,6 +60,7 @@ class _Writer:
                 f"- **Check:** {code(check) if check else 'none was set'}",
                 f"- **Completion rate:** {'none started' if rate is None else percent(rate)} (passing ÷ started)",
                 f"- **Cost:** {cost}",
+                f"- **Test runs:** {view.spent.runs.total()}, of which {view.spent.runs['check']} for the check",
                 *([f"- **Time, summed over the features:** {parts}"] if (parts := time_spent(view)) else []),
             ]
         )
