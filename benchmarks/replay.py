@@ -152,7 +152,9 @@ async def replay_all(clone: Path, commits: list[str], settings: Settings, result
                 raise SystemExit(f"{commit[:10]}: {refusal}") from None
             results[commit] = (by_paths, plain)
             file.write_text(json.dumps(results, indent=1))
-            print(f"{commit[:10]} {by_paths.kind:8} {by_paths.fate:21} {plain.fate:21} {plain.subject[:50]}", flush=True)
+            print(
+                f"{commit[:10]} {by_paths.kind:8} {by_paths.fate:21} {plain.fate:21} {plain.subject[:50]}", flush=True
+            )
 
 
 def summarise(heading: str, replayed: dict[str, Replayed]) -> None:

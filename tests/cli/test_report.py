@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -10,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.calls import CallSettled, Miss
+from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import Noted, TaskDone
 from greenline.cli.reports.markdown import code, text
 from greenline.models.usage import Usage
@@ -65,6 +67,8 @@ def test_each_format_tells_what_landed_and_what_did_not(ran):
     assert report["features"] == ran.view.summary()["features"]
     assert (report["completion_rate"], report["backlog"]) == (0.5, [{"feature": "A", "text": HOSTILE}])
     assert [(miss["cause"], miss["role"]) for miss in report["cache"]["misses"]] == [("prefix_changed", "reviewer")]
+    assert report["runs"] == Counter(each.purpose for each in ran.events(Ran)) != {}
+    assert f"**Test runs:** {len(ran.events(Ran))}," in markdown
     assert report["results"]["A"]["commit"].startswith(evidence.partition(":")[0])
 
     assert ran.cli("report", "-o", "out/report.xml").stdout == ""

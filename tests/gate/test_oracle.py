@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from greenline.bus.events.gate import Landed
-from greenline.gate import observing
+from greenline.bus.events.gate import Landed, Ran
+from greenline.gate import observing, spreading
 from tests.flows.cast import steer
 from tests.project import feature, shell_agent, writes
 
@@ -150,20 +150,30 @@ def files_at(project, commit):
     }
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 24))])
+SEEDS = [seed if seed in (0, 1, 3, 6) else pytest.param(seed, marks=pytest.mark.slow) for seed in range(24)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_lands_alone_that_the_oracle_refuses_and_right_work_lands(project, tmp_path, monkeypatch, seed):
-    """Each pair of seeds shares the catalogue out between them. The next pair has the other speed of check."""
+    """Each pair of seeds shares the catalogue out between them. The next pair has the other speed of check.
+
+    Every fourth pair has several slots, on which trains overlap and the check is split.
+    """
     (state := tmp_path / "state").mkdir()
     entries, chance = catalogue(state), random.Random(seed)
     random.Random(seed // 4).shuffle(entries)
     works = {work.name: work for entry in entries[seed % 2 :: 2] for work in entry}
+    spread = seed % 8 >= 6
+    if spread:  # the runs of an unsteady test take turns, so only one run at a time gives a seed one course
+        works = {name: work for name, work in works.items() if name not in ("shakes", "coin")}
+    monkeypatch.setattr(spreading, "_SHORTEST_PART", 1e-6)
     monkeypatch.setattr(observing, "SLOW_SECONDS", 0 if seed // 2 % 2 else 3600)
 
     red = {"mod_red.py": "value = 0\n", "tests/test_red.py": unit("mod_red", 1)}
     unsteady = {"mod_moody.py": toggling(state, "moody", [1, 0]), "tests/test_moody.py": unit("mod_moody", 1)}
     base = {".gitignore": "__pycache__\n", "tests/__init__.py": "", "mod_smoke.py": "value = 1\n"}
     base |= {"tests/test_smoke.py": unit("mod_smoke", 1)} | (red if seed % 8 < 4 else {})
-    if seed % 4 == 1 or chance.random() < 0.2:
+    if not spread and (seed % 4 == 1 or chance.random() < 0.2):
         base |= unsteady
     for work in works.values():
         base |= work.base
@@ -172,9 +182,8 @@ def test_nothing_lands_alone_that_the_oracle_refuses_and_right_work_lands(projec
 
     listed = [feature(work.name, **work.fields) for work in works.values()]
     agent = shell_agent(**{f"{work.name}_1": writes(work.writes) for work in works.values()})
-    # The runs of an unsteady test take turns, so only one at a time gives each seed one course.
     settings = {"agent_cmd": agent, "check": CHECK, "caches": [str(state)], "max_fixes": 0, "max_conflicts": 0}
-    settings |= {"workers": chance.choice([2, 8]), "verify_slots": 1}
+    settings |= {"workers": chance.choice([2, 8]), "verify_slots": 3 if spread else 1, "split_check": spread}
 
     def night(approved=()):
         view = project.run(**settings)
@@ -188,6 +197,7 @@ def test_nothing_lands_alone_that_the_oracle_refuses_and_right_work_lands(projec
 
     project.commit(base, listed)
     features = night()
+    assert spread == any(ran.purpose == "check" and ran.command != CHECK for ran in project.events(Ran))
     for name, work in works.items():
         ahead = [works[need] for need in work.fields.get("depends_on", ())]
         code = base | {path: text for each in (*ahead, work) for path, text in each.writes.items()}

@@ -1,11 +1,16 @@
 """With a slow check, work goes on while it runs, and only it moves the branch."""
 
+import asyncio
+
 import pytest
 
 from greenline.bus.events.gate import Boarded, Landed, Ran
 from greenline.bus.events.task import TaskDone
 from greenline.gate import observing, spreading
 from greenline.gate.proof import verify
+from greenline.gate.results import Report, RunResult
+from greenline.git.repository import Repository
+from greenline.git.store import Store
 from tests.gate.judging import final
 from tests.project import BRANCH, TOUCH, makes, shell_agent, states
 
@@ -86,3 +91,19 @@ def test_the_parts_of_a_split_check_add_up_to_the_whole_and_its_other_steps_run_
     assert [ran.command for ran in checks(project)].count(settings["check"]) == 1
     last = [ran.command for ran in checks(project) if ran.commit == project.git("rev-parse", BRANCH)]
     assert len(last) == 4 and [sum(f"test_{name}" in each for each in last) for name in (*range(4), "new")] == [1] * 5
+
+
+def test_a_slow_check_that_could_be_split_gets_that_advice(project, monkeypatch):
+    project.commit(units(4))
+
+    async def advice(seconds, slots):
+        store = Store(await Repository(project.root).source(BRANCH), None)
+        await store.fetch(store.source.head)
+        tests = {f"test_{at}.py::T::test": f"test_{at}.py" for at in range(4)}
+        report = Report(tests=dict.fromkeys(tests, "passed"), files=tests)
+        known = RunResult(command=UNITTEST, exit_code=0, output="", report=report, seconds=seconds)
+        return await spreading.advice_to_split(store, store.source.head.commit, known, slots)
+
+    monkeypatch.setenv("GREENLINE_CACHE_DIR", str(project.root.parent / "cache"))
+    assert "takes 120 s, and would take about 30 s over 4 slots" in asyncio.run(advice(120, 4))
+    assert asyncio.run(advice(120, 1)) is asyncio.run(advice(10, 4)) is None

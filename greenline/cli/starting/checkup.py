@@ -22,6 +22,7 @@ from greenline.gate.landing.hooks import Hooks
 from greenline.gate.results import RunResult
 from greenline.gate.runners import UNHEARD
 from greenline.gate.runs import CommandRunner
+from greenline.gate.spreading import advice_to_split
 from greenline.git.code import Source
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -156,7 +157,11 @@ class Checkup:
             yield Diagnosis("ok", f"the set-up `{settings.setup}` works in a clean checkout")
         runner = CommandRunner(self._bus, "doctor", store)
         if settings.check:
-            yield await self._judge_check(await runner.run(settings, source.head.commit, settings.check, "check"))
+            result = await runner.run(settings, source.head.commit, settings.check, "check")
+            yield await self._judge_check(result)
+            advice = await advice_to_split(store, source.head.commit, result, runner.slots(settings))
+            if advice and not settings.split_check:
+                yield Diagnosis("warn", advice)
             return
         yield Diagnosis(
             "warn", f"none is set, so only each feature's own command guards the branch. Set check in {CONFIG}."

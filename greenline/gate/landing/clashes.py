@@ -34,7 +34,7 @@ async def clashes_of(
         for path in paths:
             merged, *sides = [await each.text(path) for each in trees]
             if faults := await asyncio.to_thread(faults_of_merge, path, merged, sides):
-                clashes[path] = f"{path}: git has merged it, and it now {' and '.join(faults)}."
+                clashes[path] = f"Git has merged {path}, and it now {' and '.join(faults)}."
     return clashes
 
 

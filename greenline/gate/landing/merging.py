@@ -174,7 +174,7 @@ class Merger:
         dossier = dossier.but(base=head, work=work, feedback=feedback)
         if unmarked:
             dossier = dossier.but(unmarked=tuple(dict.fromkeys([*dossier.unmarked, *unmarked])), unmarked_work=before)
-        return Outcome("conflict", dossier, summary, "conflict")
+        return Outcome("conflict", dossier, ". ".join([summary, *merged.clashes.values()]), "conflict")
 
 
 def _without_base(found: re.Match[str]) -> str:
