@@ -80,7 +80,7 @@ def _leave_out_unused_processes() -> None:
         further_flags = _WITHOUT_AGENTS if command[0] == services.RAYLET_EXECUTABLE else ()  # the last of a name counts
         return start_process([*command, *further_flags], *arguments, **options)
 
-    services.start_ray_process = start_without_agents  # type: ignore[assignment]
+    services.start_ray_process = start_without_agents
 
 
 def _end_with_ray() -> None:
