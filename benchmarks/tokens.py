@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.relay import tally
 from benchmarks.scratch import Scratch, scratch
+from greenline.bus.events.gate import Ran
 from greenline.project_files import is_test_file
 from greenline.testing import Reply, Script, Seen, StandIn, call, say
 
@@ -94,9 +95,10 @@ def main() -> None:
         with StandIn(player(items, given.test, given.always_read)) as stand_in:
             model = ("--model", "anthropic", "--base-url", stand_in.base_url("anthropic"))
             project.land_all(*model, "--flow", "tested", "--check", given.test)
+        runs = sum(isinstance(entry.event, Ran) for entry in project.entries())
     print(tally(stand_in.bills))
     each = (stand_in.ledger.input_tokens or 0) // len(items)
-    print(f"Scripted: {each:,} input tokens for each of {len(items)} landed features")
+    print(f"Scripted: {each:,} input tokens for each of {len(items)} landed features, and {runs} verifier runs")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ Release = Path | None  # none for this one
 Row = Callable[[Release], Iterator[str]]
 
 _PYTEST = "python -m pytest -q"
+_SECONDS_TO_MISS_A_NODE = 90  # for Ray
 
 
 def _runs(project: Scratch, purpose: str | None = None) -> int:
@@ -45,8 +46,7 @@ def _tested(names: Sequence[str], command: str, sleep: int = 0) -> tuple[dict[st
 
 
 def chain(release: Release) -> Iterator[str]:
-    """An earlier release runs every command on every train, so it gets the smaller list alone."""
-    for count in (50,) if release else (50, 300):
+    for count in (50, 300):
         old, new = [f"F{at}" for at in range(count)], ["A", "B", "C"]
         with scratch(release) as project:
             files, listed = _tested(old, _PYTEST)
@@ -82,8 +82,7 @@ def checks(release: Release) -> Iterator[str]:
 
 
 def scale(release: Release, most: int = 1000) -> Iterator[str]:
-    """An earlier release's runs grow with the square of the batch, so it gets 100 features at most."""
-    for count in (10, 100) if release else (most // 10, most):
+    for count in (most // 10, most):
         with scratch(release) as project:
             project.commit(*_tested([f"F{at:04}" for at in range(count)], "python -m unittest"))
             start = time.monotonic()
@@ -91,24 +90,59 @@ def scale(release: Release, most: int = 1000) -> Iterator[str]:
             yield f"{count} features that select tests: {time.monotonic() - start:.0f} s, {_runs(project)} runs"
 
 
+def _sleeping_suite(files: int, seconds: float) -> dict[str, str]:
+    text = f"import time\n\n\ndef test_old():\n    time.sleep({seconds / files})\n"
+    return {f"tests/test_old{at}.py": text for at in range(files)}
+
+
+def suite(release: Release) -> Iterator[str]:
+    """Six features, of which three form a chain, with instant agents, a suite of 60 s and 8 slots."""
+
+    def timed(config: str) -> str:
+        files, listed = _tested("ABCDEF", _PYTEST)
+        for feature, needed in zip(listed[1:], "AB", strict=False):
+            feature["depends_on"] = [needed]
+        with scratch(release) as project:
+            project.commit(_sleeping_suite(24, 60) | files | {"greenline.toml": config}, listed)
+            start = time.monotonic()
+            project.land_all("--agent-cmd", TOUCH, "--check", _PYTEST, "--workers", 8, "--verify-slots", 8)
+            suites = (time.monotonic() - start) / 60
+            return f"6 features beside a 60 s suite {config}: {suites:.2f} suites, {_runs(project)} runs"
+
+    yield from map(timed, [""] if release else ["", "split_check = true"])
+
+
 def nodes(release: Release) -> Iterator[str]:
-    """Each of 18 features has a test that sleeps 5 s, and each node has two slots."""
-    for count in () if release else (1, 3):
-        with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
-            project.commit(*_tested([f"F{at}" for at in range(18)], "python -m unittest", sleep=5))
-            cluster = Cluster(project, stand_in.base_url(), None)
-            try:
-                cluster.start_head("head")
-                for at in range(count):
-                    cluster.start_worker(f"worker{at}", 11 + at)
-                words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--workers", "18"]
-                env, start = project.env | {"GREENLINE_TOKEN": cluster.token}, time.monotonic()
-                command = [sys.executable, "-m", "greenline", *words, "--verify-slots", "2"]
-                subprocess.run(command, env=env, check=True, capture_output=True)
-                seconds, runs = time.monotonic() - start, sum(isinstance(event, Ran) for event in cluster.events())
-                yield f"a test-bound batch on {count} nodes: {seconds:.0f} s, {runs} runs"
-            finally:
-                cluster.kill(*cluster.nodes)
+    """One feature lands beside a split suite of 10 minutes, on nodes of two slots. A first batch has timed the files."""
+    if release:
+        return
+    with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
+        cluster, listed = Cluster(project, stand_in.base_url(), None), list[dict[str, object]]()
+        words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--verify-slots", "2"]
+        files = _sleeping_suite(48, 600) | {"greenline.toml": f'check = "{_PYTEST}"\nsplit_check = true\n'}
+
+        def timed(name: str) -> float:
+            listed.append(makes(name))
+            project.commit(files, listed)
+            env, start = project.env | {"GREENLINE_TOKEN": cluster.token}, time.monotonic()
+            subprocess.run([sys.executable, "-m", "greenline", *words], env=env, check=True, capture_output=True)
+            seconds = time.monotonic() - start
+            project.git("merge", "-q", BRANCH)
+            listed[:] = project.listed()
+            return seconds
+
+        try:
+            cluster.start_head("head")
+            workers = [cluster.start_worker(f"worker{at}", 11 + at) for at in range(4)]
+            timed("F0")
+            on_four = timed("F1")
+            (verifying,) = cluster.tasks("verifier")
+            cluster.kill(*(worker for worker in workers if worker.name != verifying))
+            time.sleep(_SECONDS_TO_MISS_A_NODE)
+            on_one = timed("F2")
+            yield f"a split suite on one node ÷ on four: {on_one:.0f} s ÷ {on_four:.0f} s = {on_one / on_four:.1f}"
+        finally:
+            cluster.kill(*cluster.nodes)
 
 
 def schedule(release: Release) -> Iterator[str]:
@@ -138,7 +172,7 @@ def changelog(release: Release) -> Iterator[str]:
         yield f"8 features that each add a changelog line and an export: {len(rounds)} agent rounds"
 
 
-ROWS: dict[str, Row] = {row.__name__: row for row in (chain, checks, scale, schedule, cost, changelog, nodes)}
+ROWS: dict[str, Row] = {row.__name__: row for row in (suite, chain, checks, scale, schedule, cost, changelog, nodes)}
 
 
 def main() -> None:

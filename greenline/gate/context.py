@@ -18,7 +18,7 @@ from greenline.gate.judge.trials import Form, Seen, Trial
 from greenline.gate.judge.verdicts import EnvironmentChanged, Refuse
 from greenline.gate.landing.commit_rules import HOOK_FILES
 from greenline.gate.landing.hooks import Hooks, rules_of
-from greenline.gate.last_check import forget_check
+from greenline.gate.last_check import forget_check, last_kept
 from greenline.gate.observing import Observer, together
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.results import RunResult
@@ -136,9 +136,11 @@ class GateContext:
     async def _parts_of(self, trial: Trial) -> list[str] | None:
         if not (self.settings.split_check and trial.command == self.settings.check):
             return None
-        known = await self.latest_check()
         slots = self.runner.slots(self.settings)
-        return await parts_of(self.store, trial.code, known, self.head.commit, slots) if known else None
+        if known := await self.latest_check():
+            return await parts_of(self.store, trial.code, known, self.head.commit, slots)
+        kept = await last_kept(self.store, self.settings)
+        return await parts_of(self.store, trial.code, kept.run, kept.tree, slots) if kept else None
 
     async def _in_parts(self, trial: Trial, which: Hashable, parts: list[str]) -> RunResult:
         """The parts make one run of the check. Where a part cannot find its tests, the whole check is run instead."""

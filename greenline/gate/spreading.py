@@ -20,7 +20,7 @@ _SHARE_WORTH_IT = 0.75  # of the check's time, at most, that is left once it is 
 async def parts_of(store: Store, commit: str, known: RunResult, known_on: str, slots: int) -> list[str] | None:
     """Return commands that together run the check on `commit`, or None if they might not add up to it.
 
-    `known` is the check's run on the commit `known_on`, which says where its tests are and how long they take.
+    `known` is the check's run on the commit or tree `known_on`, which says where its tests are and how long they take.
     """
     seconds = known.seconds_by_file
     count = min(slots, len(seconds), int(known.seconds / _SHORTEST_PART))

@@ -92,6 +92,10 @@ def test_the_parts_of_a_split_check_add_up_to_the_whole_and_its_other_steps_run_
     last = [ran.command for ran in checks(project) if ran.commit == project.git("rev-parse", BRANCH)]
     assert len(last) == 4 and [sum(f"test_{name}" in each for each in last) for name in (*range(4), "new")] == [1] * 5
 
+    project.commit({"notes.txt": ""}, [makes("A")])
+    project.run(agent_cmd=agent, **settings)
+    assert checks(project) and settings["check"] not in [ran.command for ran in checks(project)]
+
 
 def test_a_slow_check_that_could_be_split_gets_that_advice(project, monkeypatch):
     project.commit(units(4))
