@@ -113,7 +113,7 @@ def suite(release: Release) -> Iterator[str]:
 
 
 def nodes(release: Release) -> Iterator[str]:
-    """One feature lands beside a split suite of 10 minutes, on nodes of two slots. A first batch has timed the files."""
+    """One feature lands beside a split suite of 10 minutes, on nodes of two slots. A first batch times the files."""
     if release:
         return
     with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
