@@ -10,7 +10,7 @@ RUN uv build --wheel --out-dir /wheels \
     && uv export --frozen --no-dev --no-emit-project --no-hashes --quiet --output-file /wheels/locked.txt
 
 FROM python:3.12-slim-trixie
-# KubeRay's probes need wget, and the `default` extra of Ray.
+# Compose's health check needs wget, and KubeRay's probes need the `default` extra of Ray.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap git git-lfs make procps tini wget \
     && rm -rf /var/lib/apt/lists/*

@@ -14,7 +14,7 @@ services:
       - samples:/prometheus
 
   grafana:
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:13.4.0
     ports: ["127.0.0.1:3000:3000"]
     environment:
       PROMETHEUS_URL: http://prometheus:9090

@@ -1,11 +1,16 @@
 import json
+import re
 import tomllib
 
 import pytest
+import typer
+import yaml
 
 from greenline.cli.commands.init import command as init
+from greenline.cli.main import application
 from greenline.client.config import load_settings
 from greenline.features.feature import LIST_PATH
+from greenline.features.reading import read_content
 from tests.project import TOUCH, feature, makes, need, states
 
 TEST = {"tests/test_a.py": ""}
@@ -50,6 +55,21 @@ PROJECTS = {
         {"go.mod": "", "package.json": PACKAGE},
         ("npm install && go mod download", "npm test && go test ./..."),
     ),
+    "bun beside tests.py": (
+        {"bun.lock": "", "package.json": PACKAGE, "requirements.txt": "", "tests.py": "def test_a(): ..."},
+        (f"{PIP} -r requirements.txt pytest && bun install --frozen-lockfile", f"{PYTEST} tests.py && bun run test"),
+    ),
+    "Django": (
+        {"manage.py": "import django", "shop/tests.py": "def test_a(self): ..."},
+        (None, "python3 manage.py test"),
+    ),
+    "parts in folders": (
+        {"api/go.mod": "", "web/package.json": PACKAGE, "examples/a/Cargo.toml": ""},
+        ("(cd api && go mod download) && (cd web && npm install)", "(cd api && go test ./...) && (cd web && npm test)"),
+    ),
+    "Deno": ({"deno.json": "{}", "a_test.ts": ""}, ("deno install", "deno test -A")),
+    "PHP": ({"composer.json": "{}", "phpunit.xml": ""}, ("composer install --no-interaction", "vendor/bin/phpunit")),
+    ".NET": ({"a.sln": "", "A.Tests/A.Tests.csproj": ""}, ("dotnet restore", "dotnet test --no-restore")),
     "broken manifests": ({"package.json": "[", "pyproject.toml": b"\xff["}, (None, None)),
     "ignored tests": ({".gitignore": "env/", "env/test_x.py": ""}, (None, None)),
     "empty": ({}, (None, None)),
@@ -60,7 +80,7 @@ PROJECTS = {
 def test_the_set_up_and_the_check_are_found(project, kind):
     files, expected = PROJECTS[kind]
     project.write(files)
-    init(project.root)
+    init(project.root, no_try=True)
     settings = load_settings(project.root, {})
     assert (settings.setup, settings.check) == expected
 
@@ -96,28 +116,58 @@ def test_the_example_spends_nothing_and_the_users_own_feature_takes_its_place(pr
     assert states(project.commit(features=[makes("F01")]).run(agent_cmd=TOUCH)) == {"F01": "passing"}
 
 
-def test_the_linters_of_the_projects_ci_are_offered(project):
-    steps = """
-        - run: pip install ruff
-        - run: "uv run --frozen mypy src"  # types
-        - name: black
-          run: |
-            ruff check .
-            ruff check ${{ matrix.folder }}
-        """
-    project.write({".github/workflows/ci.yml": steps, "a.py": "", **TEST})
+def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project, capsys):
+    skipping = (
+        "import pytest\ndef test_a(): ...\n@pytest.mark.skip\n@pytest.mark.parametrize('n', 'abc')\ndef test_b(n): ..."
+    )
+    project.commit(
+        {
+            ".github/workflows/ci.yml": "on: push\njobs: {ci: {steps: [run: make build; make lint; make types]}}",
+            "Makefile": "build:\n\ttouch made\nlint:\n\ttest -f made\ntypes:\n\tcat local\n",
+            ".gitignore": "local",
+            "local": "only in my checkout",
+            "tests/test_a.py": skipping,
+        }
+    )
     init(project.root)
-    assert load_settings(project.root, {}).check == "python3 -m pytest"
-    offer = '# check = "python3 -m pytest && uv run --frozen mypy src && ruff check ."'
-    assert offer in (project.root / "greenline.toml").read_text()
+    said = capsys.readouterr().out
+    assert load_settings(project.root, {}).check == "make build && python3 -m pytest && make lint"
+    assert re.search(r"left out +make types\n +it fails: cat: local: No such file", said)
+    assert "skips 3 tests" in said and "make" not in (project.root / "AGENTS.md").read_text()
+
+
+def test_tests_that_cannot_pass_stay_in_the_check_so_that_no_run_goes_unguarded(project, capsys):
+    project.commit({"Makefile": "test:\n\tfalse\n"})
+    init(project.root)
+    assert load_settings(project.root, {}).check == "make test"
+    assert "warning: no tests passed" in capsys.readouterr().out
+
+
+def test_a_list_in_an_unusual_place_gets_no_example_beside_it(project, capsys):
+    project.write({"docs/BACKLOG.md": "- [ ] Sow\n", "ROADMAP.md": "Some day."})
+    init(project.root, no_try=True)
+    assert not (project.root / LIST_PATH).exists() and "greenline run docs/BACKLOG.md" in capsys.readouterr().out
+
+
+def test_the_skill_is_installed_for_both_programs_and_its_list_and_commands_are_real(project):
+    init(project.root, skill=True)
+    text = (project.root / ".claude/skills/greenline/SKILL.md").read_text()
+    assert text == (project.root / ".agents/skills/greenline/SKILL.md").read_text()
+    front = yaml.safe_load(text.split("---")[1])
+    assert front["name"] == "greenline" and len(front["description"]) <= 1024
+    listed = read_content("list.json", re.search(r"```json(.*?)```", text, re.S)[1])
+    assert len(listed.features) == 3 and not listed.warnings
+    commands = typer.main.get_command(application(None)).commands
+    for name, rest in re.findall(r"(?:^|`|nohup )greenline ([a-z]+)([^`\n>]*)", text, re.M):
+        assert set(re.findall(r"--\w+", rest)) <= {flag for option in commands[name].params for flag in option.opts}
 
 
 def test_a_sub_folder_with_a_manifest_becomes_a_project_with_a_branch_of_its_own(project):
     project.write({"services/api/go.mod": "", "docs/index.md": ""})
-    init(project.root / "services/api")
+    init(project.root / "services/api", no_try=True)
     settings = load_settings(project.root / "services/api", {})
     assert (settings.check, settings.branch) == ("go test ./...", "greenline/services-api")
-    init(project.root / "docs")
+    init(project.root / "docs", no_try=True)
     assert (project.root / "greenline.toml").exists()
 
 

@@ -4,17 +4,20 @@ import json
 import re
 from collections.abc import Sequence
 
-from greenline.cli.starting.toolchains import Toolchain
-from greenline.features.feature import LIST_PATH
+from greenline.cli.starting.toolchains import Toolchain, in_folder
+from greenline.cli.starting.trial import Choice
+from greenline.cli.text import one_line
 from greenline.settings import Settings
 
+# These name no command and no list, so that they stay true when those change.
+WORKING_RULES = """## Working rules
 
-def setup_of(toolchains: Sequence[Toolchain]) -> str:
-    return " && ".join(each.setup for each in toolchains if each.setup)
-
-
-def check_of(toolchains: Sequence[Toolchain]) -> str:
-    return " && ".join(each.check for each in toolchains if each.has_tests)
+- In `greenline.toml`, `setup` prepares a fresh checkout and `check` tests the project. Nothing that passes may break.
+- Work on one feature at a time. Anything else worth doing goes to the backlog.
+- A feature is done when its tests pass on a clean checkout. Only Greenline's verifier records it as `passing`.
+- A new behaviour needs a test that fails without it. Never weaken, skip or delete a test to get a pass.
+- If a task or its test is wrong, stop and say why.
+"""
 
 
 def _setting(name: str, value: object, example: object = None) -> str:
@@ -23,16 +26,18 @@ def _setting(name: str, value: object, example: object = None) -> str:
     return f"# {Settings.model_fields[name].description}\n{line if value else f'# {line}'}\n"
 
 
-def config(toolchains: Sequence[Toolchain], linters: Sequence[str] = (), folder: str = "") -> str:
+def config(choice: Choice, folder: str = "") -> str:
     """A project in a `folder` of its repository gets a branch of its own."""
-    stricter = json.dumps(" && ".join(filter(None, [check_of(toolchains), *linters])), ensure_ascii=False)
-    offer = f"# With what your CI also runs, if the set-up installs it:\n# check = {stricter}\n" if linters else ""
+    left_out = "".join(f"#   {one_line(command, 300)}\n" for command in choice.left_out)
+    offer = (
+        f"# `init` had to leave these out. Add each once it passes in a clean checkout:\n{left_out}" if left_out else ""
+    )
     branch = [_setting("branch", "greenline/" + re.sub(r"\W+", "-", folder).strip("-"))] if folder else []
     return "\n".join(
         [
             "# Greenline's settings. Flags and GREENLINE_* variables overrule them.\n",
-            _setting("setup", setup_of(toolchains), "make setup"),
-            _setting("check", check_of(toolchains), toolchains[0].check if toolchains else "make test") + offer,
+            _setting("setup", choice.setup, "make setup"),
+            _setting("check", choice.check, "make test") + offer,
             *branch,
             _setting("model", None, "anthropic:claude-sonnet-5-5"),
             _setting("agent", None, "claude"),
@@ -48,22 +53,8 @@ def feature_list(toolchains: Sequence[Toolchain]) -> str:
     example = {
         "id": "F01",
         "behavior": "One thing that a user can see, such as: `export --csv` prints a header and one row for each order",
-        "verification": tested[0].one_test if tested else "sh tests/example.sh",
+        "verification": in_folder(tested[0].folder, tested[0].one_test) if tested else "sh tests/example.sh",
         "state": "blocked",
         "blocker": "This is an example. Write your own behavior and verification, and delete state and blocker.",
     }
     return json.dumps([example], indent=2) + "\n"
-
-
-def working_rules(toolchains: Sequence[Toolchain]) -> str:
-    setup, check = setup_of(toolchains), check_of(toolchains)
-    rules = [
-        f"`{LIST_PATH}` lists the features. Each has a behaviour, and a command that proves it.",
-        "Work on one feature at a time. Anything else worth doing goes to the backlog.",
-        "A feature is done when its command passes on a clean checkout. Only Greenline's verifier writes `passing`.",
-        "A new behaviour needs a test that fails without it. Never weaken, skip or delete a test to get a pass.",
-        "If a task or its test is wrong, stop and say why.",
-        setup and f"`{setup}` prepares a fresh checkout.",
-        check and f"`{check}` checks the whole project. Nothing that passes in it may break.",
-    ]
-    return "## Working rules\n\n" + "".join(f"- {rule}\n" for rule in rules if rule)

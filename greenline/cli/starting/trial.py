@@ -1,0 +1,169 @@
+"""Tries the set-up and each proposed step in a clean checkout, and keeps what works."""
+
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from greenline.bus.bus import Bus
+from greenline.bus.log import open_log
+from greenline.cli.starting.check_steps import Step, proposed_steps
+from greenline.cli.starting.toolchains import Toolchain, in_folder, with_packages
+from greenline.cli.starting.working_files import WorkingFiles
+from greenline.cli.text import one_line
+from greenline.gate.results import RunResult
+from greenline.gate.runs import CommandRunner
+from greenline.git.repository import Repository
+from greenline.git.store import Store
+from greenline.git.tree import Tree
+from greenline.sandbox.status import require_sandbox
+from greenline.settings import Settings
+from greenline.workspace.workspace import borrow
+
+_ORDER = ("build", "tests", "lint")
+_MANY_SKIPPED = 0.1
+
+
+@dataclass
+class Choice:
+    """The set-up and the check that `init` writes."""
+
+    setup: str
+    check: str
+    left_out: dict[str, str] = field(default_factory=dict)  # each command, and why
+    warnings: list[str] = field(default_factory=list)
+
+
+def untried(toolchains: Sequence[Toolchain]) -> Choice:
+    """The usual commands of each language."""
+    checks = (in_folder(each.folder, each.check) for each in toolchains if each.has_tests)
+    return Choice(_setup_of(toolchains), " && ".join(checks))
+
+
+async def choose(
+    repository: Repository,
+    files: WorkingFiles,
+    toolchains: Sequence[Toolchain],
+    settings: Settings,
+    say: Callable[[str], None],
+) -> Choice:
+    """Raises Refusal if nothing can be tried, for want of a commit or a sandbox."""
+    require_sandbox(settings)
+    source = await repository.source(None)
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_log(Path(folder, "log.db")) as log:
+            store = Store(source, bus := Bus(log))
+            await store.fetch(source.head)
+            steps = await proposed_steps(files, await Tree.at(store, source.head.commit), toolchains)
+            return await _Trial(store, CommandRunner(bus, "init", store), settings, say).run(toolchains, steps)
+
+
+def _setup_of(toolchains: Sequence[Toolchain]) -> str:
+    return " && ".join(in_folder(each.folder, each.setup) for each in toolchains if each.setup)
+
+
+class _Trial:
+    def __init__(self, store: Store, runner: CommandRunner, settings: Settings, say: Callable[[str], None]) -> None:
+        self._store, self._runner, self._settings, self._say = store, runner, settings, say
+        self._commit = store.source.head.commit
+        self._choice = Choice("", "")
+        self._kept: list[Step] = []
+        self._passed: set[str] = set()
+
+    async def run(self, toolchains: Sequence[Toolchain], steps: Sequence[Step]) -> Choice:
+        choice = self._choice
+        working = await self._set_up(toolchains, steps)
+        choice.setup = _setup_of(working)
+        for kind in _ORDER:
+            for step in (step for step in steps if step.kind == kind):
+                await self._try(step)
+            for toolchain in working if kind == "tests" else ():
+                await self._try_usual_tests(toolchain)
+        if others := dict.fromkeys(step.command for step in steps if step.kind == "other"):
+            self._say(f"  not tried  {', '.join(others)}: not known as a test, a linter or a build")
+        choice.check = " && ".join(step.command for step in self._kept)
+        usual = untried(toolchains)
+        if usual.check and not any(step.kind == "tests" for step in self._kept):
+            # With no tests in the check, a run would land work that breaks them. With red ones, it refuses to start.
+            choice.setup = choice.setup if len(working) == len(toolchains) else usual.setup
+            choice.check = " && ".join(filter(None, [choice.check, usual.check]))
+            choice.left_out.pop(usual.check, None)
+            choice.warnings.append("no tests passed, so the check holds the usual command. `greenline doctor` helps.")
+        return choice
+
+    async def _set_up(self, toolchains: Sequence[Toolchain], steps: Sequence[Step]) -> list[Toolchain]:
+        """The toolchains whose set-up works, with CI's further packages where those can be installed."""
+        working: list[Toolchain] = []
+        for toolchain in toolchains:
+            wanted = [name for step in steps if step.folder == toolchain.folder for name in step.packages]
+            full = with_packages(toolchain, wanted) if toolchain.is_python else toolchain
+            for attempt in dict.fromkeys([full, toolchain]):
+                if not attempt.setup or await self._installs([*working, attempt]):
+                    working.append(attempt)
+                    break
+        return working
+
+    async def _installs(self, toolchains: Sequence[Toolchain]) -> bool:
+        async with borrow(self._store, self._settings.but(setup=_setup_of(toolchains)), "gate") as workspace:
+            failure = await workspace.checkout(self._commit)
+        if failure:
+            self._leave_out(_setup_of(toolchains[-1:]), f"this set-up fails: {_cause(failure.output)}")
+        return failure is None
+
+    async def _try_usual_tests(self, toolchain: Toolchain) -> None:
+        """For a language whose tests no step of CI has run."""
+        own = set(toolchain.programs.split())
+        ran = (step for step in self._kept if step.kind == "tests" and step.programs & own)
+        command = in_folder(toolchain.folder, toolchain.check)
+        is_known = command in self._choice.left_out or any(step.folder == toolchain.folder for step in ran)
+        if toolchain.has_tests and not is_known:
+            await self._try(Step(command, f"usual for {toolchain.name}", "tests", toolchain.folder))
+
+    async def _try(self, step: Step) -> None:
+        if step.fault:
+            return self._leave_out(step.command, step.fault)
+        if step.scripts and any(step.scripts < kept.scripts for kept in self._kept):
+            return self._say(f"  covered    {step.command}: another step runs it")
+        builds = [kept.command for kept in self._kept if kept.kind == "build"]
+        settings = self._settings.but(setup=self._choice.setup or None)
+        result = await self._runner.run_once(
+            settings, self._commit, " && ".join([*builds, step.command]), "check", None
+        )
+        # A run tolerates tests that are red from the start, and the others still guard the branch.
+        some_are_red = bool(result.passed and not result.other_failures and not result.fault)
+        if not (result.green or some_are_red):
+            why = result.fault.text if result.fault else f"fails: {_cause(result.output)}"
+            return self._leave_out(step.command, f"it {why}")
+        if result.passed and result.passed <= self._passed:
+            return self._say(f"  covered    {step.command}: another step runs the same tests")
+        self._kept.append(step)
+        self._passed |= result.passed
+        counted = f"{len(result.passed):,} test{'s' * (len(result.passed) != 1)}, " if result.passed else ""
+        self._say(f"  kept       {step.command} ({counted}{step.origin})")
+        self._warn_of_gaps(step, result)
+
+    def _warn_of_gaps(self, step: Step, result: RunResult) -> None:
+        warnings = self._choice.warnings
+        if result.failures:
+            warnings.append(
+                f"`{step.command}` is red in {len(result.failures):,} places, such as {min(result.failures)}. "
+                "A run tolerates that, but those tests guard nothing."
+            )
+        skipped = result.report.having("skipped") if result.report else set()
+        if len(skipped) > 2 and len(skipped) > _MANY_SKIPPED * (len(skipped) + len(result.passed)):
+            warnings.append(
+                f"`{step.command}` skips {len(skipped):,} tests, such as {min(skipped)}. They guard nothing. "
+                "If they need a build step or a service, add that to the check."
+            )
+
+    def _leave_out(self, command: str, why: str) -> None:
+        self._choice.left_out[command] = why
+        self._say(f"  left out   {command}\n               {why}")
+
+
+def _cause(output: str) -> str:
+    """The first line that speaks of an error, or else the last line."""
+    lines = [line for line in re.sub(r"\x1b\[[\d;]*m", "", output).splitlines() if line.strip()] or ["no output"]
+    errors = (line for line in lines if re.search(r"\berror\b|Error\b|not found|No such file", line, re.IGNORECASE))
+    return one_line(next(errors, lines[-1]).strip(), 160)

@@ -1,0 +1,117 @@
+"""What `init` proposes for a project's files. Nothing is run."""
+
+import asyncio
+
+import pytest
+
+from greenline.cli.starting.check_steps import proposed_steps
+from greenline.cli.starting.toolchains import find_toolchains, with_packages
+from greenline.cli.starting.working_files import WorkingFiles
+from greenline.git.store import Blob
+from greenline.git.tree import Tree
+
+PYTHON = {"setup.py": "", "tests/test_a.py": ""}
+TOX = """
+[tox]
+envlist = py{311,312},types,docs
+[testenv]
+extras = yaml
+setenv =
+    TZ = UTC
+commands = pytest --basetemp {envtmpdir} {posargs:tests}
+[testenv:types]
+deps = mypy==1.9
+commands = {envpython} -m mypy {toxinidir}/src
+[testenv:docs]
+commands = sphinx-build docs out
+"""
+NOX = """
+@nox.session
+def lint(session):
+    session.install("-r", "lint.txt")
+    session.run("pylint", "src", *session.posargs)
+@nox.session
+def release(session):
+    session.run("ruff", "check")
+"""
+
+
+def workflow(*steps, on="[push]"):
+    listed = "".join(f"\n    - {step}" for step in steps)
+    return {".github/workflows/ci.yml": f"on: {on}\njobs:\n  ci:\n    steps:{listed}"}
+
+
+def proposed(tmp_path, texts):
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    tree = Tree(None, {name: Blob("100644", text) for name, text in texts.items()})
+    tree._texts.update(texts)
+    files = WorkingFiles(tmp_path, set(texts))
+    return asyncio.run(proposed_steps(files, tree, find_toolchains(files)))
+
+
+CASES = {
+    "tox": (
+        {**PYTHON, **workflow("run: tox -e ${{ matrix.env }}"), "tox.ini": TOX},
+        ["tests TZ=UTC .venv/bin/pytest tests", "lint TZ=UTC .venv/bin/python -m mypy src", "other sphinx-build"],
+    ),
+    "tox in TOML, with no CI": (
+        {
+            **PYTHON,
+            "tox.toml": 'env_list = ["t"]\n[env.t]\ncommands = [["mypy", {replace = "posargs", default = ["a"]}]]',
+        },
+        ["lint .venv/bin/mypy a"],
+    ),
+    "nox": ({**PYTHON, "noxfile.py": NOX}, ["lint .venv/bin/pylint src"]),
+    "uv": (
+        {
+            **PYTHON,
+            "uv.lock": "",
+            **workflow("run: uv sync", "run: uv run --frozen mypy .", "uses: astral-sh/ruff-action@v3"),
+        },
+        ["lint uv run --no-sync mypy .", "lint uv run --no-sync ruff check"],
+    ),
+    "make around Python": (
+        {**PYTHON, "Makefile": "all:\n\tpytest\n", ".gitlab-ci.yml": "unit:\n  script:\n  - make all"},
+        ['tests PATH="$PWD/.venv/bin:$PATH" make all'],
+    ),
+    "scripts, with no CI": (
+        {
+            "package.json": '{"scripts": {"test": "jest", "lint": "eslint .", "lint:fix": "eslint --fix ."}}'
+        },
+        ["tests npm test", "lint npm run lint"],
+    ),
+    "a folder": (
+        {"web/package.json": "{}", **workflow("{run: npm ci && npm run build && npx vitest, working-directory: web}")},
+        ["build (cd web && npm run build)", "tests (cd web && npx vitest)"],
+    ),
+    "steps that decide nothing": (
+        workflow("{run: go vet, continue-on-error: true}", "run: cargo clippy || true", "run: npm publish"),
+        ["other npm publish"],
+    ),
+    "a workflow for tags": (workflow("run: go test", on="{push: {tags: [v*]}}"), []),
+    "broken files": ({**PYTHON, ".travis.yml": "[", "tox.ini": "x", **workflow("3", "run: [a]", "run: uvx")}, []),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_projects_own_steps_are_proposed(tmp_path, case):
+    files, expected = CASES[case]
+    assert [f"{step.kind} {step.command}" for step in proposed(tmp_path, files)] == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "fault"),
+    [("cargo fmt", "rewrites"), ("ruff check --fix", "rewrites"), ("go test ${{ matrix.package }}", "only CI")],
+)
+def test_a_step_that_cannot_judge_code_here_says_why(tmp_path, command, fault):
+    [step] = proposed(tmp_path, workflow(f"run: {command}"))
+    assert fault in step.fault
+
+
+def test_what_ci_installs_for_its_steps_joins_the_set_up(tmp_path):
+    steps = workflow("run: pip install -U pip tox 'ruff<1' && ruff check && tox", "run: uv run --group=doc mypy")
+    packages = [name for step in proposed(tmp_path, {**PYTHON, **steps, "tox.ini": TOX}) for name in step.packages]
+    [python] = find_toolchains(WorkingFiles(tmp_path, set(PYTHON)))
+    assert with_packages(python, packages).setup.endswith("install -q 'ruff<1' -e '.[yaml]' mypy==1.9 --group doc")
