@@ -105,6 +105,7 @@ class _Trial:
         return working
 
     async def _installs(self, toolchains: Sequence[Toolchain]) -> bool:
+        self._say(f"  setting up {toolchains[-1].label}")
         async with borrow(self._store, self._settings.but(setup=_setup_of(toolchains)), "gate") as workspace:
             failure = await workspace.checkout(self._commit)
         if failure:
