@@ -77,9 +77,7 @@ CASES = {
         ['tests PATH="$PWD/.venv/bin:$PATH" make all'],
     ),
     "scripts, with no CI": (
-        {
-            "package.json": '{"scripts": {"test": "jest", "lint": "eslint .", "lint:fix": "eslint --fix ."}}'
-        },
+        {"package.json": '{"scripts": {"test": "jest", "lint": "eslint .", "lint:fix": "eslint --fix ."}}'},
         ["tests npm test", "lint npm run lint"],
     ),
     "a folder": (
