@@ -11,7 +11,7 @@ import typer
 from greenline.cli.main import application
 from greenline.cli.options import FLAGS
 from greenline.record import Record
-from greenline.settings import Price, RoleSettings, Settings
+from greenline.settings import Price, RoleSettings, Service, Settings
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -84,6 +84,7 @@ def _command(name: str, command: Any) -> Iterator[str]:
 def reference() -> str:
     group: Any = typer.main.get_command(application(None))
     parts = [_START, _settings(Settings), "In a table `[roles.NAME]`:\n", _settings(RoleSettings)]
+    parts += ["In a table `[services.NAME]`:\n", _settings(Service)]
     parts += ['In a table `[prices."PROVIDER:NAME"]`:\n', _settings(Price), _COMMANDS]
     parts += [part for name, command in group.commands.items() for part in _command(name, command)]
     return "\n".join(parts)

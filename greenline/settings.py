@@ -1,8 +1,11 @@
 """Every setting, with its default and its meaning. The reference page is made from this file."""
 
-from typing import Annotated, Any, Literal
+import graphlib
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from greenline.record import Record
 
@@ -33,6 +36,33 @@ class Price(Record):
     output: Dollars = Field(description="Dollars for a million output tokens.")
     cache_read: Dollars | None = about(None, "For a million read from cache; `input` if unset.")
     cache_write: Dollars | None = about(None, "For a million written to cache; `input` if unset.")
+
+
+class Service(Record):
+    use: Literal["postgres", "redis"] | None = about(None, "An installed server, on fresh data: postgres or redis.")
+    run: str | None = about(None, "The command that serves. With `use`, the one that prepares the data.")
+    ready: str | None = about(None, "An address that answers once it is ready (http:// or tcp://), or a command.")
+    after: tuple[str, ...] = about((), "The services that must be ready before it starts.")
+
+    @property
+    def address(self) -> str | None:
+        return self.ready if self.ready and self.ready.startswith(("http://", "https://", "tcp://")) else None
+
+    @model_validator(mode="after")
+    def _can_start(self) -> Self:
+        if not (self.use or self.run):
+            raise ValueError('needs use = "postgres" or "redis", or a command in run')
+        if self.use and self.address:
+            raise ValueError("needs no address in ready, since Greenline chooses the port of its server")
+        if self.address and not re.fullmatch(r"(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(:\d{1,5})?", self._place):
+            raise ValueError("must be ready on this machine, as in http://127.0.0.1:5000")
+        if self.address and urlsplit(self.address).port == 0:
+            raise ValueError("needs a port above 0 in ready")
+        return self
+
+    @property
+    def _place(self) -> str:
+        return urlsplit(self.address or "").netloc
 
 
 class Settings(Record):
@@ -113,11 +143,40 @@ class Settings(Record):
     memory_mb: Count = about(8192, "Megabytes of memory for one command.")
     max_processes: Count = about(1024, "Processes that one command may have at once.")
 
+    services: dict[str, Service] = about({}, "What runs beside every test and agent, such as a database and the app.")
+    service_timeout: Positive = about(60.0, "Seconds for one service to become ready.")
+    env: dict[str, str] = about({}, "Variables for every command. A value may use a service's, as in `$DATABASE_URL`.")
+
     slots: Count = about(32, "Conversations in one actor. 1 gives each a process.")
     address: str | None = about(None, "A Ray cluster to run on, instead of a private Ray.")
     bus: str | None = about(None, "redis://HOST:PORT, to keep the log in Redis or Valkey.")
     metrics_port: Port | None = about(None, "Serves /metrics on this port.")
     metrics_host: str = about("127.0.0.1", "The address on which /metrics listens.")
+
+    @field_validator("services")
+    @classmethod
+    def _have_an_order(cls, services: dict[str, Service]) -> dict[str, Service]:
+        for name, service in services.items():
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,60}", name, re.ASCII):
+                raise ValueError(f"cannot have one named {name!r}. Begin with a letter, and go on with digits, - or _")
+            if unknown := [other for other in service.after if other not in services]:
+                raise ValueError(f"has no {unknown[0]}, after which {name} should start. It has {', '.join(services)}")
+        try:
+            graphlib.TopologicalSorter({name: service.after for name, service in services.items()}).prepare()
+        except graphlib.CycleError as cycle:
+            raise ValueError(f"wait for each other: {' -> '.join(cycle.args[1])}. Take one out of `after`") from None
+        return services
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _are_variables(cls, env: Any) -> Any:
+        """A number or a boolean is taken as it is written."""
+        if not isinstance(env, dict):
+            return env
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in str(value):
+                raise ValueError(f"cannot set {name!r}. A name has letters, digits and _, and a value has no NUL")
+        return {name: str(value).lower() if isinstance(value, int | float) else value for name, value in env.items()}
 
     @property
     def outside_agent(self) -> bool:

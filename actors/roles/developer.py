@@ -6,6 +6,7 @@ from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, put, taken_names
 from greenline.actors.roles.toolbox import BUILT_IN, plugins_of, tools_for
 from greenline.agent import context
+from greenline.agent.app_notes import app_notes
 from greenline.agent.brief import brief, repair
 from greenline.agent.closing import MAY_ADD, commit_style, with_closing_words
 from greenline.agent.conversation import Conversation
@@ -63,6 +64,7 @@ async def _own(job: Job) -> Outcome:
 
 async def _opening(job: Job) -> Conversation:
     rules = paragraphs(prompt("developer"), prompt("developer-tools"), MAY_ADD, context.sandbox(job.view.settings))
+    rules = paragraphs(rules, app_notes(job.view.settings))
     system = (rules, paragraphs(await project(job), await commit_style(job)), *await background(job))
     task = paragraphs(await context.surroundings(job), brief(job), repair(job))
     return await Conversation.begin(job, system, task, await head_start(job))

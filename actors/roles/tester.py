@@ -8,6 +8,7 @@ from pydantic import Field
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.typed import Invalid, Result, consult
+from greenline.agent.app_notes import app_notes
 from greenline.agent.brief import TESTERS_COMMAND, brief, decides_kind
 from greenline.agent.closing import caveat_in, with_caveat
 from greenline.agent.head_start import testers_head_start
@@ -102,9 +103,10 @@ async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
     task = paragraphs(*await background(job), brief(job))
     material = "" if after else await testers_head_start(job)
+    instructions = paragraphs(_instructions(job, after), app_notes(job.view.settings))
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
-        job, Written, task, material=material, instructions=_instructions(job, after), tools=_TOOLS, default=silent
+        job, Written, task, material=material, instructions=instructions, tools=_TOOLS, default=silent
     )
     command = (written.command or "").strip()
     own = command.split() not in ([], (job.feature.verification or "").split())

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from greenline.agent import context
+from greenline.agent.app_notes import app_notes
 from greenline.agent.brief import brief, persons_words, repair
 from greenline.agent.closing import MAY_ADD, commit_style, question_in, with_closing_words
 from greenline.agent.conversation import thread_name
@@ -69,6 +70,7 @@ async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outc
     program = chosen_program(job.view.settings)
     prompt = paragraphs(
         instructions,
+        app_notes(job.view.settings, is_outside=True),
         _HOW_TO_ASK,
         builds and f"{_HOW_TO_CLOSE} {MAY_ADD}",
         await _project(job, program),
@@ -209,7 +211,12 @@ async def _start(job: Job, command: str, prompt: str, access: Access, progress: 
     saving = asyncio.create_task(_keep_saving(job, progress, ended))
     try:
         done = await workspace.run(
-            command, env=env, stdin=mask(prompt) + "\n", timeout=settings.agent_timeout, access=access
+            command,
+            env=env,
+            stdin=mask(prompt) + "\n",
+            timeout=settings.agent_timeout,
+            access=access,
+            beside="services",
         )
     except asyncio.CancelledError:
         ended.set()

@@ -52,10 +52,10 @@ async def edit_file(job: Job, path: str, old: str, new: str) -> str:
 
 @Tool
 async def execute_code(job: Job, command: str) -> str:
-    """Run a bash command at the repository's root. Each call gets a fresh shell."""
+    """Run a bash command at the repository's root. Each call gets a fresh shell; background jobs last your turn."""
     workspace = await job.workspace()
     async with job.busy(command.strip().partition("\n")[0][:200]):
-        done = await workspace.run(command)
+        done = await workspace.run(command, beside="turn")
     return f"{clip(uncoloured(done.output).rstrip(), _OUTPUT_CHARACTERS)}\n[exit {done.code}]".lstrip("\n")
 
 

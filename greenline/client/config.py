@@ -155,7 +155,7 @@ def _read(given: dict[str, Any], spelt: Callable[[str], str]) -> tuple[dict[str,
 
 def _table(given: Any, model: type[BaseModel], path: Keys, faults: list[Fault], spelt: Callable[[str], str]) -> Any:
     """With each key as the model spells it, so that `Max-Fixes` is `max_fixes`."""
-    if not isinstance(given, dict):
+    if not (isinstance(given, dict) and issubclass(model, BaseModel)):
         return given
     names = {_folded(name): name for name in model.model_fields}
     values: dict[str, Any] = {}
@@ -239,6 +239,8 @@ def _explained(error: ValidationError) -> Iterator[Fault]:
         }.get(each["type"]) or each["msg"].replace("Input should", "must").partition(", unable")[0]
         if each["type"] == "missing":
             yield keys, "is missing."
+        elif each["type"] == "value_error":
+            yield keys, f"{each['ctx']['error']}."
         elif each["input"] is None:
             yield keys, "must not be empty."
         else:

@@ -168,6 +168,8 @@ class GateContext:
         result = await self.runner.run(settings, commit, command, purpose, feature, which, hidden, control)
         if result.caused == "setup" and purpose in ("before", "probe"):  # there, red is evidence
             raise Refuse("setup", "the set-up fails, so the tests cannot be tried on the old code", result)
+        if result.caused == "service" and purpose == "before":
+            raise Refuse("setup", "a service does not start, so the tests cannot be tried on the old code", result)
         if (fault := result.fault) is None:
             return result
         if fault.tool and await self._may_bring(feature, fault.tool, commit):

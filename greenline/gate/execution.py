@@ -26,6 +26,7 @@ from greenline.record import Record
 from greenline.sandbox import bubblewrap
 from greenline.sandbox.process import CANNOT_RUN, clip
 from greenline.settings import Settings
+from greenline.workspace.services import ServiceFailed
 from greenline.workspace.workspace import Workspace, borrow
 
 _KEPT_OUTPUT = 32_000
@@ -105,6 +106,9 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
                     if staged
                     else run_reporting(workspace, tree, request.command)
                 )
+    except ServiceFailed as why:
+        fault = Fault(kind="service", text=f"cannot run, since {why}")
+        return RunResult(command=request.command, exit_code=1, output=why.with_log, fault=fault)
     finally:
         watching.cancel()
     result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
@@ -112,6 +116,8 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log
         with contextlib.suppress(OSError, GitError):
             await workspace.checkout(request.commit)
+    if workspace.service_logs and not result.green:  # they stand first, since a run's last line sums it up
+        result = result.but(output=f"{workspace.service_logs}\n[the command's output:]\n{result.output}")
     return result
 
 

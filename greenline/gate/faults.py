@@ -27,6 +27,7 @@ _NOT_FOUND = re.compile(
 _ERROR = re.compile(r"(E +)?[\w.]*(Error|Exception)\b")
 _CURES = {
     "setup": "Mend the set-up or the network",
+    "service": "See `greenline doctor` for its log, mend that",
     "disk": "Make room",
     "tool": "Install it or add it to the set-up",
     "limit": "Make it end by itself within `command_timeout` and `memory_mb`",

@@ -8,7 +8,7 @@ from greenline.record import Record
 
 Status = Literal["passed", "skipped", "failed"]
 RunVerdict = Literal["green", "red", "inconclusive"]
-FaultKind = Literal["setup", "disk", "machine", "tool", "limit", "suspected"]
+FaultKind = Literal["setup", "service", "disk", "machine", "tool", "limit", "suspected"]
 _WORSE: dict[Status, int] = {"passed": 0, "skipped": 1, "failed": 2}
 
 

@@ -33,6 +33,9 @@ _CACHE_KEY_SETTINGS = (
     "holdout_dir",
     "command_timeout",
     "memory_mb",
+    "services",
+    "service_timeout",
+    "env",
 )
 
 
@@ -61,7 +64,7 @@ class _Key(NamedTuple):
 
 def cache_key(settings: Settings) -> tuple[object, ...]:
     """Return the settings that can change a command's result."""
-    return tuple(getattr(settings, name) for name in _CACHE_KEY_SETTINGS)
+    return tuple(repr(getattr(settings, name)) for name in _CACHE_KEY_SETTINGS)
 
 
 def processors() -> int:
@@ -135,6 +138,7 @@ class CommandRunner:
     async def _settle(self, key: _Key, request: RunRequest, control: Control | None) -> RunResult:
         result = await self._execute(request)
         costly = result.seconds >= min(_COSTLY_SECONDS, request.settings.command_timeout)
+        costly |= bool(result.fault and result.fault.kind == "service")  # it has been waited for already
         waits, caused = RETRY_WAITS[:1] if costly else RETRY_WAITS, False
         for left, wait in zip(reversed(range(len(waits))), waits, strict=True):
             if not result.fault:
@@ -154,7 +158,7 @@ class CommandRunner:
 
     async def _spares(self, control: Control | None, request: RunRequest, fault: Fault) -> bool:
         """Whether the branch is free of the fault just now."""
-        if control is None or fault.kind not in ("setup", "tool", "limit"):
+        if control is None or fault.kind not in ("setup", "service", "tool", "limit"):
             return False
         settings, command = request.settings, request.command
         if fault.kind == "setup":  # with new words, so that what an earlier set-up left does not answer for it
@@ -162,6 +166,7 @@ class CommandRunner:
             settings = control.settings.but(setup=setup and f"{setup}\n# {os.urandom(4).hex()}")
         else:
             settings = await self.builds.settings_for(control.settings, control.commit)
+            command = "true" if fault.kind == "service" else command
         asked = request.but(settings=settings, commit=control.commit, command=command, purpose="control")
         result = await self._execute(asked)
         if result.fault or result.green or not fault.tool:

@@ -18,7 +18,7 @@ from greenline.sandbox.ports import forwarding
 from greenline.sandbox.process import ProcessSpec
 from greenline.settings import Settings
 
-_BASH = ("bash", "-o", "pipefail", "-c")
+BASH = ("bash", "-o", "pipefail", "-c")
 _THREADS_FOR_A_PROCESS = 8
 _SPARE_THREADS = 4096  # before Linux 5.14, the user's other programs count too
 
@@ -33,15 +33,31 @@ class Launcher:
         self.import_roots: Collection[str] = ()  # folders of the tree for PYTHONPATH, where it is not mounted
 
     def prepared(
-        self, command: str, own: Mapping[str, str], access: Access, layered: Mapping[str, Path]
+        self, command: str, own: Mapping[str, str], access: Access, layered: Mapping[str, Path], mentions: str = ""
     ) -> contextlib.AbstractAsyncContextManager[ProcessSpec]:
         """The process may run while the context lasts, and several may run at once.
 
         `own` holds further variables, and `layered` the dependency folders to show in the workspace, by name.
+        The scripts that `mentions` names are shown like those of the command.
         """
         if self.sandbox == "bubblewrap":
-            return self._in_bubblewrap(command, own, access, layered)
+            return self._in_bubblewrap(command, own, access, layered, mentions)
         return self._at_own_path(command, own, access)
+
+    def has_own_loopback(self, access: Access) -> bool:
+        return self.sandbox == "bubblewrap" and not (access.network or self._settings.network)
+
+    def rewritten(self, command: str, access: Access = Access()) -> str:  # noqa: B008 - it is frozen
+        """Return the command as it must be where the workspace cannot take the checkout's place."""
+        if self.sandbox == "bubblewrap":
+            return command
+        return self._paths.anchor(command if access.program else self._paths.relocate(command))
+
+    def scripts_on_request(self, command: str) -> set[Path]:
+        """Return the command's scripts that a sandbox shows only if they are named when it starts."""
+        scripts = host_tools.scripts_in(command, self._paths.project) if self.sandbox == "bubblewrap" else ()
+        emptied = (script for script in scripts if any(map(script.is_relative_to, ("/tmp", "/var/tmp", "/run"))))
+        return {script for script in emptied if not script.is_relative_to(self._paths.checkout)}
 
     def _surroundings(self, access: Access, layered: Mapping[str, Path]) -> tuple[dict[str, str], HostFolders]:
         settings = self._settings
@@ -52,14 +68,14 @@ class Launcher:
 
     @contextlib.asynccontextmanager
     async def _in_bubblewrap(
-        self, command: str, own: Mapping[str, str], access: Access, layered: Mapping[str, Path]
+        self, command: str, own: Mapping[str, str], access: Access, layered: Mapping[str, Path], mentions: str
     ) -> AsyncIterator[ProcessSpec]:
         paths, settings = self._paths, self._settings
 
         def planned(folder: Path) -> tuple[MountPlan, list[str], dict[str, str]]:
             variables, host = self._surroundings(access, layered)
             plan = MountPlan(paths, self._store, settings, access, host, folder)
-            mounts = plan.arguments(command, variables, layered)
+            mounts = plan.arguments(f"{mentions}\n{command}", variables, layered)
             return plan, mounts, environment.confined(variables, paths, settings, access)
 
         with _temporary_folder(paths.commands) as folder:
@@ -72,7 +88,7 @@ class Launcher:
                 async with forwarding(() if network else settings.forward_ports) as (first, fds):
                     # A shell of ours is process 1: bubblewrap then ends only after every other process has.
                     init = ["bash", "-c", f'{limit}{first}"$@"; exit', "greenline"]
-                    argv = [str(bubblewrap.executable()), *options, *init, *_BASH, command]
+                    argv = [str(bubblewrap.executable()), *options, *init, *BASH, command]
                     yield ProcessSpec(argv, Path("/"), {**variables, **own}, contained=True, fds=fds)
             finally:
                 plan.take_back_settings()
@@ -86,11 +102,11 @@ class Launcher:
             variables = environment.unconfined({**inherited, **own}, paths, tmp)
             if roots := [str(paths.tree / root) for root in self.import_roots]:
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
-            command = paths.anchor(command if access.program else paths.relocate(command))
+            command = self.rewritten(command, access)
             belt: list[str] = []
             if self.sandbox:
                 belt, variables = seatbelt.confined(paths, self._store, self._settings, access, host, variables)
-            yield ProcessSpec([*belt, *_BASH, command], paths.cwd, variables, contained=False)
+            yield ProcessSpec([*belt, *BASH, command], paths.cwd, variables, contained=False)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from greenline.sandbox.environment import PROGRAM_TMP
 from greenline.sandbox.folders import is_folder, reachable, real, remove
 from greenline.sandbox.host_folders import TMP, HostFolders
 from greenline.sandbox.mounts import Mount
-from greenline.sandbox.paths import WorkspacePaths
+from greenline.sandbox.paths import WorkspacePaths, prepared_data
 from greenline.settings import Settings
 
 _SOCKETS = re.compile(r"gl-ray-.*|ray|ssh-.*|tmux-.*|\.X11-unix")  # in /tmp; each can start a program outside
@@ -164,6 +164,8 @@ class MountPlan:
                 self._mounts.hide(paths.locate(name), wholly=True)
         if not holdout:
             self._mounts.bind(Mount.READ_ONLY, self._store.git.git_dir / "objects")
+        if self._settings.services:
+            self._mounts.bind(Mount.READ_ONLY, prepared_data())
         self._mounts.bind(Mount.WRITABLE, paths.scratch)
         self._mounts.bind(Mount.WRITABLE, paths.build_cache)
         self._mounts.replace(Mount.WORKSPACE, paths.checkout, paths.tree)

@@ -4,8 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from greenline.git.store import cache_root
 from greenline.sandbox.host_tools import resolve, started_by
 from greenline.settings import Settings
+
+
+def prepared_data() -> Path:
+    """Return the folder of the data that services start from. Commands may read it, and never change it."""
+    return cache_root() / "prepared"
 
 
 class WorkspacePaths:

@@ -88,7 +88,7 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:head]}\n[... {len(text) - limit} characters left out ...]\n{text[head - limit :]}"
 
 
-class _Collector(asyncio.SubprocessProtocol):
+class Collector(asyncio.SubprocessProtocol):
     def __init__(self, keep: int) -> None:
         self._half = keep // 2
         self._head, self._tail, self._total = bytearray(), bytearray(), 0
@@ -119,7 +119,7 @@ class _Collector(asyncio.SubprocessProtocol):
 
 async def run_process(spec: ProcessSpec, stdin: str, limits: Limits, keep: int) -> Exit:
     """Every process that the program started is gone when this returns or is cancelled, or if this process dies."""
-    start, output = time.monotonic(), _Collector(keep)
+    start, output = time.monotonic(), Collector(keep)
     watched, held = os.pipe()
     with open(watched, "rb", 0), open(held, "wb", 0) as lifeline, tempfile.TemporaryFile() as feed:
         feed.write(stdin.encode(errors="replace"))
@@ -134,7 +134,7 @@ async def run_process(spec: ProcessSpec, stdin: str, limits: Limits, keep: int) 
                 env=spec.env,
                 stdin=feed,
                 stderr=asyncio.subprocess.STDOUT,
-                pass_fds=spec.fds if spec.contained else (watched,),
+                pass_fds=spec.fds if spec.contained else (*spec.fds, watched),
                 start_new_session=True,
             )
         except (ValueError, OSError) as error:  # a NUL in the command, or more of it than the kernel takes
@@ -151,7 +151,7 @@ async def run_process(spec: ProcessSpec, stdin: str, limits: Limits, keep: int) 
     return Exit(code=code, output=output.text() + note, seconds=time.monotonic() - start)
 
 
-async def _watch(pid: int, output: _Collector, limits: Limits) -> tuple[int, str] | None:
+async def _watch(pid: int, output: Collector, limits: Limits) -> tuple[int, str] | None:
     """Waits for the program's end. If a limit comes first, returns the exit code and the note that say so."""
     exited, full = asyncio.create_task(output.exited.wait()), asyncio.create_task(_exceeded(pid, limits))
     try:
@@ -163,10 +163,14 @@ async def _watch(pid: int, output: _Collector, limits: Limits) -> tuple[int, str
         return None
     if full in done:
         return OUT_OF_MEMORY, f"\n[stopped at {full.result()}]"
-    return TIMED_OUT, f"\n[stopped at the time limit of {limits.seconds:g} s]"
+    return timed_out(limits.seconds)
 
 
-async def _end(transport: asyncio.SubprocessTransport, output: _Collector, contained: bool) -> None:
+def timed_out(seconds: float) -> tuple[int, str]:
+    return TIMED_OUT, f"\n[stopped at the time limit of {seconds:g} s]"
+
+
+async def _end(transport: asyncio.SubprocessTransport, output: Collector, contained: bool) -> None:
     """Bubblewrap and the reaper each exit after the last process below them, so they are not killed first."""
     pid = transport.get_pid()
     try:

@@ -12,7 +12,7 @@ from greenline.git.store import Store, cache_root
 from greenline.sandbox import home, seatbelt_trial
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.host_folders import HostFolders
-from greenline.sandbox.paths import WorkspacePaths
+from greenline.sandbox.paths import WorkspacePaths, prepared_data
 from greenline.sandbox.seatbelt_profile import Profile
 from greenline.settings import Settings
 
@@ -63,7 +63,7 @@ def confined(
     profile.forbid_writing(host.siblings)
 
     profile.hide([*host.closed, cache_root()])
-    profile.allow_reading([*host.shown, *home.settings_files(), store.git.git_dir / "objects"])
+    profile.allow_reading([*host.shown, *home.settings_files(), store.git.git_dir / "objects", prepared_data()])
     caches = _TOOL_CACHES + (_SETUP_INSTALLS if access.setup else "")
     profile.allow_writing(Path.home() / name for name in caches.split())
     if access.program:

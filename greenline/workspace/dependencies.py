@@ -19,6 +19,7 @@ from greenline.sandbox import bubblewrap, host_tools
 from greenline.sandbox.folders import is_folder, mirror, reachable, remove, renew, walk
 from greenline.sandbox.paths import WorkspacePaths
 from greenline.settings import Settings
+from greenline.workspace import service_variables
 from greenline.workspace.manifests import MANIFEST
 from greenline.workspace.setups import Setups
 
@@ -66,7 +67,7 @@ class Dependencies:
         reaches_out = settings.forward_ports or settings.network
         own = not self._confined or reaches_out or "GREENLINE_SLOT" in host_tools.with_scripts(command, paths.project)
         context = (command, inputs, lent, self._confined, str(root), os.environ.get("PATH"), own and paths.folder.name)
-        return hashlib.sha256(repr(context).encode(errors="replace")).hexdigest()
+        return hashlib.sha256(repr((*context, *settings.env.items())).encode(errors="replace")).hexdigest()
 
     def _lent(self) -> list[str]:
         command = self._settings.setup or ""
@@ -128,6 +129,8 @@ class Dependencies:
             mirror(original, target, trusted_until, relink)
             if not self._confined and is_dependency_folder(target):
                 self._relocate(target)
+            if name in self._copied:
+                service_variables.strike_from(target, self._settings)
         if copies:
             self._stamp.touch()
         return bool(copies)

@@ -7,6 +7,7 @@ import itertools
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Literal
 
 from greenline.errors import Refusal
 from greenline.git.code import Code
@@ -19,12 +20,18 @@ from greenline.sandbox.launcher import Launcher
 from greenline.sandbox.paths import WorkspacePaths
 from greenline.sandbox.process import KEPT_BYTES, Exit, Limits, clip, run_process
 from greenline.settings import Settings
-from greenline.workspace import agent_shell, build_caches, manifests, python_imports, setup_trust
+from greenline.workspace import agent_shell, build_caches, manifests, python_imports, service_variables, setup_trust
+from greenline.workspace.agent_sandbox import AgentSandbox
 from greenline.workspace.checkout import Checkout
 from greenline.workspace.dependencies import Dependencies
 from greenline.workspace.hidden import hidden_causes, learn_secrets, named_variables
 from greenline.workspace.hide_holdout import ShownCommit, hide_holdout, shown_refs
+from greenline.workspace.running_app import RunningApp, Surroundings, running_app
+from greenline.workspace.services import ServiceFailed
 from greenline.workspace.setups import Setups
+
+# What runs beside a command: services that start for it alone, or all that the agent's turn has started so far.
+Beside = Literal["nothing", "services", "turn"]
 
 
 class SetupFailure(Exit):
@@ -48,13 +55,16 @@ class Workspace:
         self._setup_key: str | None = None  # of the last set-up, whether or not it failed
         self._setup_due = False
         self._shown = ShownCommit("")
+        self.service_logs = ""  # those that may explain a failure of the last command that had services of its own
+        self._lasting = AgentSandbox(store, settings, self.app, self._capture)
 
     @property
     def seen_at(self) -> str:
         """The workspace's path as its commands see it."""
         return str(self._paths.project if self._confined else self.path)
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
+        await self._lasting.close()
         self._dependencies.forget()
 
     async def checkout(self, commit: str, head: str | None = None, relock: bool = False) -> SetupFailure | None:
@@ -66,6 +76,7 @@ class Workspace:
         self._head, self._saved = head or commit, commit
         await learn_secrets(self.store, self.settings)
         self._launcher.named = await named_variables(self.store, self.settings)
+        await self._lasting.close()
         await asyncio.to_thread(self._empty_side_folders)
         failure = await self._show(commit, relock)
         if failure and not relock and self._for_agent and await self._key_for(self._head) != self._setup_key:
@@ -79,6 +90,7 @@ class Workspace:
         return await hide_holdout(self.store, files) if self.settings.holdout_dir else ShownCommit(files)
 
     async def _show(self, files: str, relock: bool) -> SetupFailure | None:
+        await self._lasting.close()
         self._shown = await self._as_shown(files)
         self._files, self._setup_due = files, False
         listing = await self.store.all_files(files)
@@ -237,32 +249,51 @@ class Workspace:
         timeout: float | None = None,
         access: Access = Access(),  # noqa: B008 - it is frozen
         keep: int = KEPT_BYTES,
+        beside: Beside = "nothing",
     ) -> Exit:
         """Runs `command` with bash and `pipefail` in the project's folder.
 
+        For the verifier, a service that fails raises ServiceFailed. An agent is told of it, and its command runs.
         If an agent has edited a manifest, the set-up runs first. Notes in brackets tell it what will not last.
         """
         if not self._for_agent:
-            return await self._run(command, env, access, stdin, timeout, keep)
-        notes = ""
-        if failure := await self.install():
-            output = clip(failure.output.strip(), 4000)
-            notes = f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
+            return await self._run(command, env, access, stdin, timeout, keep, beside)
+        notes = await self._install_for_agent()
         wrapped, mark = command, self.scratch / "installed"
         if watched := not access.program and agent_shell.INSTALLS.search(command):
             remove(mark)
             wrapped = agent_shell.watching_packages(command, self._package_folders(), mark)
         if access.program or agent_shell.ASKS_FOR_DIFF.search(command):
             wrapped = agent_shell.SHOW_NEW_FILES + wrapped
-        done = await self._run(wrapped, env, access, stdin, timeout, keep)
+        done = await self._run(wrapped, env, access, stdin, timeout, keep, beside)
         source, after = self.store.source, ""
         if not access.program and (watched or source.folder or source.encrypting):
             await self._capture()
             if watched and os.path.lexists(mark) and not self._setup_due:
                 done, after = done.but(code=done.code or 1), agent_shell.does_not_last(self.settings.setup)
+                await self._lasting.close()  # or the agent would go on with a package that the verifier lacks
             for name, why in list(self._tree.left_out.items())[:5]:
                 after += f"\n[your change to {self.store.git.from_project(name)} will not be kept: {why}]"
         return done.but(output=notes + done.output + after)
+
+    async def _install_for_agent(self) -> str:
+        if failure := await self.install():
+            output = clip(failure.output.strip(), 4000)
+            return f"[a manifest changed, and the set-up now fails (exit {failure.code}):\n{output}]\n"
+        return ""
+
+    async def agents_app(self) -> tuple[RunningApp, str]:
+        """Return the sandbox of the agent's turn, up to date with its edits, and any notes for the agent."""
+        notes = await self._install_for_agent()
+        app, note = await self._lasting.ready(set())
+        return app, notes + note
+
+    @contextlib.asynccontextmanager
+    async def app(self, mentions: str = "", access: Access = Access()) -> AsyncIterator[RunningApp]:  # noqa: B008
+        """A new sandbox that lasts as long as the context. The scripts that `mentions` names are shown in it."""
+        around = await self._surroundings(access)
+        async with running_app(self.settings, self._launcher, self.scratch, around, mentions) as app:
+            yield app
 
     def _package_folders(self) -> list[Path]:
         """Where installers write, as a command sees it. Without a sandbox, what they write outside does last."""
@@ -279,19 +310,45 @@ class Workspace:
         stdin: str = "",
         timeout: float | None = None,
         keep: int = KEPT_BYTES,
+        beside: Beside = "nothing",
     ) -> Exit:
-        own = {"GREENLINE_SLOT": str(self.slot), **env}
+        seconds, fitted = timeout or self.settings.command_timeout, self._launcher.rewritten(command, access)
+        try:
+            if beside == "turn":
+                app, note = await self._lasting.ready(self._launcher.scripts_on_request(command))
+                done = await app.session.run(fitted, seconds, env, stdin, keep)
+                return done.but(output=note + done.output)
+            if beside == "services" and self.settings.services:
+                async with self.app(command, access) as app:
+                    return await self._run_served(app, fitted, seconds, env, stdin, keep)
+            own, _, layered, limits = await self._surroundings(access)
+            async with self._launcher.prepared(command, {**own, **env}, access, layered) as spec:
+                return await run_process(spec, stdin, limits._replace(seconds=seconds), keep)
+        finally:
+            self._tree.mend_project_folder()
+
+    async def _run_served(
+        self, app: RunningApp, command: str, seconds: float, env: Mapping[str, str], stdin: str, keep: int
+    ) -> Exit:
+        try:
+            await app.services.start()
+        except ServiceFailed as failure:
+            if not self._for_agent:
+                raise
+            stdin += f"\nOn the files as they are, {failure.with_log}\n"
+        done = await app.session.run(command, seconds, env, stdin, keep)
+        self.service_logs = "\n".join(app.services.complaints())
+        return done
+
+    async def _surroundings(self, access: Access) -> Surroundings:
         settings = self.settings
+        own = {"GREENLINE_SLOT": str(self.slot), **service_variables.variables(settings)}
         offline = self._launcher.sandbox and not (access.network or settings.network)
         if offline and any(os.path.basename(name) == ".venv" for name in self._dependencies.names):
             own["UV_NO_SYNC"] = "1"  # `uv run` would build the project again, for which it needs its index
         layered = {} if access.setup else await asyncio.to_thread(self._dependencies.layered)
-        limits = Limits(timeout or settings.command_timeout, settings.memory_mb, settings.max_processes)
-        try:
-            async with self._launcher.prepared(command, own, access, layered) as spec:
-                return await run_process(spec, stdin, limits, keep)
-        finally:
-            self._tree.mend_project_folder()
+        limits = Limits(settings.command_timeout, settings.memory_mb, settings.max_processes)
+        return Surroundings(own, access, layered, limits)
 
 
 @contextlib.asynccontextmanager
@@ -299,7 +356,7 @@ async def borrow(store: Store, settings: Settings, pool: str) -> AsyncIterator[W
     """A workspace that no other task on this node holds. Agents and the gate use separate pools."""
     with _free_slot(store.workspaces, pool) as slot:
         try:
-            with contextlib.closing(Workspace(store, settings, pool, slot)) as workspace:
+            async with contextlib.aclosing(Workspace(store, settings, pool, slot)) as workspace:
                 yield workspace
         except GitError:  # the next borrower starts afresh
             remove(store.workspaces / str(slot))
@@ -344,6 +401,13 @@ async def require_ready(store: Store, settings: Settings, commit: str) -> None:
                 f"{unconfined}, and in a workspace Python imports {name} from {folder}, so tests would not judge the "
                 "agents' work. Use bubblewrap, or a --setup that installs the project in a .venv of the workspace."
             )
+        try:
+            if settings.services:
+                await workspace.run("true", beside="services")
+        except ServiceFailed as why:
+            causes = await hidden_causes(store, settings, why.log)
+            log = why.log and f" Its log:\n{why.log}"
+            raise Refusal(f"in a clean checkout, {why}. Mend that and run again.{causes}{log}") from None
 
 
 def _setup_fails(settings: Settings, failure: SetupFailure, causes: str) -> str:

@@ -147,7 +147,7 @@ def set_up_afresh(ready):
     work = ready.snapshot()
     for record in ready.store.root.glob("setups/*/*/made.json"):
         record.unlink()
-    ready.workspace.close()
+    ready.wait(ready.workspace.aclose())
     assert ready.checkout(work) is None
 
 

@@ -155,6 +155,8 @@ class Checkup:
         await require_ready(store, settings, source.head.commit)
         if settings.setup:
             yield Diagnosis("ok", f"the set-up `{settings.setup}` works in a clean checkout")
+        if settings.services:
+            yield Diagnosis("ok", f"the services start there, and become ready: {', '.join(settings.services)}")
         runner = CommandRunner(self._bus, "doctor", store)
         if settings.check:
             result = await runner.run(settings, source.head.commit, settings.check, "check")

@@ -38,7 +38,7 @@ async def listen(workspace: Workspace, tree: Tree, command: str, manner: Manner,
     start_ns, stamps = (folder / "bin").stat().st_mtime_ns, _stamps(workspace.path, tree.tests)
     chain = steps.Chain(command, traced.tests_at, go_on=not manner.stop_early)
     with channel.listening(folder / "channel") as pipe:
-        done = await workspace.run(hooking.hooked(chain.marked(), folder, hooks, traced, manner))
+        done = await workspace.run(hooking.hooked(chain.marked(), folder, hooks, traced, manner), beside="services")
 
     heard = channel.read(bytes(pipe))
     marked_output = _COLOUR.sub("", done.output)
