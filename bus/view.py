@@ -347,10 +347,10 @@ class BatchView:
     def charged(self) -> Usage:
         """What counts against the batch's caps: its usage, and the worst case of calls that were cut off.
 
-        A cap pauses the batch only when no call is in flight, so those that have not ended by then are lost.
+        No call is in flight at the end or at a cap, so those that have not ended by then are lost.
         """
-        at_cap = self.paused is not None and self.paused.cause == "cap"
-        return sum(self._held.values() if at_cap else (), self.usage + self._lost)
+        is_quiet = self.ended is not None or (self.paused is not None and self.paused.cause == "cap")
+        return sum(self._held.values() if is_quiet else (), self.usage + self._lost)
 
     @property
     def only(self) -> set[str] | None:

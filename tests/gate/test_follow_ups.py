@@ -2,14 +2,15 @@
 
 from greenline.bus.events.gate import Landed
 from tests.flows.cast import steer
-from tests.project import BRANCH, TOUCH, makes, shell_agent, states
+from tests.project import BRANCH, TOUCH, makes, shell_agent
 
 
 def revising(project):
-    """A has landed, and its revision is blocked."""
+    """A has landed, and its revision has failed."""
     project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
     steer(project, "A", "revise", comment="Say more")
-    assert states(project.run(agent_cmd="true", max_fixes=0)) == {"A": "blocked"}
+    failed = project.run(agent_cmd="true", max_fixes=0).features["A"]
+    assert failed.state == "passing" and failed.blocker.startswith("its revision failed")
 
 
 def test_its_proof_holds_for_others_in_later_batches(project):
@@ -21,7 +22,7 @@ def test_its_proof_holds_for_others_in_later_batches(project):
 def test_a_proof_that_the_user_has_broken_holds_nobody_up(project):
     revising(project)
     project.git("merge", "-q", BRANCH)
-    project.git("rm", "-q", "A.txt")
+    project.git("mv", "A.txt", "moved.txt")
     view = project.commit(features=[makes("A"), makes("B")]).run(agent_cmd=shell_agent(B=TOUCH), max_fixes=0)
     assert view.features["B"].state == "passing"
     assert project.events(Landed)[0].lapsed == ("A",)

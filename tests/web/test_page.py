@@ -119,6 +119,7 @@ def test_a_list_is_submitted_retried_scaled_and_cancelled_from_the_page(page, se
     expect(page.locator("#summary")).to_contain_text("finished")
     first = page.url
     page.get_by_role("button", name="Retry blocked").click()
+    page.get_by_role("button", name="Yes, start again").click()
     expect(page).not_to_have_url(first)
     expect(page.locator("#summary:visible")).to_contain_text("finished")  # the first batch's is hidden by now
     submit([makes("A"), makes("C")])

@@ -64,7 +64,7 @@ def test_scaled_workers_outlive_a_restart_and_more_work(service, project, model)
 
 def test_a_cap_counts_calls_that_a_restart_cut_off_and_stays_once_it_is_raised(service, project, model):
     held = model("A")
-    settings = held.settings | {"max_tokens": 12_000}
+    settings = held.settings | {"max_tokens": 12_000, "workers": 1}
     batch = send(service.start(home=project.commit({"app.py": ""}), **settings), makes("A"))
     held.arrived["A"].wait()
     service.stop()
