@@ -14,7 +14,7 @@ WAIT_SECONDS = 30.0  # how long one call waits; its caller then asks again
 
 # The fields of events that hold words, and are masked. Commands, paths and tests' ids must stay exact.
 _PROSE = {"text", "reason", "why", "what", "summary", "error", "fault", "comment", "feedback", "message", "notes"}
-_PROSE |= {"blocker", "evidence", "review", "lesson", "lessons", "caveats"}
+_PROSE |= {"blocker", "evidence", "review", "lesson", "lessons", "caveats", "dispute", "quote", "line"}
 
 
 class Entry(NamedTuple):

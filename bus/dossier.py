@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from greenline.bus.challenge import Challenge, Objection, Ruling
 from greenline.features.feature import Feature, Needs
 from greenline.features.proof import Proof, SuiteChange
 from greenline.features.review import Criterion, Risk
@@ -28,6 +29,7 @@ class Verdicts(Record):
     doubt: str | None = None  # with `needs`: the keys of the findings that they would allow, parted by spaces
     approved: str | None = None  # the `doubt` that a person has allowed
     told: tuple[str, ...] = ()  # the sorts of doubt of which the developer has been told
+    challenge: Challenge | None = None  # none until the work has had its second look
     unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
     unmarked_work: Code | None = None  # the work as it was before that conflict
 
@@ -46,6 +48,9 @@ class Dossier(Verdicts):
     listed_criteria: tuple[Criterion, ...] = ()  # what the tester says that the words ask for
     caveats: dict[str, str] = {}  # by role: what a person should know before they trust the work
     said_to_need: tuple[str, ...] = ()  # features that the developer has named
+    objection: Objection | None = None  # the challenger's, until the gate has judged it
+    dispute: str = ""  # why the developer holds a challenge to be wrong
+    ruling: Ruling | None = None
     notes: dict[str, str] = {}  # results of roles, for the prompts of later ones
     threads: dict[str, str] = {}  # conversations, by node: a blob, or an outside program's own id
     parts: tuple[Feature, ...] = ()

@@ -52,6 +52,7 @@ def own_environment(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path_factory.mktemp("git") / "config"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     # The projects under test start pytest hundreds of times, and need none of this one's plugins.
+    monkeypatch.setenv("GREENLINE_CHALLENGE", "false")  # most scripts count their calls, and have no such role
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 

@@ -34,10 +34,10 @@ async def play(job: Job) -> Outcome:
     if name == "evaluator":  # it may go back to an earlier attempt
         arrived = arrived.but(base=dossier.base)
     if name != "tester":
-        dossier = dossier.but(untested=arrived.untested, listed_criteria=arrived.listed_criteria)
+        dossier = dossier.but(untested=arrived.untested, listed_criteria=arrived.listed_criteria, ruling=arrived.ruling)
     if name in ("developer", "solver"):  # no developer chooses its own proof
         dossier = dossier.but(verification=arrived.verification, named_kind=arrived.named_kind)
-    if (ignored := await job.ignored_sources()) or "ignored" in dossier.data:
+    if job.keeps_files and ((ignored := await job.ignored_sources()) or "ignored" in dossier.data):
         dossier = dossier.but(data=dossier.data | {"ignored": ignored})
     return outcome._replace(dossier=dossier.after_role(arrived))
 

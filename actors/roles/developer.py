@@ -41,7 +41,14 @@ async def _take_up(job: Job, saved: Code) -> None:
 
 
 async def _outside(job: Job) -> Outcome:
-    return await run_outside(job, paragraphs(prompt("developer"), *await background(job)), builds=True)
+    outcome = await run_outside(job, paragraphs(prompt("developer"), *await background(job)), builds=True)
+    return outcome._replace(dossier=outcome.dossier.but(dispute=outcome.summary)) if _is_challenged(job) else outcome
+
+
+def _is_challenged(job: Job) -> bool:
+    """True while a challenger's test is waiting to be met."""
+    challenge, ruling = job.dossier.challenge, job.dossier.ruling
+    return challenge is not None and challenge.state in ("held", "disputed") and (ruling is None or ruling.upheld)
 
 
 async def _own(job: Job) -> Outcome:
@@ -53,11 +60,15 @@ async def _own(job: Job) -> Outcome:
     with conversation.kept_if_cut_short(job):
         ending = await take_turn(job, conversation, tools, opening=partial(_opening, job))
     dossier = conversation.saved(job).but(attempt=job.dossier.attempt + 1, feedback="")
+    if _is_challenged(job):
+        dossier = dossier.but(dispute=ending.text)
     if not ending.gave_up:
         closed = with_closing_words(dossier, ending.text, conversation.brief)
         # Small models moralise after every feature. What one step did cost no time, and so taught nothing.
         at_once = not job.dossier.attempt and sum(bool(message.calls) for message in conversation.messages) < 2
         return Outcome("pass", closed.but(lesson="") if at_once else closed, ending.text)
+    if _is_challenged(job):  # the verifier finds the test still red, and asks the tester
+        return Outcome("pass", dossier, f"it disputes the challenge: {ending.text}")
     why = f"the developer gave up: {ending.text}"
     return Outcome("objects" if dossier.locked else "gave_up", dossier.but(feedback=why), why, "gave-up")
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, locked_tests, noted, put
+from greenline.actors.roles.ruling import rule
 from greenline.actors.roles.typed import Invalid, Result, consult
 from greenline.agent.app_notes import app_notes
 from greenline.agent.brief import TESTERS_COMMAND, brief, decides_kind
@@ -35,7 +36,7 @@ _CRITERION_LINE = re.compile(r"^\W*criterion\W*:(.+?)(?:=>(.*))?$", re.I | re.M)
 _MOST_CRITERIA = 30
 
 
-class Asked(Result):
+class Requirement(Result):
     text: str
     tests: list[str] = []
 
@@ -46,7 +47,7 @@ class Written(Result):
     )
     remark: str = Field("", description="What the developer must know, such as names that you chose.")
     kind: KindName | None = Field(None, description="The kind of work, if you were asked to decide it.")
-    criteria: list[Asked] = Field(
+    criteria: list[Requirement] = Field(
         [],
         description="Each thing that the feature's words ask for, even if you could not test it, as "
         '[{"text": "a few words", "tests": ["test_name"]}].',
@@ -55,7 +56,12 @@ class Written(Result):
 
 
 async def tester(job: Job) -> Outcome:
-    """With the option `after`, the code exists already, and the test must fail on the code before it."""
+    """With the option `after`, the code exists already, and the test must fail on the code before it.
+
+    With the option `rules`, the tester only decides a disputed challenge.
+    """
+    if job.task.options.get("rules"):
+        return await rule(job)
     arrived, after = job.dossier, bool(job.task.options.get("after"))
     if after and not arrived.needs_test and not (arrived.locked and arrived.feedback):
         return Outcome("pass", arrived, "the feature has its test")
@@ -121,12 +127,12 @@ async def _outside(job: Job, after: bool) -> Outcome:
     instructions = paragraphs(_instructions(job, after), decides_kind(job) and _NAME_THE_KIND, _LIST_THE_CRITERIA)
     outcome = await run_outside(job, paragraphs(instructions, *await background(job)))
     kind = next((kind_named(word) for word in reversed(_KIND_LINE.findall(outcome.summary))), None)
-    asked = [Asked(text=text, tests=tests.split(";")) for text, tests in _CRITERION_LINE.findall(outcome.summary)]
+    asked = [Requirement(text=text, tests=tests.split(";")) for text, tests in _CRITERION_LINE.findall(outcome.summary)]
     dossier = _with_criteria(outcome.dossier, asked, caveat_in(outcome.summary))
     return outcome._replace(dossier=dossier.but(verification=None, named_kind=kind))
 
 
-def _with_criteria(dossier: Dossier, asked: Iterable[Asked], caveat: str) -> Dossier:
+def _with_criteria(dossier: Dossier, asked: Iterable[Requirement], caveat: str) -> Dossier:
     """A later answer that lists nothing leaves the earlier list."""
     tests = {" ".join(each.text.split()): [name.strip(" `") for name in each.tests] for each in asked}
     listed = [Criterion(text=text, tests=tuple(filter(None, tests[text])), proved=False) for text in tests if text]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from greenline.agent import tools
 from greenline.agent.job import Job
+from greenline.agent.probing import probe
 from greenline.agent.tool import Tool
 from greenline.git.store import cache_root
 from greenline.plugins import ATTACHED, Plugins, restore
@@ -28,7 +29,7 @@ async def tools_for(job: Job, usual: Sequence[str]) -> list[Tool]:
 
     Search needs its setting. A role that may ask the user keeps that tool.
     """
-    known = BUILT_IN | (await plugins_of(job)).of("tool")
+    known = BUILT_IN | {probe.spec.name: probe} | (await plugins_of(job)).of("tool")
     if not job.view.settings.web_search:
         del known[tools.web_search.spec.name]
     asks = [name for name in usual if name == tools.ask_user.spec.name]

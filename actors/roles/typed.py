@@ -55,6 +55,7 @@ async def consult(
     check: Callable[[R], object] = lambda result: None,
     default: R | None = None,
     resumes: bool = True,
+    steps: int | None = None,
 ) -> tuple[R, Dossier]:
     """The result, and the job's dossier with the conversation saved and the feedback dealt with.
 
@@ -80,7 +81,7 @@ async def consult(
         for tried in range(TRIES):
             try:
                 may_begin_again = material is not None and not tried
-                text = await _reply(job, conversation, offered, schema, opening if may_begin_again else None)
+                text = await _reply(job, conversation, offered, schema, opening if may_begin_again else None, steps)
                 result = default if default and not _OPENING.search(text) else parse(kind, text)
                 check(result)
             except Invalid as invalid:
@@ -100,7 +101,7 @@ def schema_of(kind: type[Result]) -> dict[str, Any]:
 def _fields_text(kind: type[Result]) -> str:
     """For a role whose work is in the files. Shown a schema, a small model recites it, and calls no tool."""
     fields = [f"- {name}: {field.description}" for name, field in kind.model_fields.items()]
-    return "\n".join(["When the files are written, end with one JSON object. Its fields are optional:", *fields])
+    return "\n".join(["When your work is done, end with one JSON object. Its fields are optional:", *fields])
 
 
 def parse(kind: type[R], text: str) -> R:
@@ -128,10 +129,17 @@ def _objects(text: str) -> list[dict[str, Any]]:
 
 
 async def _reply(
-    job: Job, conversation: Conversation, tools: Sequence[Tool], schema: dict[str, Any], opening: Opening | None
+    job: Job,
+    conversation: Conversation,
+    tools: Sequence[Tool],
+    schema: dict[str, Any],
+    opening: Opening | None,
+    steps: int | None,
 ) -> str:
     if tools:
-        ending = await take_turn(job, conversation, tools, schema if list(tools) == [ask_user] else None, opening)
+        ending = await take_turn(
+            job, conversation, tools, schema if list(tools) == [ask_user] else None, opening, steps
+        )
         if ending.gave_up:
             raise Stopped(f"the {job.task.role} gave up: {ending.text}")
         return ending.text

@@ -30,6 +30,12 @@ def brief(job: Job) -> str:
     )
 
 
+def words_of(job: Job) -> str:
+    """What was asked for and nothing else, for a role that must judge by that alone."""
+    feature = job.feature
+    return paragraphs(f"# Feature {feature.id}\n{feature.behavior.strip()}", further_text(feature), persons_words(job))
+
+
 def command_of(job: Job) -> str | None:
     """The command that the work must make pass."""
     order = job.feature.follow_up

@@ -10,7 +10,7 @@ import contextlib
 import json
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
@@ -120,6 +120,7 @@ class Job:
         self._workspace: Workspace | None = None
         self._held = contextlib.AsyncExitStack()
         self._touched = False
+        self.keeps_files = True  # false for a turn whose files are no part of the work
         self._checked_out = 0.0  # when the workspace was ready
         self._begin(journal[max((at for at, entry in enumerate(journal) if entry.what == _RESTART), default=0) :])
 
@@ -139,6 +140,15 @@ class Job:
     def keep(self, **fields: Any) -> None:
         """Changes the dossier in a way that lasts even if the role is stopped or asks a question."""
         self._kept |= fields
+
+    @contextlib.contextmanager
+    def discarding_files(self) -> Iterator[None]:
+        """What the role changes in the block never joins the work, not even through the journal after a crash."""
+        before, self.keeps_files = self.work, False
+        try:
+            yield
+        finally:
+            self.work = before
 
     async def play(self, role: Callable[["Job"], Awaitable[Outcome]]) -> Outcome:
         async with self._held:
@@ -249,7 +259,7 @@ class Job:
         blob = self.bus.put(result.model_dump_json().encode())
         where = {"batch": self.view.id, "task": self.task.id, "feature": self.feature.id}
         self.steps += 1
-        return Stepped(**where, step=self.steps - 1, what=what, blob=blob, work=self.work)
+        return Stepped(**where, step=self.steps - 1, what=what, blob=blob, work=self.work if self.keeps_files else None)
 
     async def _replay(self, what: str, kind: type[R]) -> R | None:
         """The stored result of the next step. None if that step was never finished."""

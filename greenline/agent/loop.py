@@ -28,6 +28,7 @@ _NUDGES = {
 }
 CALL_A_TOOL = "Now do your part of that, by calling a tool. Code in a reply changes no file."
 _AGAIN = "You have made this call before, on the same files. Do something else, or you will be stopped."
+_LAST_REPLY = "Your next reply is your last, so call no tool, and give your answer."
 _CALL_AS_TEXT = re.compile(r'\b(\w+)(?:"\s*,\s*"(?:arguments|parameters)"|\s*\{\s*")')
 
 
@@ -42,17 +43,19 @@ async def take_turn(
     tools: Sequence[Tool],
     schema: dict[str, Any] | None = None,
     opening: Opening | None = None,
+    steps: int | None = None,
 ) -> Ending:
     """Raises Asked for a question, and Stopped for a loop that repeats itself, runs too long or gets no reply.
 
     A model that has begun to write its work into its replies copies those, whatever it is told. So once in a turn,
     such a conversation gives way to a new one from `opening`, which shows the work as it stands. Only then is
-    the model told to use its tools, since most need no such words.
+    the model told to use its tools, since most need no such words. A role with a bound of its own on
+    `steps` is told when it has one reply left.
     """
     by_name = {tool.spec.name: tool for tool in tools}
     seen: Counter[str] = Counter()
-    bad, limit, begun_with = 0, job.view.settings.max_steps, job.work
-    for _ in range(limit):
+    bad, limit, begun_with = 0, steps or job.view.settings.max_steps, job.work
+    for step in range(1, limit + 1):
         reply = await conversation.ask(job, tuple(tool.spec for tool in tools), schema)
         if not reply.calls:
             after_tools = any(message.role == "tool" for message in conversation.messages[-2:])
@@ -75,7 +78,8 @@ async def take_turn(
         results = await job.step("tools", Message, partial(_run_calls, job, by_name, reply.calls, cut_off))
         signature = repr((job.work.commit, [(call.name, call.arguments) for call in reply.calls]))
         seen[signature] += 1
-        conversation.messages.append(_with_note(results, _AGAIN if seen[signature] > 1 else ""))
+        note = paragraphs(seen[signature] > 1 and _AGAIN, step + 1 == steps and _LAST_REPLY)
+        conversation.messages.append(_with_note(results, note))
         for call, result in zip(reply.calls, results.results, strict=True):
             if call.name == give_up.spec.name and not result.failed:
                 return Ending(call.arguments["reason"], gave_up=True)
@@ -87,7 +91,7 @@ async def take_turn(
             raise Asked("\n".join(questions))
         if seen[signature] >= _REPEATS:
             raise Stopped(f"the agent repeated the same {reply.calls[0].name} call {_REPEATS} times")
-    raise Stopped(f"the agent did not finish in {limit} steps (the setting max_steps)")
+    raise Stopped(f"the agent did not finish in {limit} steps" + ("" if steps else " (the setting max_steps)"))
 
 
 async def _run_calls(job: Job, tools: dict[str, Tool], calls: Sequence[ToolCall], cut_off: ToolCall | None) -> Message:

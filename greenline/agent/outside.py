@@ -1,4 +1,4 @@
-"""An outside coding program as the developer or the tester."""
+"""An outside coding program as the developer, the tester or the challenger."""
 
 import asyncio
 import contextlib
@@ -62,22 +62,23 @@ class _Run(Exit):
     message: str = ""
 
 
-async def run_outside(job: Job, instructions: str, builds: bool = False) -> Outcome:
+async def run_outside(job: Job, instructions: str, builds: bool = False, task: str = "") -> Outcome:
     """Whatever the program leaves in the workspace is the candidate. Raises Asked or Stopped.
 
-    A program that `builds` the feature is shown its test, and gives the commit's message.
+    A program that `builds` the feature is shown its test, and gives the commit's message. A `task` takes the
+    place of the usual brief, for a role that only judges and so may not ask the user.
     """
     program = chosen_program(job.view.settings)
     prompt = paragraphs(
         instructions,
         app_notes(job.view.settings, is_outside=True),
-        _HOW_TO_ASK,
+        not task and _HOW_TO_ASK,
         builds and f"{_HOW_TO_CLOSE} {MAY_ADD}",
         await _project(job, program),
         builds and await commit_style(job),
         builds and await head_start(job),
         await context.surroundings(job),
-        brief(job),
+        task or brief(job),
         repair(job),
     )
     run = await _converse(job, program, prompt)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from greenline.features.feature import Feature
 
 KindName = Literal["feature", "change", "refactor", "tests", "docs", "chore"]
+CHALLENGED_KINDS = ("feature", "change", "refactor")  # those whose work gets a second look
 
 # Where labels disagree, the earlier kind wins: it is the one that must show more.
 _WORDS: dict[KindName, str] = {

@@ -42,7 +42,7 @@ def with_approvals(flow: Flow, steps: Collection[str]) -> Flow:
 
 
 def _may_wait(node: Node) -> bool:
-    return node.role not in (PERSON, PARTS) and bool(_onward(node))
+    return node.role not in (PERSON, PARTS) and not node.options.get("rules") and bool(_onward(node))
 
 
 def _onward(node: Node) -> tuple[Edge, ...]:

@@ -11,7 +11,7 @@ BUILT_IN_ROLES = (*AGENTS, *CONDUCTED, VERIFIER)
 
 _OPTIONS: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("do", "model", "thread", "parts_flow", "step", "author"), (str, "a string")),
-    **dict.fromkeys(("after", "restart", "amend"), (bool, "true or false")),
+    **dict.fromkeys(("after", "restart", "amend", "rules"), (bool, "true or false")),
     "tools": (list, 'a list of names, such as ["read_file"]'),
 }
 

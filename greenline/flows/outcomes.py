@@ -4,6 +4,7 @@ from greenline.flows.flow import PARTS, PERSON, VERIFIER, Node
 
 AGENTS = {
     "architect": ("pass",),
+    "challenger": ("pass",),
     "designer": ("pass",),
     "developer": ("pass", "gave_up", "objects"),
     "evaluator": ("pass", "again", "held"),
@@ -19,7 +20,8 @@ CONDUCTED = {PERSON: ("pass", "fail"), PARTS: ("pass",)}
 JOBS = {
     "probe": ("red", "needs_test", "green"),
     "confirm": ("pass", "fail"),
-    "verify": ("pass", "fail"),
+    "verify": ("pass", "fail", "disputed"),
+    "challenge": ("pass", "fail"),
     "verify_tests": ("pass", "fail", "weak"),
     "skeleton": ("pass", "fail"),
     "found": ("pass", "fail"),

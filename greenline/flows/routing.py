@@ -9,12 +9,14 @@ from pydantic import Field
 
 from greenline.errors import Refusal
 from greenline.features.feature import Feature
+from greenline.features.kinds import CHALLENGED_KINDS, given_kind
 from greenline.flows.files import BUILT_IN, Table, checked, parse_toml, read_text
 from greenline.flows.flow import PARTS, PERSON, VERIFIER, Route
 from greenline.flows.patterns import Finder, keyword_finder, pattern_finder
 from greenline.settings import Settings
 
 AUTO = "auto"
+_CHECKING_ROLES = ("tester", "challenger")
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Words = Annotated[int, Field(ge=0, le=10**9)]
@@ -55,12 +57,13 @@ def named_flows(rules: str) -> list[str]:
 
 
 def needs_model(role: str, settings: Settings) -> bool:
-    """Whether the role calls a model of ours. An outside program is the tester too, unless the tester has one."""
+    """True if the role calls our model. An outside program also tests and challenges, unless those have one."""
     if role in (VERIFIER, PERSON, PARTS):
         return False
-    if not settings.outside_agent or role not in ("developer", "solver", "tester"):
+    if not settings.outside_agent or role not in ("developer", "solver", *_CHECKING_ROLES):
         return True
-    return role == "tester" and bool(settings.model or (role in settings.roles and settings.roles[role].model))
+    has_model = settings.model or (role in settings.roles and settings.roles[role].model)
+    return role in _CHECKING_ROLES and bool(has_model)
 
 
 def route(feature: Feature, settings: Settings, rules: str) -> Route:
@@ -74,10 +77,18 @@ def route(feature: Feature, settings: Settings, rules: str) -> Route:
     elif settings.flow != AUTO and not feature.flow:
         met.insert(0, {"flow": settings.flow, "why": "the setting `flow` names it"})
     if settings.outside_agent and not settings.model:
-        met.append(_for_outside_program(feature, settings))
+        usual = [_for_outside_program(feature, settings)]
     else:
-        met += _met(_built_in(), feature.behavior, bool(feature.verification), new=False)
-    return _first(met)
+        usual = list(_met(_built_in(), feature.behavior, bool(feature.verification), new=False))
+    if _gets_second_look(feature, settings):
+        usual = [each | {"flow": "challenged"} if each.get("flow") in ("tested", "direct") else each for each in usual]
+    return _first([*met, *usual])
+
+
+def _gets_second_look(feature: Feature, settings: Settings) -> bool:
+    """A user's own command may know no role but the developer's, so it challenges only in a flow that says so."""
+    given = given_kind(feature)
+    return settings.challenge and not settings.agent_cmd and (given is None or given.name in CHALLENGED_KINDS)
 
 
 def route_request(request: str, rules: str) -> Route:

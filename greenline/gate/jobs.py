@@ -27,6 +27,7 @@ from greenline.gate.landing.record import shortened
 from greenline.gate.outcomes import refused
 from greenline.gate.proof import verify
 from greenline.gate.proof.by_hand import hand_in
+from greenline.gate.proof.challenge import challenge
 from greenline.gate.proof.confirm import confirm
 from greenline.gate.proof.late_tests import verify_tests
 from greenline.gate.proof.readme import readme
@@ -150,6 +151,7 @@ JOBS: dict[str, Job] = {
     "confirm": _judging(_confirm),
     "verify": _proving(verify.verify),
     "verify_tests": _proving(verify_tests),
+    "challenge": _judging(challenge),
     "readme": _proving(readme),
     "revert": _judging(revert),
     "hand_in": _judging(hand_in),

@@ -83,10 +83,13 @@ def fail(failure: Failure, retry_after: float | None = None) -> Reply:
 
 
 def by_feature(replies: Mapping[str, Sequence[Reply]]) -> Script:
-    """Each feature's replies in order, and then "Done." It keeps no state, so a resumed conversation works."""
+    """Each feature's replies in order, and then "Done." It keeps no state, so a resumed conversation works.
+
+    The replies are not for the challenger, which finds nothing.
+    """
 
     def script(seen: Seen) -> Reply:
-        own = replies.get(seen.feature or "", ())
+        own = () if seen.role == "challenger" else replies.get(seen.feature or "", ())
         return own[seen.turn] if seen.turn < len(own) else say("Done.")
 
     return script

@@ -75,13 +75,15 @@ def test_an_unknown_flow_or_step_is_refused_with_the_nearest_name(tmp_path):
 @pytest.mark.parametrize(
     ("behavior", "command", "settings", "flow"),
     [
-        ("Encrypt the file", "make test", {}, "tested"),
-        ("Add two numbers", None, {}, "tested"),
+        ("Encrypt the file", "make test", {}, "challenged"),
+        ("Add two numbers", None, {}, "challenged"),
+        ("Add two numbers", None, {"challenge": False}, "tested"),
+        ("docs: add two numbers", None, {}, "tested"),
         ("Encrypt the file", None, {}, "reviewed"),
         ("word " * 200_000, None, {}, "split"),
         ("Encrypt \ud800", "make test", {"agent_cmd": "x"}, "direct"),
         ("Encrypt the file", None, {"agent_cmd": "x"}, "direct"),
-        ("Encrypt the file", None, {"agent": "claude"}, "tested"),
+        ("Encrypt the file", None, {"agent": "claude"}, "challenged"),
         ("Add two numbers", None, {"agent_cmd": "x", "model": "openai:x"}, "tested"),
         ("Encrypt the file", None, {"flow": "fast"}, "fast"),
     ],
@@ -101,7 +103,7 @@ def test_a_users_rules_come_first_and_the_first_to_set_a_thing_decides_it():
     money = routed("Send the INVOICES", "make", rules)
     assert (money.flow, money.why) == ("reviewed", 'it touches money (it says "INVOICES")')
     assert (money.weights, money.threshold, money.model) == ((0.3, 0.3, 0.4), 0.85, "ollama:qwen3-coder")
-    assert routed("Show prepayments", "make", rules).flow == "tested"
+    assert routed("Show prepayments", "make", rules).flow == "challenged"
     assert routed("A refund", None, rules, flow="nested").threshold == 0.85
     assert routed("ÜBERWEISUNG", None, '[[rule]]\nkeywords = ["Überweisung"]\nflow = "race"').flow == "race"
 

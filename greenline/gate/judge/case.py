@@ -60,9 +60,10 @@ class Pin(NamedTuple):
     | landed     | earlier work removed, skipped or edited  | permission, or an approval    |
     | given      | the user gave, red, as a feature's proof | `may_edit` or `unprotect`     |
     | tester     | the tester wrote, red, for this work     | nothing                       |
+    | challenger | showed a fault of this work              | a ruling, or an approval      |
     """
 
-    source: Literal["base", "landed", "given", "tester"]
+    source: Literal["base", "landed", "given", "tester", "challenger"]
     command: str
     forms: tuple[Form, ...]
     red_at: str = ""  # for `given` and `tester`: the commit on which the tests were red
@@ -71,7 +72,7 @@ class Pin(NamedTuple):
 
     @property
     def release(self) -> Literal["approval", "may_edit", "never"]:
-        return "approval" if self.source in ("base", "landed") else "may_edit" if self.source == "given" else "never"
+        return "never" if self.source == "tester" else "may_edit" if self.source == "given" else "approval"
 
 
 class EditedFile(NamedTuple):

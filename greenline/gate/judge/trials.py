@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from greenline.gate.results import RunResult
 
 SPOILED = "spoiled"  # in place of a form's commit: the files hold text that no language accepts
-Purpose = Literal["probe", "check", "proof", "before", "earlier", "opening", "holdout", "sight", "readme", "lint"]
+Purpose = Literal[
+    "probe", "check", "proof", "before", "earlier", "opening", "holdout", "sight", "readme", "lint", "challenge"
+]
 
 
 class Form(NamedTuple):

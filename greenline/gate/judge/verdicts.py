@@ -42,6 +42,11 @@ class Findings:
         self.review.append(line)
         self.sorts[line] = sort
 
+    def add(self, other: "Findings") -> None:
+        self.doubts += other.doubts
+        self.review += other.review
+        self.sorts |= other.sorts
+
     def copy(self) -> "Findings":
         return Findings(list(self.doubts), list(self.review), dict(self.sorts))
 

@@ -19,6 +19,7 @@ from greenline.gate.observing import together
 from greenline.gate.outcomes import concluded, feedback_on
 from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.cases import batch_starts, candidate_of, case_of, is_shared
+from greenline.gate.proof.challenge import verify_challenged
 from greenline.gate.proof.kinds import kind_of
 from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
@@ -69,11 +70,22 @@ def _of_kind(proof: Proof, kind: Kind) -> Proof:
 
 
 async def verify(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
-    """Judge the work alone on its base. Outcomes: pass, fail, waits. Raises Refuse for what nobody can allow."""
+    """Judge the work alone on its base. Outcomes: pass, fail, waits, disputed.
+
+    Raises Refuse for what nobody can allow.
+    """
+    if dossier.challenge and dossier.challenge.tests:
+        return await verify_challenged(gate, feature, dossier, partial(_verify, gate, feature))
+    return await _verify(gate, feature, dossier, Findings())
+
+
+async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: Findings) -> Outcome:
+    """`found` holds the findings that are known already."""
     candidate = await candidate_of(gate, feature, dossier)
     if held := await wait_for_logins(gate, candidate.dossier):
         return held
     case, stumbled = await case_of(gate, candidate), set[str]()
+    case.findings.add(found)
     if candidate.changes:
         await note_for_review(candidate, case.kind, case.findings)
         for line in await unseen_code(gate, candidate, case.kind):
