@@ -15,7 +15,6 @@ from greenline.features.schedule import schedule
 from greenline.features.source import some
 from greenline.flows.files import BUILT_IN
 from greenline.flows.routing import AUTO, load_rules, route
-from greenline.gate.commands.hidden_steps import hidden_steps
 from greenline.settings import Settings
 
 _PATH_SHOWN = 30
@@ -53,7 +52,11 @@ class Plan:
             for command in (feature.verification, feature.holdout):
                 owners.setdefault(command, []).append(feature.id)
         for command, names in owners.items():
-            if command and (steps := hidden_steps(command)):
+            if not command or not re.search(r"[;\n]|\|\|", command):
+                continue
+            from greenline.gate.commands.hidden_steps import hidden_steps  # It is slow to load, and seldom needed.
+
+            if steps := hidden_steps(command):
                 hidden = some([f"`{one_line(step, 60)}`" for step in steps])
                 yield f"{some(names)}: the command passes even if {hidden} fails. Join its steps with `&&` alone."
 

@@ -1,6 +1,7 @@
 """A file that a user wrote: its text, the limits on it, and what is wrong with it, by line."""
 
 import json
+import logging
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -17,6 +18,8 @@ BOM = "\ufeff"
 STDIN = Path("-")
 
 _SHOWN = 200
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It takes an empty file for one that it cannot decode.
 
 
 class Entry(dict[str, Any]):
@@ -97,7 +100,10 @@ def text_of(data: bytes, findings: Findings) -> str:
     """The one place where a user's bytes become text, whether they come from a file or from the page."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    if text and not str(encoding).startswith("utf"):
+        findings.warn(None, f"is not UTF-8, so it was read as {encoding}. If letters look wrong, save it as UTF-8.")
     if "\0" in text:
         findings.refuse(None, "is not a text file. Save it as UTF-8; from a spreadsheet, as CSV.")
     return text

@@ -148,6 +148,8 @@ def priority(value: Any) -> float | None:
 def minutes(value: Any) -> float | None:
     if isinstance(value, str) and says_nothing(value):
         return None
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
+        raise ValueError("a number with no point between its thousands")
     number = _number(value)
     if number is None and isinstance(value, str) and len(value) < 40:
         words = re.sub(r",(?=\d\d?(?!\d))", ".", value.strip(" ~").lower())

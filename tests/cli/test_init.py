@@ -143,6 +143,17 @@ def test_tests_that_cannot_pass_stay_in_the_check_so_that_no_run_goes_unguarded(
     assert "warning: no tests passed" in capsys.readouterr().out
 
 
+def test_a_language_whose_set_up_fails_is_left_out_with_its_steps(project, capsys):
+    package = '{"scripts": {"test": "true", "lint": "true"}, "devDependencies": {"a": "1"}}'
+    ci = "script: [npm run lint, python3 -m pytest]"
+    files = {"package.json": package, "package-lock.json": "broken", ".travis.yml": ci}
+    project.commit({**files, "tests/test_a.py": "def test_a(): ..."})
+    init(project.root)
+    settings, said = load_settings(project.root, {}), capsys.readouterr().out
+    assert (settings.setup, settings.check) == (None, "python3 -m pytest")
+    assert "this set-up fails" in said and "it needs the set-up of JavaScript (npm)" in said
+
+
 def test_a_list_in_an_unusual_place_gets_no_example_beside_it(project, capsys):
     project.write({"docs/BACKLOG.md": "- [ ] Sow\n", "ROADMAP.md": "Some day."})
     init(project.root, no_try=True)

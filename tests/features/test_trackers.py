@@ -73,6 +73,12 @@ def test_an_export_with_no_titles_is_refused_in_one_line(tmp_path):
     assert "none of the fields `key`, `fields` says what to build" in fault
 
 
+def test_what_may_be_misread_is_named(tmp_path):
+    listed = read(tmp_path, "title;estimate\nCafé;1.200".encode("cp1252"), "list.csv")
+    assert (listed.features[0].title, listed.features[0].estimate) == ("Café", None)
+    assert "windows-1252" in listed.warnings[0] and "thousands" in listed.warnings[1]
+
+
 LONG = "A late loan shows its fee on the page of the loan and in the letter to"
 
 

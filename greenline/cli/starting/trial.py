@@ -70,6 +70,7 @@ class _Trial:
         self._choice = Choice("", "")
         self._kept: list[Step] = []
         self._passed: set[str] = set()
+        self._not_set_up: list[Toolchain] = []
 
     async def run(self, toolchains: Sequence[Toolchain], steps: Sequence[Step]) -> Choice:
         choice = self._choice
@@ -102,6 +103,8 @@ class _Trial:
                 if not attempt.setup or await self._installs([*working, attempt]):
                     working.append(attempt)
                     break
+            else:
+                self._not_set_up.append(toolchain)
         return working
 
     async def _installs(self, toolchains: Sequence[Toolchain]) -> bool:
@@ -124,6 +127,9 @@ class _Trial:
     async def _try(self, step: Step) -> None:
         if step.fault:
             return self._leave_out(step.command, step.fault)
+        for toolchain in self._not_set_up:
+            if step.folder == toolchain.folder and step.programs.intersection(toolchain.programs.split()):
+                return self._leave_out(step.command, f"it needs the set-up of {toolchain.label}")
         if step.scripts and any(step.scripts < kept.scripts for kept in self._kept):
             return self._say(f"  covered    {step.command}: another step runs it")
         builds = [kept.command for kept in self._kept if kept.kind == "build"]

@@ -10,8 +10,6 @@ _JUDGING_WORD = re.compile(r"(?<![a-z])(tests?|check|verify|lint|diff|cmp)(?![a-
 
 def hidden_steps(command: str) -> list[str]:
     """In `lint; test` and in `(lint || true) && test`, it is `lint`."""
-    if not re.search(r"[;\n]|\|\|", command):
-        return []
     steps = shell.commands(command)
     handles_codes = "$?" in command or any(re.match(r"set .*(-\w*e|errexit)", " ".join(s.words)) for s in steps)
     hidden = []
