@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from greenline.cli.text import duration, one_line
-from greenline.features.advice import advice, out_of_reach
+from greenline.features.advice import advice, cannot_fail, out_of_reach
 from greenline.features.feature import Feature
 from greenline.features.kinds import given_kind, needs_red_test
 from greenline.features.reading import FeatureList
@@ -50,7 +50,8 @@ class Plan:
         owners: dict[str | None, list[str]] = {self._settings.check: ["check"]}
         for feature in self._to_build:
             for command in (feature.verification, feature.holdout):
-                owners.setdefault(command, []).append(feature.id)
+                if command and not cannot_fail(command):  # `advice` has warned of such a one.
+                    owners.setdefault(command, []).append(feature.id)
         for command, names in owners.items():
             if not command or not re.search(r"[;\n]|\|\|", command):
                 continue

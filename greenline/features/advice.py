@@ -94,7 +94,7 @@ def _matches(globs: tuple[str, ...], path: str) -> bool:
 
 def _of_command(command: str, what: str) -> Iterator[str]:
     bare = unquoted(command).strip().rstrip(";")
-    if why := _cannot_fail(bare):
+    if why := cannot_fail(command):
         yield f"{what} cannot fail, as {why}. Let its exit code tell whether the feature works."
     elif re.search("[“”‘’]", bare):
         yield f"{what} has curly quotes, which a shell takes for letters. Type straight ones."
@@ -109,7 +109,9 @@ def _of_command(command: str, what: str) -> Iterator[str]:
         yield f"with {lenient[0]}, {what} cannot fail where there is nothing to run. Leave that flag out."
 
 
-def _cannot_fail(bare: str) -> str | None:
+def cannot_fail(command: str) -> str | None:
+    """The reason why the command always exits with 0, if it does."""
+    bare = unquoted(command).strip().rstrip(";")
     if bare.endswith("&") and not bare.endswith("&&"):
         return "it runs in the background"
     *earlier, last = re.split(r"[;\n](?![^({]*[)}])", bare[-2000:])

@@ -79,3 +79,8 @@ def test_a_misspelt_flow_is_refused_but_no_plugin_is_run_to_find_out(folder):
     folder.write({"greenline.toml": 'plugins = ["mine.py"]', "mine.py": "open('ran.txt', 'w')"})
     assert folder.cli("plan", "--flow", "mine").returncode == 0
     assert not (folder.root / "ran.txt").exists()
+
+
+def test_plan_warns_of_a_step_whose_failure_is_hidden(folder):
+    folder.write({LIST_PATH: json.dumps([feature("A", "mypy; pytest")])})
+    assert "A: the command passes even if `mypy` fails" in folder.cli("plan").stderr
