@@ -64,7 +64,7 @@ function draw() {
   redraw(byId("connection"), word, () => h("span", { class: connection }, word));
   const isClosed = connection === "closed";
   const advice = isClosed && ["See what to type with", h("code", {}, "greenline status"), "Go on with", h("code", {}, restart)];
-  redraw(byId("outage"), [outage, isClosed], () => [outage, advice]);
+  redraw(byId("outage"), [outage, isClosed], () => [h("span", {}, outage), advice]);
   document.body.classList.toggle("stopped", isClosed);
   document.body.classList.toggle("superseded", Boolean(batch?.successor));
   byId("outage").hidden = !outage;
