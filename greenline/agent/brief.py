@@ -12,6 +12,7 @@ TESTERS_COMMAND = "testers_command"  # in a dossier's data: the command as the t
 
 _USER = "user"  # the name of a person's words among a dossier's notes
 _NEEDS_TEST = "No test proves this feature yet. It needs a new test that fails without the change."
+_MAY_NEED_TEST = "This needs no test, unless you change what the product's code does."
 _SLOW_CHECK_SECONDS = 10
 
 
@@ -51,10 +52,12 @@ def decides_kind(job: Job) -> bool:
 def _proof(job: Job) -> str:
     command, testers = command_of(job), job.dossier.data.get(TESTERS_COMMAND)
     replaced = command and testers and command.split() != testers.split()
+    needs_test = job.dossier.needs_test and kinds.needs_red_test(job.feature) and not decides_kind(job)
+    is_plain = kinds.plain_kind(job.feature) and not job.dossier.kind
     return paragraphs(
         command and f"This command must pass:\n    {command}",
         replaced and f"The verifier runs that in place of the tester's command, `{testers}`.",
-        job.dossier.needs_test and kinds.needs_red_test(job.feature) and not decides_kind(job) and _NEEDS_TEST,
+        needs_test and (_MAY_NEED_TEST if is_plain else _NEEDS_TEST),
     )
 
 

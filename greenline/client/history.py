@@ -236,7 +236,7 @@ async def _run(bus: Bus, time: float, ran: Ran) -> Item:
         kind="run",
         title=f"{ran.purpose}: {command} on {ran.commit[:7]}, exit {ran.exit_code}",
         text=await _text(bus, ran.output),
-        failed=ran.exit_code != 0 and ran.purpose not in ("probe", "before"),  # those are meant to be red
+        failed=ran.exit_code != 0 and ran.purpose not in ("probe", "before", "leftovers"),  # those are meant to be red
     )
 
 

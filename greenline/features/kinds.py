@@ -29,6 +29,20 @@ _CI = re.compile(
     re.I,
 )
 _CI_IN_A_CHORE = re.compile(r"\b(workflows?|pipelines?|actions?|matrix)\b", re.I)
+_PLAINLY: dict[KindName, re.Pattern[str]] = {
+    "docs": re.compile(
+        r"^(document|explain|describe) (the|how|why|what|all|each|`)"
+        r"|\b(in|to|update|rewrite|write|fix|improve|expand) (the |an? |our )?"
+        r"(readme|changelog|docs|documentation|docstrings?|contributing|\S+\.(md|rst))\b",
+        re.I,
+    ),
+    "chore": re.compile(
+        r"^(bump|upgrade|update|pin|unpin) (\S+ ){1,3}(to|from|at) v?\d|^(bump|upgrade|update) (the |all )?dependencies"
+        r"|\b(in|to) (the )?(ci|\.gitignore|\.editorconfig)\b",
+        re.I,
+    ),
+}
+_JOINS_TWO_WISHES = re.compile(r"\b(and|then|also)\b|;", re.I)
 
 _BRIEFS: dict[str, str] = {
     "change": "This changes existing behaviour. Update or remove the tests that expect the old one, and no others.",
@@ -69,6 +83,14 @@ def _labels(feature: Feature) -> Iterator[str]:
             for each in value if isinstance(value, list | tuple) else [value]:
                 name = each.get("name") if isinstance(each, dict) else each
                 yield from (label.strip() for label in re.split(r"[,;\n]", name)) if isinstance(name, str) else ()
+
+
+def plain_kind(feature: Feature) -> KindName | None:
+    """Return the kind that the title plainly speaks of. It counts only where the diff then bears it out."""
+    title = feature.trusted_words.strip().partition("\n")[0]
+    if given_kind(feature) or feature.follow_up or _JOINS_TWO_WISHES.search(title):
+        return None
+    return next((kind for kind, words in _PLAINLY.items() if words.search(title)), None)
 
 
 def needs_red_test(feature: Feature) -> bool:

@@ -111,6 +111,10 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
         return RunResult(command=request.command, exit_code=1, output=why.with_log, fault=fault)
     finally:
         watching.cancel()
+    if request.purpose == "leftovers":
+        left = await workspace.snapshot(Code(commit=request.commit))
+        changes = await workspace.store.changes(request.commit, left.commit)
+        result = result.but(wrote={path: new.id for path, _, new in changes if new})
     result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
     result = result.but(fault=await fault_of(result, tree, request.settings, room, partial(_is_installed, workspace)))
     if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log

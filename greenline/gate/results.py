@@ -84,6 +84,7 @@ class RunResult(Record):
     output: str
     report: Report | None = None  # none if the command has no known runner
     rewritten: tuple[str, ...] = ()  # test files that the run itself wrote to
+    wrote: dict[str, str] = {}  # for the purpose `leftovers`: each file that the run wrote, with the id of its content
     summary: str | None = None  # the line in which a runner summed up
     left: str | None = None  # the files as a commit hook left them, if it changed any: a Code, as JSON
     seconds: float = 0

@@ -6,7 +6,7 @@ import pytest
 
 from greenline.features.advice import out_of_reach
 from greenline.features.feature import Feature
-from greenline.features.kinds import given_kind
+from greenline.features.kinds import given_kind, plain_kind
 from greenline.settings import Settings
 from tests.project import feature
 
@@ -57,3 +57,21 @@ def test_plan_shows_each_kind_and_why(project):
     assert "flow tested: its kind needs no tester" in done.stdout
     assert "A: with no check and no command" in done.stderr
     assert json.loads(project.cli("plan", "--json").stdout)["kinds"]["B"] == {"kind": None, "why": "left to the tester"}
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("Fix the typo in the README", "docs"),
+        ("Document the --json flag", "docs"),
+        ("Add a section on proxies to docs/setup.md", "docs"),
+        ("Bump requests to 2.32", "chore"),
+        ("Run the tests on Python 3.13 in CI", "chore"),
+        ("Add a --json flag, and describe it in the README", None),
+        ("Document upload fails for large files", None),
+        ("Upgrade a user to the paid plan", None),
+        ("Let users log in\n\nSee the README.", None),
+    ],
+)
+def test_some_words_are_plainly_about_docs_or_a_chore(words, kind):
+    assert plain_kind(Feature(id="A", behavior=words)) == kind

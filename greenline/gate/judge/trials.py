@@ -7,7 +7,18 @@ from greenline.gate.results import RunResult
 
 SPOILED = "spoiled"  # in place of a form's commit: the files hold text that no language accepts
 Purpose = Literal[
-    "probe", "check", "proof", "before", "earlier", "opening", "holdout", "sight", "readme", "lint", "challenge"
+    "probe",
+    "check",
+    "proof",
+    "before",
+    "earlier",
+    "opening",
+    "holdout",
+    "sight",
+    "readme",
+    "lint",
+    "challenge",
+    "leftovers",
 ]
 
 

@@ -34,7 +34,7 @@ class Hooks:
     rules: CommitRules
     files: str | None  # a blob: the installed hooks
     tell: Callable[[str], Awaitable[object]]
-    left_out: set[str] = field(default_factory=set)  # those that have failed whatever the work
+    left_out: set[str] = field(default_factory=set)  # those that have failed whatever the work, and those told of
 
     async def formatted(
         self, base: Code, commit: str, feature: str | None = None, locked: Collection[str] = ()
@@ -107,6 +107,9 @@ class Hooks:
         return (again.exit_code, again.output) == (failed.exit_code, failed.output)
 
     async def _tell_left_out(self, name: str, failed: RunResult) -> None:
+        if (told := f"told of {name}") in self.left_out:
+            return
+        self.left_out.add(told)
         why = f"it {failed.fault.text}" if failed.fault else failed.last_line
         await self.tell(
             f"the {name} hook cannot pass in a clean checkout ({why}), so commits are made without it. "

@@ -6,7 +6,7 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.view import BatchView
 from greenline.errors import named
 from greenline.features.feature import Feature
-from greenline.features.kinds import given_kind
+from greenline.features.kinds import given_kind, plain_kind
 from greenline.features.proof import Proof
 from greenline.gate.commands.trace import trace
 from greenline.gate.judge.case import FOLLOW_UPS, KINDS, Kind
@@ -20,7 +20,7 @@ from greenline.project_files import is_source
 
 
 def kind_of(view: BatchView, feature: Feature, dossier: Dossier) -> Kind:
-    """Return the user's kind, or else the one that was fixed before the developer started. No diff decides it."""
+    """Return the user's kind, or else the one that was fixed before the developer started."""
     if feature.follow_up:
         return FOLLOW_UPS[feature.follow_up.action]
     whole = next((other for other in view.features.values() if feature.id in other.parts), None)
@@ -29,7 +29,19 @@ def kind_of(view: BatchView, feature: Feature, dossier: Dossier) -> Kind:
         return KINDS[of_whole.name]
     if given:
         return KINDS[given.name]._replace(named_by="planner" if whole else None)
-    return KINDS[dossier.kind]._replace(named_by="tester") if dossier.kind in KINDS else KINDS["feature"]
+    if dossier.kind not in KINDS:
+        return KINDS["feature"]
+    return KINDS[dossier.kind]._replace(named_by=None if dossier.kind == plain_kind(feature) else "tester")
+
+
+async def kind_without_tester(candidate: Candidate) -> str | None:
+    """Return the kind of work that nobody has named, if its words and its diff agree that it is docs or a chore."""
+    kind = plain_kind(candidate.feature)
+    if not (kind and candidate.changes and candidate.dossier.needs_test) or candidate.dossier.kind:
+        return None
+    if not await beyond_prose(candidate):
+        return kind
+    return kind if kind == "chore" and not await changed_code(candidate) else None
 
 
 def landed_proof(candidate: Candidate) -> Proof | None:

@@ -20,7 +20,8 @@ from greenline.gate.outcomes import concluded, feedback_on
 from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.cases import batch_starts, candidate_of, case_of, is_shared
 from greenline.gate.proof.challenge import verify_challenged
-from greenline.gate.proof.kinds import kind_of
+from greenline.gate.proof.kinds import kind_of, kind_without_tester
+from greenline.gate.proof.leftovers import without_leftovers
 from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
 from greenline.gate.proof.reviewing import note_for_review, relied_on
@@ -84,6 +85,12 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
     candidate = await candidate_of(gate, feature, dossier)
     if held := await wait_for_logins(gate, candidate.dossier):
         return held
+    found = found.copy()
+    dossier = await without_leftovers(gate, candidate, found)
+    if dossier.work != candidate.work:
+        candidate = await candidate_of(gate, feature, dossier)
+    if kind := await kind_without_tester(candidate):
+        dossier = candidate.dossier = dossier.but(kind=kind)
     case, stumbled = await case_of(gate, candidate), set[str]()
     case.findings.add(found)
     if candidate.changes:
@@ -95,7 +102,8 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
                 [gate.decide(partial(verdict_on, case), stumbled), _warn_early(gate, candidate, case)]
             )
         except Refuse as refusal:
-            refusal.besides = feedback_on(case.findings.doubts)
+            left_out = [line for line in found.review if found.sorts.get(line) == "left out"]
+            refusal.besides = "\n".join([*left_out, feedback_on(case.findings.doubts)]).strip()
             raise
         assert verdict
     else:
