@@ -93,6 +93,8 @@ def find_toolchains(files: WorkingFiles) -> list[Toolchain]:
 
 def with_packages(python: Toolchain, wanted: Sequence[str]) -> Toolchain:
     """The toolchain with more to install. Each item is a package, `-r FILE`, `--group NAME` or `--extra NAME`."""
+    if python.name != "Python (uv)":
+        wanted = [re.sub(r"^--extra (.*)", r"-e '.[\1]'", each) for each in wanted]
     wanted = [each for each in dict.fromkeys(wanted) if f" {each} " not in f"{python.setup} "]
     if not wanted:
         return python
@@ -101,7 +103,7 @@ def with_packages(python: Toolchain, wanted: Sequence[str]) -> Toolchain:
         others = [each for each in wanted if each not in locked]
         steps = [locked and f"uv sync --inexact {' '.join(locked)}", others and f"uv pip install {' '.join(others)}"]
         return replace(python, setup=" && ".join(str(step) for step in (python.setup, *steps) if step))
-    arguments = " ".join(re.sub(r"^--extra (.*)", r"-e '.[\1]'", each) for each in wanted)
+    arguments = " ".join(wanted)
     before = f"{python.setup} && " if python.setup else _NEW_VENV
     upgrade = _NEW_PIP if "--group" in arguments and _NEW_PIP not in before else ""
     return replace(python, setup=f"{before}{upgrade}.venv/bin/pip install -q {arguments}")
