@@ -54,6 +54,8 @@ class OldTests:
             self._hold(case.commands.own)
         for file in self._diff.edited:
             self._hold_command_that_runs(file)
+        if case.commands.check and self._diff.patching and (self._broken or self._released):
+            self._hold(case.commands.check)  # the train could not tell what else the edit accounts for
         for pin in case.pins:
             if pin.source == "landed":
                 self._hold_landed(pin)

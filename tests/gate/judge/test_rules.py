@@ -1,5 +1,7 @@
 """The gate's rules as a table: a base, some work, and the verdict."""
 
+from dataclasses import replace
+
 import pytest
 
 from greenline.features.proof import Proof
@@ -232,3 +234,11 @@ def test_a_landed_proof_that_fails_where_it_held_blames_no_work():
     world = world_of({"rate": Turns(19, 20)}, {}, {"x": 1}, {})
     proof, trial = Proof(kind="tests", command="test old.py"), Trial("work", "test old.py", "earlier", "G")
     assert told(world.decide(lambda seen: hold_landed_proof(seen, trial, proof, "base"))).startswith("inconclusive")
+
+
+def test_a_person_sees_all_that_an_edited_file_with_patches_breaks_and_the_train_does_not_ask_again():
+    base = Commit({"rate": 19}, {"a": {"t": ("rate", 19)}})
+    world = World({"base": base, "work": base.but({"rate": 20}, {"a": {"t": ("rate", 20)}})}, seconds=60)
+    diff = replace(world.case().diff, patching=("a",))
+    verdict = world.verdict(check_waits=True, diff=diff)
+    assert verdict.then.suite.may_aid == () and world.runs[CHECK]
