@@ -214,6 +214,8 @@ def _own_tests(case: Case, seen: Seen, before: RunResult, after: RunResult) -> s
     turned = turned_green(before, after)
     unseen = after.passed - before.passed
     turned |= {test for test in unseen for path, name in case.diff.not_on_old_code if is_about(test, path, name)}
+    broken = tuple(filter(None, after.report.broken)) if after.report else ()
+    turned = {test for test in turned if not test.startswith(broken)}  # another step of the command cannot load it
     failed = turned & red_tests(before)
     if failed == turned:
         return turned
