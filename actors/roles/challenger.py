@@ -8,7 +8,7 @@ from pydantic import Field
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, change, put
 from greenline.actors.roles.typed import Result, consult
-from greenline.agent.brief import words_of
+from greenline.agent.brief import command_of, words_of
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
 from greenline.agent.outside import run_outside
@@ -46,9 +46,15 @@ async def challenger(job: Job) -> Outcome:
     return Outcome("pass", arrived.but(objection=objection), objection.why if objection else "no objection")
 
 
+async def _task(job: Job) -> str:
+    command = command_of(job) or job.view.settings.check
+    how = command and f"The work has passed this command, which shows how tests are run here:\n    {command}"
+    return paragraphs(how, await change(job), words_of(job))
+
+
 async def _own(job: Job) -> Objection | None:
     instructions = paragraphs(prompt("challenger"), prompt("challenger-tools").format(steps=STEPS))
-    task = paragraphs(*await background(job), await change(job), words_of(job))
+    task = paragraphs(*await background(job), await _task(job))
     answer, dossier = await consult(
         job, Answer, task, instructions=instructions, tools=_TOOLS, default=Answer(), resumes=False, steps=STEPS
     )
@@ -73,7 +79,7 @@ async def _outside(job: Job) -> Objection | None:
     """Its reason and its quotation may stand in its answer, or in a comment of its test."""
     verified = job.work
     instructions = paragraphs(prompt("challenger"), prompt("challenger-outside"), *await background(job))
-    outcome = await run_outside(job, instructions, task=paragraphs(await change(job), words_of(job)))
+    outcome = await run_outside(job, instructions, task=await _task(job))
     if job.work.commit == verified.commit:
         return None
     diff = await job.store.diff(verified.commit, job.work.commit)
