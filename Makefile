@@ -7,7 +7,7 @@ RUN := $(UV) run --locked --quiet --python '$(PYTHON)'
 .PHONY: demo test install lint native-test bench docs python
 
 demo: python
-	$(RUN) --no-dev greenline demo $(DIR)
+	$(RUN) --no-dev greenline demo $(DIR) $(ARGS)
 
 # Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
 test: python

@@ -15,6 +15,7 @@ from greenline.agent.job import Job
 from greenline.agent.loop import CALL_A_TOOL, take_turn
 from greenline.agent.outside import run_outside
 from greenline.agent.project import project
+from greenline.agent.screenshots import show_failure
 from greenline.agent.text import paragraphs, shows_code
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
@@ -56,6 +57,7 @@ async def _own(job: Job) -> Outcome:
         _catch_up(job, conversation)
     else:
         conversation = await _opening(job)
+    await show_failure(job, conversation)
     tools = await tools_for(job, [*BUILT_IN, *(await plugins_of(job)).of("tool")])
     with conversation.kept_if_cut_short(job):
         ending = await take_turn(job, conversation, tools, opening=partial(_opening, job))

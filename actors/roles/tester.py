@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from greenline.actors.roles import prompt
+from greenline.actors.roles.browser_tests import browser_advice
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.ruling import rule
 from greenline.actors.roles.typed import Invalid, Result, consult
@@ -24,7 +25,7 @@ from greenline.flows.routing import needs_model
 from greenline.git.code import Code
 from greenline.project_files import is_test_file
 
-_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "give_up", "ask_user")
+_TOOLS = ("read_file", "write_file", "edit_file", "execute_code", "browser", "give_up", "ask_user")
 _NAME_THE_KIND = "End your answer with a line that names the kind, such as `kind: feature`."
 _KIND_LINE = re.compile(r"^\W*kind\W*:\W*(\w+)\W*$", re.I | re.M)
 _LIST_THE_CRITERIA = (
@@ -109,7 +110,7 @@ async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
     task = paragraphs(*await background(job), brief(job))
     material = "" if after else await testers_head_start(job)
-    instructions = paragraphs(_instructions(job, after), app_notes(job.view.settings))
+    instructions = paragraphs(_instructions(job, after), app_notes(job.view.settings), await browser_advice(job))
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
         job, Written, task, material=material, instructions=instructions, tools=_TOOLS, default=silent
@@ -125,7 +126,7 @@ async def _own(job: Job, after: bool) -> Outcome:
 
 async def _outside(job: Job, after: bool) -> Outcome:
     instructions = paragraphs(_instructions(job, after), decides_kind(job) and _NAME_THE_KIND, _LIST_THE_CRITERIA)
-    outcome = await run_outside(job, paragraphs(instructions, *await background(job)))
+    outcome = await run_outside(job, paragraphs(instructions, await browser_advice(job), *await background(job)))
     kind = next((kind_named(word) for word in reversed(_KIND_LINE.findall(outcome.summary))), None)
     asked = [Requirement(text=text, tests=tests.split(";")) for text, tests in _CRITERION_LINE.findall(outcome.summary)]
     dossier = _with_criteria(outcome.dossier, asked, caveat_in(outcome.summary))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from greenline.agent import tools
+from greenline.agent.browser import browser, chromium, has_page
 from greenline.agent.job import Job
 from greenline.agent.probing import probe
 from greenline.agent.tool import Tool
@@ -27,10 +28,12 @@ async def plugins_of(job: Job) -> Plugins:
 async def tools_for(job: Job, usual: Sequence[str]) -> list[Tool]:
     """Those that the node's option `tools` names, or else the role's usual ones.
 
-    Search needs its setting. A role that may ask the user keeps that tool.
+    Search needs its setting, and the browser a page. A role that may ask the user keeps that tool.
     """
     known = BUILT_IN | {probe.spec.name: probe} | (await plugins_of(job)).of("tool")
     if not job.view.settings.web_search:
         del known[tools.web_search.spec.name]
+    if not (await has_page(job) and chromium()):
+        del known[browser.spec.name]
     asks = [name for name in usual if name == tools.ask_user.spec.name]
     return [known[name] for name in dict.fromkeys([*job.task.options.get("tools", usual), *asks]) if name in known]

@@ -3,6 +3,7 @@
 from greenline.bus.events import Event
 from greenline.features.feature import Feature
 from greenline.features.proof import SuiteChange
+from greenline.features.shots import Shot
 from greenline.git.code import Code
 
 
@@ -51,6 +52,7 @@ class Ran(Event):
     output: str | None = None  # a blob; none for a holdout
     setup_seconds: float = 0  # before it, for the checkout and the set-up
     fault: str | None = None  # why it was inconclusive
+    shots: tuple[Shot, ...] = ()  # if it drove a browser
 
 
 class Flaky(Event):

@@ -21,6 +21,7 @@ from greenline.agent.outside_bills import Session, bills, settled
 from greenline.agent.outside_programs import Launch, Program, chosen_program
 from greenline.agent.outside_reports import Hindrance, Report, hindrance, is_context_full
 from greenline.agent.project import RULES_FILES, lessons, project
+from greenline.agent.screenshots import save_failure
 from greenline.agent.text import paragraphs, uncoloured
 from greenline.bus.events.batch import Paused
 from greenline.bus.events.task import Outcome
@@ -209,12 +210,13 @@ async def _start(job: Job, command: str, prompt: str, access: Access, progress: 
         "GREENLINE_MESSAGE_FILE": str(message),
     }
     access = access if settings.share_keys else Access(network=True)
+    stdin = f"{mask(prompt)}\n{await save_failure(job, workspace.scratch)}"
     saving = asyncio.create_task(_keep_saving(job, progress, ended))
     try:
         done = await workspace.run(
             command,
             env=env,
-            stdin=mask(prompt) + "\n",
+            stdin=stdin,
             timeout=settings.agent_timeout,
             access=access,
             beside="services",

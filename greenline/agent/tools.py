@@ -3,6 +3,7 @@
 import asyncio
 
 from greenline.agent import files
+from greenline.agent.browser import browser
 from greenline.agent.job import Job
 from greenline.agent.text import paragraphs, uncoloured
 from greenline.agent.tool import Output, Tool, ToolFailed
@@ -102,4 +103,15 @@ async def ask_user(job: Job, question: str) -> str:
 
 def standard_tools(settings: Settings) -> list[Tool]:
     search = [web_search] if settings.web_search else []
-    return [read_file, write_file, edit_file, execute_code, check_rules, *search, note_backlog, ask_user, give_up]
+    return [
+        read_file,
+        write_file,
+        edit_file,
+        execute_code,
+        browser,
+        check_rules,
+        *search,
+        note_backlog,
+        ask_user,
+        give_up,
+    ]

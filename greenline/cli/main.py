@@ -30,6 +30,7 @@ COMMANDS = {
     "See what happened": {
         "status": "Show the latest batch.",
         "log": "Show the batch's history, or one feature's conversation and verdicts.",
+        "preview": "Run the app on the result branch, or on a feature's waiting work.",
         "report": "Write a report as Markdown, JUnit XML or JSON.",
     },
     "Steer": {

@@ -15,6 +15,7 @@ from pathlib import Path
 from greenline.bus.bus import Bus
 from greenline.bus.events.gate import Ran
 from greenline.bus.timing import busy
+from greenline.gate import camera
 from greenline.gate.faults import Room, fault_of
 from greenline.gate.results import Fault, RunResult
 from greenline.gate.runners import run_reporting
@@ -74,6 +75,7 @@ async def execute(bus: Bus, batch: str, store: Store, request: RunRequest) -> Ru
             output=bus.put(result.output.encode(errors="replace")) if result.output else None,
             setup_seconds=max(0, time.monotonic() - start - result.seconds),
             fault=result.fault and result.fault.text,
+            shots=result.shots,
         )
     )
     return result
@@ -97,6 +99,8 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     tree = await Tree.at(workspace.store, request.commit)
     free = [_free(workspace.path)]
     hidden = _laid_over(workspace.path, await bus.get(request.hidden)) if request.hidden else contextlib.nullcontext()
+    if request.purpose in camera.FILMED:
+        camera.set_up_camera(workspace.scratch)
     watching = asyncio.create_task(_watch_disk(workspace.path, free))
     try:
         async with busy(bus, batch, request.feature, _described(request)):
@@ -116,6 +120,9 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
         changes = await workspace.store.changes(request.commit, left.commit)
         result = result.but(wrote={path: new.id for path, _, new in changes if new})
     result, room = result.but(seconds=seconds), Room(free[0], min(*free, _free(workspace.path)))
+    if not request.hidden:
+        shots = await asyncio.to_thread(camera.shots_of, workspace.scratch, workspace.path, not result.green)
+        result = result.but(shots=camera.stored(shots, bus.put))
     result = result.but(fault=await fault_of(result, tree, request.settings, room, partial(_is_installed, workspace)))
     if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log
         with contextlib.suppress(OSError, GitError):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
+from greenline.features.shots import IN_DOSSIER, IN_FEEDBACK
 from greenline.gate.judge.verdicts import Ask, Doubt, Findings, Land, Refuse
 from greenline.gate.protection.leaks import without_keys
 from greenline.gate.results import RunResult
@@ -24,7 +25,12 @@ def refused(refusal: Refuse, dossier: Dossier, name: str = "fail") -> Outcome:
     summary = refusal.summary
     if ignored := dossier.data.get("ignored"):
         summary += f". Git ignores {named(list(map(str, ignored)))}, so that is not in the work"
-    feedback = "\n\n".join(filter(None, [summary, quoted(refusal.run), refusal.besides]))
+    shots = refusal.run.shots if refusal.run else ()
+    pictured = ", ".join(dict.fromkeys(shot.name for shot in shots if not shot.is_trace))
+    if pictured:
+        dossier = dossier.but(data=dossier.data | {IN_DOSSIER: [shot.model_dump() for shot in shots]})
+    parts = [summary, pictured and IN_FEEDBACK + pictured, quoted(refusal.run), refusal.besides]
+    feedback = "\n\n".join(filter(None, parts))
     return Outcome(name, dossier.but(feedback=_printable(feedback)), summary, refusal.reason)
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
+from greenline.features.shots import Shot
 from greenline.record import Record
 
 Status = Literal["passed", "skipped", "failed"]
@@ -91,6 +92,7 @@ class RunResult(Record):
     fault: Fault | None = None
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
     steps: tuple[Step, ...] = ()  # those that started, which includes the ones behind a red test
+    shots: tuple[Shot, ...] = ()  # if it drove a browser
 
     @property
     def verdict(self) -> RunVerdict:

@@ -75,10 +75,10 @@ async def _connect(caller: socket.socket) -> None:
         held.callback(to_caller.close)
         from_server, to_server = await asyncio.open_connection("localhost", port)
         held.callback(to_server.close)
-        await asyncio.gather(_pump(from_caller, to_server), _pump(from_server, to_caller))
+        await asyncio.gather(pump(from_caller, to_server), pump(from_server, to_caller))
 
 
-async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     try:
         while data := await source.read(65536):
             sink.write(data)

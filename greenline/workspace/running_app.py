@@ -33,6 +33,7 @@ exit "$code"
 class RunningApp(NamedTuple):
     session: Session
     services: Services  # they have yet to be started
+    folder: Path  # of the logs
     held: contextlib.AsyncExitStack  # for whatever must end with the session
 
 
@@ -81,7 +82,7 @@ async def running_app(
         if launcher.sandbox != "bubblewrap":  # a killed PostgreSQL would leave shared memory behind
             held.push_async_callback(services.stop, list(servers))
         held.callback(asyncio.create_task(_serve_restarts(settings, services, asked, answered)).cancel)
-        yield RunningApp(session, services, held)
+        yield RunningApp(session, services, folder, held)
 
 
 def _opened(file: Path, mode: str) -> BinaryIO:

@@ -44,7 +44,7 @@ class ServiceFailed(Exception):
 
     def __init__(self, name: str, what: str, log: str = "") -> None:
         super().__init__(f"the service {name} {what}")
-        self.log = log
+        self.name, self.log = name, log
 
     @property
     def with_log(self) -> str:

@@ -63,7 +63,7 @@ def command(repo: Repo = Path(), no_try: NoTry = False, skill: Skill = False) ->
         _say(f"  check  {choice.check or f'none: no tests were found. Set one in {CONFIG}.'}\n")
         for warning in choice.warnings:
             _say(f"warning: {warning}\n")
-        _write(root, CONFIG, first_files.config(choice, repository.folder))
+        _write(root, CONFIG, first_files.config(choice, repository.folder) + choice.app.as_toml())
     own_list, is_usual = _own_list(files)
     if own_list:
         _say(f"Kept   {own_list}, your list")
@@ -86,15 +86,17 @@ def _say(text: str) -> None:
 def _choose(repository: "Repository", files: "WorkingFiles", toolchains: list["Toolchain"], no_try: bool) -> "Choice":
     import asyncio
 
-    from greenline.cli.starting import trial
+    from greenline.cli.starting import services, trial
     from greenline.client.config import load_settings
 
     usual = trial.untried(toolchains)
+    usual.app = services.propose(files, [each.folder for each in toolchains if each.is_python and each.setup])
     if no_try:
         return usual
     _say("\nTrying the set-up and each step in a clean checkout of your last commit. --no-try skips this.")
     try:
-        return asyncio.run(trial.choose(repository, files, toolchains, load_settings(repository.root, {}), _say))
+        settings = load_settings(repository.root, {})
+        return asyncio.run(trial.choose(repository, files, toolchains, settings, _say, usual.app))
     except Refusal as refusal:
         usual.warnings.append(f"nothing was tried, so these are only the usual commands: {refusal}")
         return usual

@@ -9,6 +9,7 @@ from pathlib import Path
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.cli.starting.check_steps import Step, proposed_steps
+from greenline.cli.starting.services import Proposal, keep_working
 from greenline.cli.starting.toolchains import Toolchain, in_folder, with_packages
 from greenline.cli.starting.working_files import WorkingFiles
 from greenline.cli.text import one_line
@@ -33,6 +34,7 @@ class Choice:
     check: str
     left_out: dict[str, str] = field(default_factory=dict)  # each command, and why
     warnings: list[str] = field(default_factory=list)
+    app: Proposal = field(default_factory=Proposal)
 
 
 def untried(toolchains: Sequence[Toolchain]) -> Choice:
@@ -47,6 +49,7 @@ async def choose(
     toolchains: Sequence[Toolchain],
     settings: Settings,
     say: Callable[[str], None],
+    app: Proposal,
 ) -> Choice:
     """Raises Refusal if nothing can be tried, for want of a commit or a sandbox."""
     require_sandbox(settings)
@@ -56,7 +59,7 @@ async def choose(
             store = Store(source, bus := Bus(log))
             await store.fetch(source.head)
             steps = await proposed_steps(files, await Tree.at(store, source.head.commit), toolchains)
-            return await _Trial(store, CommandRunner(bus, "init", store), settings, say).run(toolchains, steps)
+            return await _Trial(store, CommandRunner(bus, "init", store), settings, say).run(toolchains, steps, app)
 
 
 def _setup_of(toolchains: Sequence[Toolchain]) -> str:
@@ -72,10 +75,12 @@ class _Trial:
         self._passed: set[str] = set()
         self._not_set_up: list[Toolchain] = []
 
-    async def run(self, toolchains: Sequence[Toolchain], steps: Sequence[Step]) -> Choice:
+    async def run(self, toolchains: Sequence[Toolchain], steps: Sequence[Step], app: Proposal) -> Choice:
         choice = self._choice
         working = await self._set_up(toolchains, steps)
         choice.setup = _setup_of(working)
+        await keep_working(self._store, self._settings.but(setup=choice.setup or None), app, self._say)
+        choice.app, self._settings = app, app.added_to(self._settings)
         for kind in _ORDER:
             for step in (step for step in steps if step.kind == kind):
                 await self._try(step)

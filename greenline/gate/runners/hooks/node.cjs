@@ -1,7 +1,7 @@
-// Node loads this into every process. It hooks the process if that is a test runner, and does nothing else.
+// Node loads this into every process. It hooks the process if that is a test runner, or drives a browser.
 'use strict';
 if (globalThis.Deno || globalThis.Bun) return; // they read NODE_OPTIONS too, and have hooks of their own
-const { readFileSync } = require('fs');
+const { existsSync, readFileSync } = require('fs');
 const { env, execArgv } = process;
 
 const mode = env.GREENLINE_REPORT;
@@ -27,6 +27,8 @@ function take(runner, hook) {
   if (!env.NODE_TEST_CONTEXT) require('./run.cjs').goOnAfterFailure();
   require(hook).start(mode);
 }
+
+if (existsSync(`${__dirname}/../camera`)) require('./camera.cjs');
 
 if (!require('worker_threads').isMainThread) {
   // The thread that started this one reports.

@@ -1,4 +1,4 @@
-"""Python loads this at its start. It hooks pytest, unittest and tox if they are imported, and does nothing else.
+"""Python loads this at its start. It hooks pytest, unittest, tox and Playwright if they are imported.
 
 Like the other hooks, it runs in the project's interpreter, which may be as old as Python 3.8.
 """
@@ -38,6 +38,7 @@ class _AfterImport:
     hooks = {
         "_pytest.config": "greenline_pytest",
         "unittest": "greenline_unittest",
+        "playwright.sync_api": "greenline_camera",
         "tox.execute.request": "greenline_tox",
     }
 

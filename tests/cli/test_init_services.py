@@ -1,0 +1,66 @@
+"""The services that `init` proposes."""
+
+import tomllib
+
+import pytest
+
+from greenline.cli.starting.services import propose
+from greenline.cli.starting.working_files import WorkingFiles
+from greenline.settings import Settings
+from tests.project import need
+
+VENV = ". .venv/bin/activate && "
+COMPOSE = "services:\n  a: {image: 'postgres:17'}\n  b: {image: valkey/valkey}\n  c: {build: .}\n"
+PLAYWRIGHT = "export default { webServer: { command: 'npm run dev', url: 'http://localhost:5173', %s } }"
+FRONTEND = {"frontend": {"run": "cd web && npm run dev", "ready": "http://localhost:5173"}}
+
+
+@pytest.mark.parametrize(
+    ("files", "services", "env"),
+    [
+        ({"lib.py": "", "tests/settings.py": "ENGINE = 'django.db.backends.postgresql'"}, {}, {}),
+        ({"compose.yaml": "services: [broken"}, {}, {}),
+        (
+            {"compose.yaml": COMPOSE, "api/alembic.ini": "", ".env": "POSTGRES_SERVER=db\nPOSTGRES_DB=app\n"},
+            {"db": {"use": "postgres", "run": f"{VENV}cd api && alembic upgrade head"}, "cache": {"use": "redis"}},
+            {"POSTGRES_SERVER": "$PGHOST", "POSTGRES_DB": "$PGDATABASE"},
+        ),
+        (
+            {"manage.py": "", "site/settings.py": "{'ENGINE': 'django.db.backends.postgresql', 'N': env('DB_NAME')}"},
+            {
+                "db": {"use": "postgres", "run": f"{VENV}python manage.py migrate"},
+                "web": {
+                    "run": f"{VENV}python manage.py runserver --noreload",
+                    "ready": "http://127.0.0.1:8000",
+                    "after": ["db"],
+                },
+            },
+            {"DB_NAME": "$PGDATABASE"},
+        ),
+        (
+            {"Procfile": "web: gunicorn app:app\nworker: rq worker\n"},
+            {"web": {"run": f"{VENV}export PORT=5000 && gunicorn app:app", "ready": "http://127.0.0.1:5000"}},
+            {},
+        ),
+        ({"web/playwright.config.ts": PLAYWRIGHT % "reuseExistingServer: true"}, FRONTEND, {}),
+        ({"web/playwright.config.ts": PLAYWRIGHT % "reuseExistingServer: !process.env.CI"}, FRONTEND, {"CI": ""}),
+        ({"web/playwright.config.ts": PLAYWRIGHT % ""}, {}, {}),
+    ],
+)
+def test_services_are_proposed_from_what_the_project_has(project, files, services, env):
+    project.write(files)
+    written = tomllib.loads(propose(WorkingFiles(project.root, files), [""]).as_toml())
+    assert (written.get("services", {}), written.get("env", {})) == (services, env)
+    Settings.model_validate(written)
+
+
+def test_init_keeps_the_services_that_start_and_doctor_starts_them(project):
+    need("psql")
+    test = "import subprocess\ndef test_table():\n    subprocess.run(['psql', '-c', 'table t'], check=True)\n"
+    procfile = "release: psql -c 'create table t ()'\nweb: echo no such module; exit 1\n"
+    project.commit({"compose.yml": "services: {db: {image: postgres}}", "Procfile": procfile, "test_db.py": test})
+    said = project.cli("init").stdout
+    assert "the service web ends with exit 1" in said and "no such module" in said and "(1 test," in said
+    config = (project.root / "greenline.toml").read_text()
+    assert list(tomllib.loads(config)["services"]) == ["db"] and "# [services.web]" in config
+    assert "become ready: db" in project.cli("doctor", "--agent-cmd", "true").stdout
