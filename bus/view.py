@@ -86,6 +86,7 @@ class BatchView:
         self._lost = Usage()  # what calls that were cut off may have cost beyond their usage
         self.backlog: list[Noted] = []
         self.notices: list[str] = []
+        self.remarks: list[str] = []  # those of the notices that bear on the work
         self.flaky: list[Flaky] = []
         self.paused: Paused | None = None
         self.ended: BatchEnded | None = None
@@ -171,6 +172,7 @@ class BatchView:
                 self.backlog.append(event)
             case Notice():
                 self.notices.append(event.text)
+                self.remarks += [event.text] * event.on_the_work
             case Boarded():
                 self._boarded[event.feature] = event
             case Flaky():

@@ -115,6 +115,7 @@ class Notice(Event):
     """Something that the user should know. The same text is told once in a batch."""
 
     text: str
+    on_the_work: bool = False  # the verifier's word on all that lands, which a reviewer should know too
 
     def key(self) -> str:
         return f"notice/{self.batch}/{self.text}"

@@ -13,7 +13,8 @@ from pathlib import Path
 from greenline.bus.view import BatchView
 from greenline.cli.locating import Target
 from greenline.cli.reports.facts import Report
-from greenline.cli.reports.markdown import code, markdown, text
+from greenline.cli.reports.markdown import markdown
+from greenline.cli.reports.markup import code, text
 from greenline.cli.running import Drive, building
 from greenline.cli.text import error, note
 from greenline.client import overview

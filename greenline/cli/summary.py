@@ -1,24 +1,28 @@
-"""A batch in plain lines: what needs the user, what they should look at, what landed, and what it cost."""
+"""A batch in plain lines: what needs the user, what has landed, riskiest first, and what it cost."""
 
 import shlex
 import shutil
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from greenline.bus.view import BatchView
-from greenline.cli.text import count, dollars, duration, one_line, percent, plain, shortened
+from greenline.cli.text import abridged, count, dollars, duration, one_line, percent, plain, shortened
 from greenline.client import overview
 from greenline.client.branch import blocked_ref
 from greenline.client.overview import state_of
+from greenline.client.review import Landing, not_yet_told, review_of
+from greenline.errors import named
 from greenline.features.feature import Feature
+from greenline.features.review import Criterion
 from greenline.models.usage import Usage
 
 _COLUMNS = ("feature", "title", "state", "now", "round", "time", "tokens", "cache", "cost")
 _SPARED_FIRST = ("cache", "tokens", "round", "cost")  # where the terminal is narrow
 _MOST_ROWS = 40  # of a section that only informs
+_TITLE = 160
 
 
 def _row(view: BatchView, feature: Feature, now: float) -> dict[str, str]:
@@ -90,6 +94,13 @@ def waits_until(view: BatchView) -> str:
     return f"{view.paused.reason}\nIt tries again by itself at {clock}."
 
 
+def _requirement(criterion: Criterion) -> str:
+    words = abridged(criterion.text, 600)
+    if not criterion.proved:
+        return f"✗ {words} (not proved)"
+    return f"✓ {words} ({one_line(named({test.rpartition('::')[2] for test in criterion.tests}), 600)})"
+
+
 class Context(NamedTuple):
     """What the advice on the next step depends on, beside the batch."""
 
@@ -116,12 +127,15 @@ class Sections:
         self._width = min(shutil.get_terminal_size((120, 24)).columns, 120)
         self._indent = max((len(one_line(name, 24)) for name in view.carried | view.features), default=0) + 4
         self._git = context.git
+        self._review = review_of(view)
 
     def lines(self) -> Iterator[str]:
-        sections = {
+        landed = {heading: list(self._landed(group)) for heading, group in self._review.by_risk().items()}
+        list(landed.values())[-1].extend(self._taking())
+        sections: dict[str, Iterable[str]] = {
             "Needs you": self._needs(),
-            "To look at": self._review(),
-            "Landed": self._landed(),
+            **landed,
+            "For the whole batch": self._common(),
             "Not built" if self._view.ended else "Under way": self._rest(),
             "Cost": self._cost(),
         }
@@ -142,6 +156,7 @@ class Sections:
         for feature in (feature for feature in self._features if feature.needs == "approval" or feature.id in steps):
             why = f"the step {steps[feature.id]}" if feature.id in steps else overview.reason(view, feature)
             yield from self._item(feature, f"waits for your approval: {why}")
+            yield from self._findings(tuple(line for line in feature.review if line not in why), feature.criteria)
             see, allow = self._order("log", feature, "--waiting"), self._order("approve", feature)
             yield from self._commands([(see, "see what to judge"), (allow, "or `reject`, with a comment")])
         blocked = [feature for feature in self._features if feature.state == "blocked" and not feature.needs]
@@ -167,36 +182,41 @@ class Sections:
             again = f"greenline {'submit' if context.server else 'run'}{self._where}"
             yield from self._commands([(again, "go on; repeat any list and flags that you gave")], indent=2)
 
-    def _review(self) -> Iterator[str]:
-        view = self._view
-        for feature in overview.to_review(view):
-            for at, line in enumerate(feature.review):
-                yield from self._item(feature if at == 0 else None, line, 400)
-        for flaky in view.flaky:
-            yield from self._text(f"flaky: {one_line(overview.flaky_words(flaky), 400)}")
-        if number := len(view.backlog):
-            yield from self._text(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
+    def _landed(self, landings: list[Landing]) -> Iterator[str]:
+        """Only landings of which there is nothing to say are left out of a long list."""
+        plain_ones = [each for each in landings if not each.reasons and each.risk == "low"]
+        left_out = {each.feature.id for each in plain_ones[_MOST_ROWS:]}
+        for landing in (each for each in landings if each.feature.id not in left_out):
+            title = abridged(landing.feature.title, _TITLE)
+            yield from self._item(landing.feature, f"{landing.commit} {title} ({landing.proof})", 1500)
+            yield from self._findings(landing.reasons, landing.criteria)
+        if left_out:
+            yield from self._text(f"and {len(left_out):,} more, which `greenline report` lists")
 
-    def _landed(self) -> Iterator[str]:
-        """All that the user has not taken yet, whichever batch built it."""
+    def _findings(self, reasons: tuple[str, ...], criteria: tuple[Criterion, ...]) -> Iterator[str]:
+        lines = [f"! {abridged(line, 1500)}" for line in reasons]
+        lines += map(_requirement, not_yet_told(criteria, reasons))
+        for line in lines:
+            yield from self._wrapped(line, " " * self._indent, " " * (self._indent + 2))
+
+    def _taking(self) -> Iterator[str]:
         view = self._view
-        new = overview.unmerged(view)
-        for feature in new[:_MOST_ROWS]:
-            landed = feature.follow_up or feature
-            proof = (
-                overview.kind_of_drop(feature)
-                if feature.dropped
-                else overview.kind_of_proof(feature.but(proof=landed.proof))
-            )
-            yield from self._item(feature, f"{(landed.evidence or '')[:7]}  {shortened(feature.title, 50)}  ({proof})")
-        if len(new) > _MOST_ROWS:
-            yield from self._text(f"and {len(new) - _MOST_ROWS:,} more, which `greenline report` lists")
-        if earlier := sum(f.state == "passing" and not view.is_untaken(f.id) for f in self._features):
+        if earlier := self._review.earlier:
             yield from self._text(f"{earlier:,} from before {'is' if earlier == 1 else 'are'} still passing.")
         if self._context.request:
             yield from self._text(f"The pull request: {self._context.request}")
         elif overview.has_result(view) and self._context.take:
             yield from self._commands(list(self._context.take), indent=2)
+
+    def _common(self) -> Iterator[str]:
+        view = self._view
+        lines = [f"{', '.join(names)}: {line}" for line, names in self._review.common.items()]
+        lines += view.remarks
+        lines += [f"flaky: {overview.flaky_words(flaky)}" for flaky in view.flaky]
+        if number := len(view.backlog):
+            lines.append(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
+        for line in lines:
+            yield from self._wrapped(abridged(line, 1500), "  ", "    ")
 
     def _rest(self) -> Iterator[str]:
         view = self._view
@@ -236,7 +256,7 @@ class Sections:
 
     def _item(self, feature: Feature | None, text: str, most: int = 600) -> list[str]:
         name = f"  {one_line(feature.id, 24) if feature else ''}".ljust(self._indent)
-        return self._wrapped(shortened(text, most), name, " " * self._indent)
+        return self._wrapped(abridged(text, most), name, " " * self._indent)
 
     def _text(self, text: str) -> list[str]:
         return [line for part in plain(text).splitlines() for line in self._wrapped(part, "  ", "  ")]

@@ -73,21 +73,6 @@ def reason(view: BatchView, feature: Feature) -> str:
     return kept.summary if feature.needs and kept else view.why_not(feature)
 
 
-def unmerged(view: BatchView) -> list[Feature]:
-    """The features on the branch that the user has not taken yet, whichever batch built them."""
-    features = view.carried | view.features
-    return [feature for name, feature in features.items() if view.is_untaken(name)]
-
-
-def review_of(feature: Feature) -> tuple[str, ...]:
-    """The lines of what has landed for it, which an order about it does not hide."""
-    return feature.follow_up.review if feature.follow_up else feature.review
-
-
-def to_review(view: BatchView) -> list[Feature]:
-    return [feature.but(review=review_of(feature)) for feature in unmerged(view) if review_of(feature)]
-
-
 def has_result(view: BatchView) -> bool:
     """Whether the branch holds work to merge."""
     return view.project.ahead

@@ -225,4 +225,4 @@ class GateContext:
         return Hooks(self.runner, self.store, self.settings, rules, files, self.tell, self.learned.hooks_left_out)
 
     async def tell(self, text: str) -> None:
-        await self.bus.publish(Notice(batch=self.view.id, text=text))
+        await self.bus.publish(Notice(batch=self.view.id, text=text, on_the_work=True))

@@ -12,6 +12,7 @@ from greenline.bus.events.task import Busy, EdgeTaken, TaskCancelled, TaskDone, 
 from greenline.bus.view import BatchView
 from greenline.client import overview
 from greenline.client.history import features_of
+from greenline.client.review import landing_of, review_of
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
@@ -166,7 +167,7 @@ class Board:
                     "completion_rate": fmean(begun) if begun else None,
                 },
                 "scores": {name: fmean(each[name] for each in scored) for name in SCORES} if scored else None,
-                "to_review": [feature.id for feature in overview.to_review(view)],
+                "to_review": [each.feature.id for each in review_of(view).landings if each.reasons],
                 "order": [*(name for name in features if name not in view.features), *view.features],
             },
             "features": [self._card(view, feature) for feature in changed],
@@ -188,7 +189,7 @@ class Board:
             "shown": self._shown(view, feature),
             "reason": (overview.reason if feature.blocker else overview.doing)(view, feature)[:400],
             "needs": feature.needs,
-            "review": overview.review_of(feature)[:50],
+            "review": landing_of(feature).reasons[:50],
             "landed": bool(entry and entry.landed),
             "has_work": bool(entry and entry.kept),
             "failed_order": bool(feature.state == "passing" and feature.blocker),

@@ -13,7 +13,8 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.events.calls import CallSettled, Miss
 from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import Noted, TaskDone
-from greenline.cli.reports.markdown import code, text
+from greenline.cli.reports.markup import code, table_row, text
+from greenline.cli.text import abridged
 from greenline.models.usage import Usage
 from tests.project import BRANCH, TOUCH, makes, shell_agent
 
@@ -50,9 +51,9 @@ def test_each_format_tells_what_landed_and_what_did_not(ran):
     for words in (
         "## Greenline: 1 of 4 passing, 1 blocked, 1 not started, 1 unverified",
         "**Completion rate:** 50%",
-        f"| `test -f A.txt` | {evidence} | exit code only, red before, green after |",
+        f"{evidence[:7]}: exit code only, red before, green after. `test -f A.txt` gave `exit 0`",
         "`refs/greenline/blocked/B`",
-        "| C | C works | waits for B (blocked) |",
+        "- **C**: C works\n  - waits for B (blocked)",
         "| reviewer | p:m | 2 | 2.0k | 40% | 20 | $0.50 |",
         "| A | reviewer | prefix changed in the tools | 1 |",
         "| A | - | - | - | 0.80 | - |",
@@ -106,13 +107,49 @@ def test_a_long_report_is_cut_to_fit_a_pull_request(project):
         "@a@b #1#2",
         "\\@a `@b` \\",
         "www.a.b/_c_",
+        "# a",
+        "1. a",
+        "--- ",
+        '(f(*a)), `b`\'s "<!x>" ``` `',
     ],
 )
 def test_markdown_shows_text_as_it_was_written(words):
+    def letters(text):
+        return text.replace(" ", "").replace("`", "")
+
     for written in (text(words), code(words)):
-        [*_, cell] = [token for token in RENDER.parse(f"| h |\n|---|\n| {written} |") if token.type == "inline"]
-        assert {child.type for child in cell.children} <= {"text", "code_inline"}
-        assert "".join(child.content for child in cell.children).replace(" ", "") == words.replace(" ", "")
+        for document in (f"| h |\n|---|\n{table_row([written])}", f"- {written}"):
+            tokens = RENDER.parse(document)
+            [*_, inline] = [token for token in tokens if token.type == "inline"]
+            assert len(tokens) in (7, 16) and {child.type for child in inline.children} <= {"text", "code_inline"}
+            assert letters("".join(child.content for child in inline.children)) == letters(words)
+
+
+@pytest.mark.parametrize(
+    ("words", "written"),
+    [
+        ("`test -f B.txt` fails (exit 1)", "`test -f B.txt` fails (exit 1)"),
+        ("pkg/__init__.py loses test_a[1].", "`pkg/__init__.py` loses `test_a[1]`."),
+        ("R & D, snake_case and C#", "R & D, snake_case and C#"),
+        ("fixes #1, GH-2 (@team) at http://h/x", "fixes `#1`, `GH-2` (`@team`) at `http://h/x`"),
+        ("/merge <!-- a -->", "`/merge` `<! --` a `-->`"),
+    ],
+)
+def test_markdown_needs_no_escapes_and_nothing_in_it_acts(words, written):
+    assert text(words) == written
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("It fits.\nAll of it.", "It fits. All of it."),
+        ("It fits. So does it. This does not.", "It fits. So does it. (…)"),
+        ("A first sentence is never cut short. Another.", "A first sentence is never cut short. (…)"),
+        ("", ""),
+    ],
+)
+def test_long_text_ends_with_a_whole_sentence(words, shown):
+    assert abridged(words, 24) == shown
 
 
 def test_push_sends_the_branch_alone_and_never_forces(ran, tmp_path):

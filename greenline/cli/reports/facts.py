@@ -10,6 +10,7 @@ from greenline.bus.events.task import TaskDone
 from greenline.bus.view import BatchView
 from greenline.client.branch import blocked_ref
 from greenline.client.overview import phase_of, state_of
+from greenline.client.review import review_of
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage
 
@@ -78,6 +79,7 @@ class Report:
             "batch": view.id,
             "phase": self.phase,
             "completion_rate": view.completion_rate,
+            "to_review": [landing.feature.native() for landing in review_of(view).landings],
             "results": {name: self._result(feature) for name, feature in view.features.items()},
             "roles": [
                 {"role": role, "model": model, "calls": spent.calls, "usage": spent.usage.model_dump()}

@@ -1,122 +1,110 @@
 """The report as the body of a pull request. Nothing that a model or a user wrote can act as markup."""
 
-import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from greenline.cli.reports.facts import Report
+from greenline.cli.reports.markup import code, table_row, text
 from greenline.cli.summary import spending, tally, time_spent
-from greenline.cli.text import count, dollars, duration, one_line, percent
-from greenline.client.overview import kind_of_proof, reason, to_review
+from greenline.cli.text import count, dollars, duration, percent
+from greenline.client.overview import flaky_words, reason
+from greenline.client.review import Landing, not_yet_told, review_of
+from greenline.errors import named
+from greenline.features.feature import Feature
+from greenline.features.review import Criterion
 
 _MAX_CHARACTERS = 65_000  # GitHub takes 65,536 in a pull request's body
 _SCORES = ("reasonableness", "executability", "satisfaction", "total", "threshold")
-_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-# A mention would notify someone, "fixes #1" would close an issue, and an address would become a link.
-_LIVE = r"((?:https?://|www\.|(?<![\w`])[\w.+-]*@|(?:[#!]|(?i:\bGH-))(?=\d))[\w./:?=%#@~+-]*\w)"
-_MARKUP = re.compile(rf"{_LIVE}|[\\`*\[\]|~$<>&]|(?<![^\W_])_|_(?![^\W_])")
 _OTHERS = {"Not finished": ("active", "not_started"), "Dropped": ("dropped",), "Unverified": ("unverified",)}
+_TITLE, _BLOCKER, _NAMED_TESTS = 300, 600, 5
 
 Rows = Sequence[Sequence[str]]
 
 
 def markdown(report: Report, characters: int = _MAX_CHARACTERS) -> str:
-    """Long tables are cut until the whole fits."""
+    """Long lists lose entries from their ends until the whole fits."""
     most = 1024
     while len(whole := "\n\n".join(_Writer(report, most).blocks()) + "\n") > characters and most > 1:
         most = most * 3 // 4
     return whole
 
 
-def text(words: object, width: int = 300) -> str:
-    def escaped(found: re.Match[str]) -> str:
-        return f"`{found[1]}`" if found[1] else _ENTITIES.get(found[0], f"\\{found[0]}")
-
-    # Two code spans that touch would be read as one.
-    return re.sub(r"(?<!\\)``", "` `", _MARKUP.sub(escaped, one_line(str(words), width)))
+def _entry(feature: Feature, details: Sequence[str]) -> str:
+    lines = [f"- **{text(feature.id)}**: {text(feature.title, _TITLE)}", *(f"  - {line}" for line in details)]
+    return "\n".join(lines)
 
 
-def code(words: str, width: int = 200) -> str:
-    line = one_line(words, width)
-    return text(line) if re.search(r"[`<]|\\\|", line) or not line else "`" + line.replace("|", "\\|") + "`"
+def _findings(reasons: tuple[str, ...], criteria: tuple[Criterion, ...]) -> list[str]:
+    return [*(f"⚠ {text(line)}" for line in reasons), *map(_requirement, not_yet_told(criteria, reasons))]
+
+
+def _requirement(criterion: Criterion) -> str:
+    if not criterion.proved:
+        return f"✗ {text(criterion.text)} (**not proved**)"
+    tests, more = criterion.tests[:_NAMED_TESTS], len(criterion.tests[_NAMED_TESTS:])
+    return f"✓ {text(criterion.text)} ({', '.join(map(code, tests))}{f' and {more} more' if more else ''})"
 
 
 class _Writer:
     def __init__(self, report: Report, most_rows: int) -> None:
         self._report, self._view, self._most = report, report.view, most_rows
+        self._review = review_of(report.view)
 
     def blocks(self) -> Iterator[str]:
-        report, view = self._report, self._view
-        yield f"## Greenline: {tally(view)}"
-        head = f" at {view.head.commit[:10]}" if view.head else ""
-        stop = view.paused or view.ended
-        why = f": {text(stop.reason)}" if stop and stop.reason else ""
-        cost = spending(view.usage) if report.total.calls else "no model call was counted"
-        check, rate = view.settings.check, view.completion_rate
-        yield "\n".join(
-            [
-                f"- **Branch:** {code(view.settings.branch)}{head}",
-                f"- **Batch:** {view.id}, {report.phase} after {duration(view.time - view.started)}{why}",
-                f"- **Check:** {code(check) if check else 'none was set'}",
-                f"- **Completion rate:** {'none started' if rate is None else percent(rate)} (passing ÷ started)",
-                f"- **Cost:** {cost}",
-                f"- **Test runs:** {view.spent.runs.total()}, of which {view.spent.runs['check']} for the check",
-                *([f"- **Time, summed over the features:** {parts}"] if (parts := time_spent(view)) else []),
-            ]
-        )
-        yield from self._features()
-        yield from self._table(
-            "Backlog", ("From", "Note"), [(text(n.feature), text(n.text, 500)) for n in view.backlog]
-        )
-        yield from self._table(
-            "Flaky commands",
-            ("Passed and failed on one tree", "Tests"),
-            [(code(f.command), text(", ".join(f.tests))) for f in view.flaky],
-        )
+        report = self._report
+        yield f"## Greenline: {tally(self._view)}"
+        yield "\n".join(f"- **{name}:** {value}" for name, value in self._facts().items() if value)
+        yield from self._list("Waits for you", [self._waiting(feature) for feature in report.having("waiting")])
+        for heading, landings in self._review.by_risk().items():
+            yield from self._list(heading, [self._landed(landing) for landing in landings])
+        yield from self._list("For the whole batch", [f"- {text(line)}" for line in self._common()])
+        yield from self._list("Blocked", [self._blocked(f) for f in report.having("blocked", "passing") if f.blocker])
+        told = {landing.feature.id for landing in self._review.landings if landing.feature.dropped}
+        for heading, states in _OTHERS.items():
+            features = [feature for feature in report.having(*states) if feature.id not in told]
+            yield from self._list(heading, [_entry(f, [text(self._view.why_not(f))]) for f in features])
+        notes = [f"- From {text(note.feature)}: {text(note.text)}" for note in self._view.backlog]
+        yield from self._list("Backlog", notes)
         yield from self._cost()
         yield from self._figures()
 
-    def _features(self) -> Iterator[str]:
+    def _facts(self) -> dict[str, str]:
         report, view = self._report, self._view
-        yield from self._table(
-            "Waits for you",
-            ("Feature", "Behaviour", "Needs", "Why"),
-            [
-                (text(f.id), text(f.title, 120), f.needs or "", text(reason(view, f), 600))
-                for f in report.having("waiting")
-            ],
-        )
-        yield from self._table(
-            "Look at this first",
-            ("Feature", "What a machine cannot judge"),
-            [
-                (text(f.id), text(line, 600))
-                for f in (*report.having("waiting"), *to_review(view))
-                for line in f.review
-                if line != reason(view, f)
-            ],
-        )
-        yield from self._table(
-            "Landed",
-            ("Feature", "Behaviour", "Command", "Evidence", "Proof"),
-            [
-                (text(f.id), text(f.title, 120), code(f.proof.command), text(f.evidence, 120), kind_of_proof(f))
-                for f in report.having("passing")
-                if f.proof
-            ],
-        )
-        yield from self._table(
-            "Blocked",
-            ("Feature", "Behaviour", "Why", "Its work"),
-            [
-                (text(f.id), text(f.title, 120), text(report.view.why_not(f), 600), code(report.kept_work(f) or ""))
-                for f in report.having("blocked", "passing")
-                if f.blocker
-            ],
-        )
-        for heading, states in _OTHERS.items():
-            rows = [(text(f.id), text(f.title, 120), text(report.view.why_not(f))) for f in report.having(*states)]
-            yield from self._table(heading, ("Feature", "Behaviour", "Why"), rows)
+        stop, rate, runs = view.paused or view.ended, view.completion_rate, view.spent.runs
+        why = f": {text(stop.reason)}" if stop and stop.reason else ""
+        earlier = self._review.earlier
+        return {
+            "Branch": code(view.settings.branch) + (f" at {view.head.commit[:10]}" if view.head else ""),
+            "Batch": f"{view.id}, {report.phase} after {duration(view.time - view.started)}{why}",
+            "Check": code(view.settings.check or "") or "none was set",
+            "From before": f"{earlier:,} still passing" if earlier else "",
+            "Completion rate": "" if rate is None else f"{percent(rate)} of the features that were started",
+            "Cost": spending(view.usage) if report.total.calls else "no model call was counted",
+            "Test runs": f"{runs.total()}, of which {runs['check']} for the check",
+            "Time, summed over the features": time_spent(view),
+        }
+
+    def _waiting(self, feature: Feature) -> str:
+        why = reason(self._view, feature)
+        asked = f"{'Asks' if feature.needs == 'answer' else 'Needs your approval'}: {text(why)}"
+        more = tuple(line for line in feature.review if line not in why)
+        return _entry(feature, [asked, *_findings(more, feature.criteria)])
+
+    def _landed(self, landing: Landing) -> str:
+        result = landing.evidence.partition(": ")[2]
+        run = f". {code(landing.command)} gave {code(result)}" if landing.command and result else ""
+        proof = f"{text(landing.commit)}: {text(landing.proof)}{run}"
+        return _entry(landing.feature, [*_findings(landing.reasons, landing.criteria), proof])
+
+    def _blocked(self, feature: Feature) -> str:
+        kept = self._report.kept_work(feature)
+        work = [f"Its work is kept at {code(kept)}."] if kept else []
+        return _entry(feature, [text(self._view.why_not(feature), _BLOCKER), *work])
+
+    def _common(self) -> list[str]:
+        lines = [f"{', '.join(names)}: {line}" for line, names in self._review.common.items()]
+        return [*lines, *self._view.remarks, *(f"Flaky: {flaky_words(flaky)}" for flaky in self._view.flaky)]
 
     def _cost(self) -> Iterator[str]:
         report, usage = self._report, self._view.usage
@@ -142,9 +130,18 @@ class _Writer:
         if saved and saved < 0:
             effect = f"Writing to it cost {dollars(-saved)} more than reading saved"
         yield "### Cache"
-        yield f"{percent(usage.cache_share)} of the input came from the cache. {effect}."
-        rows = [(text(f or "-"), text(role), text(why), str(n)) for (f, role, _, why), n in report.misses.most_common()]
-        yield from self._table("", ("Feature", "Role", "Cause of the miss", "Calls"), rows)
+        if usage.cache_share is None:
+            yield "How much of the input came from the cache is unknown."
+        else:
+            yield f"{percent(usage.cache_share)} of the input came from the cache. {effect}."
+        by_cause: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for (feature, role, _, why), calls in report.misses.most_common():
+            by_cause[role, why][feature or ""] += calls
+        rows = [
+            (text(named([name for name in features if name])), text(role), text(why), str(features.total()))
+            for (role, why), features in by_cause.items()
+        ]
+        yield from self._table("", ("Features", "Role", "Cause of the miss", "Calls"), rows)
 
     def _figures(self) -> Iterator[str]:
         report = self._report
@@ -169,13 +166,21 @@ class _Writer:
             ],
         )
 
+    def _list(self, heading: str, entries: list[str]) -> Iterator[str]:
+        if entries:
+            yield f"### {heading}"
+            yield "\n".join(entries[: self._most])
+            yield from self._left_out(len(entries))
+
     def _table(self, heading: str, columns: Sequence[str], rows: Rows) -> Iterator[str]:
-        if not rows:
-            return
-        yield from [f"### {heading}"] if heading else []
-        yield "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows[: self._most]))
-        if len(rows) > self._most:
-            yield f"{len(rows) - self._most:,} more rows are left out. `greenline report --json` has them all."
+        if rows:
+            yield from [f"### {heading}"] if heading else []
+            yield "\n".join(map(table_row, (columns, ["---"] * len(columns), *rows[: self._most])))
+            yield from self._left_out(len(rows))
+
+    def _left_out(self, rows: int) -> Iterator[str]:
+        if rows > self._most:
+            yield f"{rows - self._most:,} more rows are left out. `greenline report --json` has them all."
 
 
 def _figure(value: Any) -> str:
