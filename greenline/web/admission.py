@@ -22,7 +22,7 @@ from greenline.settings import Settings
 _PROJECT = {
     *("workers", "flow", "branch", "check", "setup", "max_fixes", "max_conflicts", "approve", "rules"),
     *("protect", "unprotect", "holdout_dir", "verify_slots", "flaky_reruns", "lint", "hooks"),
-    *("services", "service_timeout", "env", "tests", "split_check", "sequential", "generated"),
+    *("services", "service_timeout", "env", "tests", "split_check", "sequential", "generated", "challenge"),
     *("review_later", "max_file_mb", "check_every_commit", "commit_pattern", "remote", "forge_url", "max_repairs"),
 }
 _DEFAULTED = {  # the service's value holds where the submission has none

@@ -10,6 +10,7 @@ from greenline import Refusal, __version__
 from greenline.bus.log import FORMAT
 from greenline.client.remote import Remote
 from greenline.client.wire import MAX_BLOB_BYTES, MAX_JSON_BYTES
+from greenline.web.admission import GUARDED
 from tests.project import TOUCH, makes, snapshot_of
 from tests.web.served import TOKEN
 
@@ -114,6 +115,13 @@ def test_a_submission_weakens_the_sandbox_only_if_the_operator_allows_it(service
     assert service.client.batches() == []
     service.stop()
     assert service.start(allow=[name]).client.submit(project.root, agent_cmd=TOUCH, **asked).total == 1
+
+
+def test_the_guarded_settings_are_those_that_bear_on_the_services_machine():
+    assert set(GUARDED) == {
+        *("sandbox", "network", "forward_ports", "caches", "pass_env", "show_paths", "copy_files"),
+        *("memory_mb", "max_processes", "plugins", "agent"),
+    }
 
 
 def test_a_submission_brings_no_plugin_unless_the_operator_allows_it(service, project):
