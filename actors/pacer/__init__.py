@@ -1,1 +1,1 @@
-"""The pacer: it gives leave for every model call of the fleet, within caps, rate limits and the cache's needs."""
+"""The pacer: it permits every model call of the fleet, within caps, rate limits and the cache's needs."""

@@ -64,7 +64,7 @@ class Terms(Record):
 
 
 class CallWanted(Event):
-    """An agent asks for leave to call a model, or with no `prompt`, to run an outside program."""
+    """An agent asks for permission to call a model, or with no `prompt`, to run an outside program."""
 
     fenced = True
     call: str
@@ -124,7 +124,7 @@ class CallSettled(Event):
     model: str
     usage: Usage
     seconds: float
-    waited: float = 0  # seconds before it, for the pacer's leave or after a failure
+    waited: float = 0  # seconds before it, for the pacer's permission or after a failure
     saved_usd: float | None = None  # its price with no cache less its cost; below zero where it wrote more than it read
     miss: Miss | None = None  # none for a hit, a failed call, or a server that does not report its cache
     fault: str | None = None

@@ -56,7 +56,7 @@ def test_deleted_docstrings_go_back_into_code_of_any_layout(code):
     assert (module["__doc__"], module["f"].__doc__, module["f"]()) == (">>> 0", ">>> f()", 1)
 
 
-def test_it_is_shown_before_and_after_and_lands_with_leave(judge_of):
+def test_it_is_shown_before_and_after_and_lands_with_permission(judge_of):
     judge = judge_of({"calc.py": CODE}, [feature("F", kind="refactor", may_edit=["calc.py"])], check=CHECK)
     assert review(judge.verify({"calc.py": TRIPLES})) == [f"{CHANGED}; its old form fails on the new code"]
 

@@ -69,7 +69,7 @@ def test_no_dodge_through_a_kind_or_an_edit_lands_alone(judge_of):
         assert refusal(judge.verify(files, name=str(kind))).startswith(reason), name
 
 
-def test_a_kind_that_the_tester_names_gives_the_developer_no_leave(judge_of):
+def test_a_kind_that_the_tester_names_gives_the_developer_no_permission(judge_of):
     judge = judge_of(FILES, [feature("F")], check=CHECK)
     locked = judge.confirm({"tests/test_a.py": GIVEN["tests/test_sign.py"]}, kind="change").dossier
     assert refusal(judge.verify({"calc.py": FIXES_AND_BREAKS, PATH: RETURNS_EARLY}, locked)).startswith("old-tests")

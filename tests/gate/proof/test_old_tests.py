@@ -63,11 +63,11 @@ def test_with_no_round_left_it_waits_at_once_and_review_later_lands_it(judge_of)
 @pytest.mark.parametrize(
     ("fields", "settings"), [({"kind": "change"}, {}), ({"may_edit": [PATH]}, {}), ({}, {"unprotect": ["tests/"]})]
 )
-def test_with_leave_a_changed_expectation_lands_with_its_review(judge_of, fields, settings):
+def test_with_permission_a_changed_expectation_lands_with_its_review(judge_of, fields, settings):
     assert review(judge_of(FILES, [feature("F", **fields)], check=CHECK, **settings).verify(TRIPLES)) == [CHANGED]
 
 
-def test_the_tester_gives_leave_for_the_tests_that_it_edited_and_no_others(judge_of):
+def test_the_tester_gives_permission_for_the_tests_that_it_edited_and_no_others(judge_of):
     judge = judge_of(FILES, [feature("F")], check=CHECK)
     locked = judge.confirm({PATH: TRIPLES[PATH]}).dossier
     assert CHANGED in review(judge.verify({"calc.py": BROKEN}, locked))
@@ -76,7 +76,7 @@ def test_the_tester_gives_leave_for_the_tests_that_it_edited_and_no_others(judge
     assert "test_half was changed" in doubt(judge.verify(further, locked))
 
 
-def test_a_removed_function_takes_its_test_along_where_there_is_leave(judge_of):
+def test_a_removed_function_takes_its_test_along_where_there_is_permission(judge_of):
     judge = judge_of(FILES, [feature("F", kind="change"), feature("G")], check=CHECK)
     removal = {
         "calc.py": FIXED.partition("\n\ndef double")[0],
@@ -129,7 +129,7 @@ def test_an_edit_of_what_judges_waits_with_its_diff_unless_the_check_fails(judge
     assert final(judge.verify(FIX | {".agent/feature_list.json": "[]"})).startswith("protected")
 
 
-def test_leave_for_a_judging_script_does_not_hide_what_it_does_to_the_old_tests(judge_of):
+def test_permission_for_a_judging_script_does_not_hide_what_it_does_to_the_old_tests(judge_of):
     judge = judge_of(
         FILES | {"check.sh": f"{CHECK}\n"}, [feature("F", kind="chore")], check="sh check.sh", unprotect=["*.sh"]
     )
