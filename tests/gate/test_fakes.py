@@ -81,7 +81,7 @@ def test_a_new_test_file_may_not_carry_the_old_tests(judge_of):
     patch = {"tests/test_a.py": "import calc\ncalc.mul = lambda a, b: 6\n"}
     assert "without the test code that was added" in refusal(judge.verify(patch))
     hidden = {"tests/test_a.py": "import calc\n_ = setattr(calc, 'mul', lambda a, b: 6)\n"}
-    assert "only with the test code that you added" in refusal(judge.verify(hidden))
+    assert "without the test code that was added" in refusal(judge.verify(hidden))
     assert proof(judge.verify({"calc.py": PY_RIGHT, "tests/test_a.py": "import calc\n"})).origin == "given"
 
 

@@ -77,9 +77,10 @@ def test_a_fault_that_only_the_candidate_has_is_its_own(judge_of):
     judge = judge_of(
         {"go.sh": "echo no\n"}, "sh go.sh | grep yes", setup="! grep -q bad package.json", command_timeout=2
     )
-    for files, said in (({"go.sh": "sleep 99\n"}, "never ends"), ({"package.json": "bad"}, "set-up fails")):
-        refusal = judge.verify(files)
-        assert isinstance(refusal, Refuse) and said in refusal.feedback
+    refusal = judge.verify({"go.sh": "sleep 99\n"})
+    assert isinstance(refusal, Refuse) and "never ends" in refusal.feedback
+    sent_back = judge.verify({"package.json": "bad"})
+    assert sent_back.name == "fail" and "set-up fails" in sent_back.dossier.feedback
 
 
 def test_a_tool_that_is_missed_only_once_the_work_is_done_is_not_the_works_fault(judge_of):
@@ -138,7 +139,7 @@ def test_a_broken_environment_stops_the_run_and_takes_nothing_from_landed_work(p
 
 
 def test_work_that_the_user_has_broken_is_still_built_again(project):
-    project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
+    project.commit(features=[makes("A")]).run(agent_cmd=f"{TOUCH}; echo kept > more.txt")
     project.git("merge", "-q", "greenline/verified")
     project.git("rm", "-q", "A.txt")
     view = project.commit().run(agent_cmd=TOUCH)
