@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import Callable
 from functools import partial
 
 from greenline.actors.worker import STRIKES, Consumer
@@ -34,7 +35,7 @@ class Runner(Consumer):
             result = await self._result(event, view, claim.strikes)
             if result.fault:
                 result = result.but(fault=result.fault.but(text=f"{result.fault.text} (on {self.node})"))
-            ended = ended.but(result=self.bus.put(result.model_dump_json().encode()), node=self.node, slots=self._slots)
+            ended = ended.but(result=self.bus.put(result.model_dump_json().encode()), node=self.node)
         await self.bus.publish(ended, lease=claim.lease)
 
     async def _result(self, wanted: RunWanted, view: BatchView, strikes: int) -> RunResult:
@@ -56,16 +57,14 @@ class Dispatcher:
     def __init__(self, bus: Bus, asker: str) -> None:
         self._bus, self._asker = bus, asker
         self._waiting: dict[str, asyncio.Future[str | None]] = {}
-        self._slots: dict[str, int] = {}  # of the nodes that have answered
 
-    def for_batch(self, view: BatchView, store: Store) -> Elsewhere:
-        return Elsewhere(partial(self._execute, view, store), lambda: max(1, sum(self._slots.values())))
+    def for_batch(self, view: BatchView, store: Store, slots: Callable[[], int]) -> Elsewhere:
+        return Elsewhere(partial(self._execute, view, store), slots)
 
     def seen(self, entry: Entry) -> None:
         event = entry.event
         if isinstance(event, RunEnded) and (answer := self._waiting.get(event.run)) and not answer.done():
             answer.set_result(event.result)
-            self._slots[event.node] = event.slots
 
     async def _execute(self, view: BatchView, store: Store, request: RunRequest) -> RunResult:
         name = f"{view.id}.run.{os.urandom(8).hex()}"

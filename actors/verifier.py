@@ -65,7 +65,7 @@ class Verifier(Worker):
     async def handle(self, task: Task, lease: Lease, view: BatchView) -> Outcome:
         if view.id not in self._gates:
             store = self.store(view)
-            elsewhere = self._dispatcher.for_batch(view, store) if self._dispatcher else None
+            elsewhere = self._dispatcher.for_batch(view, store, lambda: self.run_slots) if self._dispatcher else None
             self._gates[view.id] = Gate(self.bus, view, store, self._announce, elsewhere)
         for tries_left in reversed(range(_TRIES)):
             try:

@@ -76,6 +76,7 @@ class Consumer(ABC):
         self.bus, self.name, self.queue = bus, name, queue
         self.views = Views(bus, [BatchRevised, Paused, Landed, TaskCancelled, *self.kinds], self.seen)
         self._slots, self._pool = slots, 0
+        self.run_slots = 1  # the commands that a cluster runs at once
         self._held: dict[Lease, _Held] = {}
         self._changed = asyncio.Event()
         self._stores: dict[str, Store] = {}
@@ -170,6 +171,7 @@ class Consumer(ABC):
     def _assign(self, entry: Entry) -> None:
         assert isinstance(entry.event, Assigned)
         self._slots, self._pool = entry.event.slots, entry.event.pool or 0
+        self.run_slots = max(1, entry.event.run_slots)
         self._changed.set()
 
     async def _renew(self) -> None:

@@ -30,6 +30,7 @@ def _from_format_2(fields: Fields) -> None:
     _set_aside(fields, _FIELDS_SINCE_FORMAT_2)
     if "spec" in fields:
         spec = fields["spec"]
+        spec["settings"]["challenge"] = False  # its flows have no challenger
         spec["project"] = {"entries": _entries_of(spec), "ahead": bool(spec["source"].get("branch"))}
     if fields.get("same_list"):
         caps = {name for name in ("budget", "max_tokens") if fields["spec"]["settings"].get(name)}

@@ -215,10 +215,12 @@ class _Staffing:
         plan, events, posts = self._plan(), list[Event](), list[tuple[Seat, Post]]()
         for seat in self._seated.keys() - plan.keys():
             events.append(self._seated.pop(seat).but(slots=0))
+        run_slots = sum(slots for seat, slots in plan.items() if seat.kind == RUNNER)
         for seat, slots in plan.items():
             now = self._seated.get(seat)
             name = now.worker if now else f"{seat.kind}-{os.urandom(4).hex()}"
-            self._seated[seat] = Assigned(batch=FLEET, worker=name, slots=slots, pool=self._pool)
+            assigned = Assigned(batch=FLEET, worker=name, slots=slots, pool=self._pool)
+            self._seated[seat] = assigned.but(run_slots=run_slots) if seat.kind == VERIFIER else assigned
             if self._seated[seat] != now:
                 events.append(self._seated[seat])
             if now is None:

@@ -25,6 +25,7 @@ class Assigned(Event):
     worker: str
     slots: int
     pool: int | None
+    run_slots: int = 0  # for the verifier on a cluster: the commands that all nodes together run at once
 
     def topic(self) -> str:
         return self.worker

@@ -88,7 +88,6 @@ class RunEnded(Event):
     run: str
     result: str | None = None  # a blob; none if nobody waits for it any more
     node: str = ""
-    slots: int = 0  # the runs that this node takes at once
 
     def key(self) -> str:
         return f"run/{self.run}"

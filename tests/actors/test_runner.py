@@ -27,7 +27,7 @@ def test_each_node_runs_as_many_as_it_has_processors_and_the_demand_is_stated(pr
     async def director():
         await fleet.until(lambda: len(fleet.of("runner")) == 2)
         async for entry in fleet.bus.replay([Assigned]):
-            slots[entry.event.worker] = entry.event.slots
+            slots[entry.event.worker] = entry.event.run_slots or entry.event.slots
 
     # Tests that report are never run in one sandbox, so each is a run of its own.
     proof = {"kind": "tests", "command": ""}
@@ -35,6 +35,7 @@ def test_each_node_runs_as_many_as_it_has_processors_and_the_demand_is_stated(pr
     view = fleet.run(project.commit(features=listed), director, agent_cmd=TOUCH, workers=1, caches=[f"{tmp_path}/met"])
     assert view.exit_code == 0
     assert {post.node: slots[post.name] for post in fleet.posts if post.kind == "runner"} == {"a": 2, "b": 3}
+    assert [slots[post.name] for post in fleet.posts if post.kind == "verifier"] == [5]
     assert max(fleet.asked) >= 5
 
 
