@@ -8,11 +8,11 @@ const FOLDER = path.join(__dirname, '..', 'camera');
 const MOST = 6; // of one process
 const watched = new WeakSet();
 let taken = 0;
-let testRunner;
 
 function testName() {
   try {
-    return testRunner.test.info().titlePath.join(' > ');
+    const runner = Object.keys(require.cache).find((file) => file.endsWith('/playwright/lib/index.js'));
+    return require(runner).test.info().titlePath.join(' > ');
   } catch {
     return path.basename(process.argv[1] ?? '');
   }
@@ -70,7 +70,6 @@ const load = Module._load;
 Module._load = function (request, ...rest) {
   const loaded = load.call(this, request, ...rest);
   if (/(^|\/)@?playwright(-core|\/test)?$/.test(request)) {
-    if (request.endsWith('test')) testRunner = loaded;
     for (const type of [loaded?.chromium, loaded?.firefox, loaded?.webkit]) {
       if (!type?.launch || watched.has(type)) continue;
       watched.add(type);
