@@ -36,6 +36,14 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
+@pytest.mark.parametrize("name", ["architecture.md", "contributing.md"])
+def test_every_path_in_the_pages_for_developers_exists(name):
+    text = (ROOT / "docs" / name).read_text()
+    paths = re.findall(r"`((?:greenline|actors|bus|native|tests|benchmarks)/[\w./]*)`", text)
+    assert len(paths) > 10
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
 def test_the_readme_links_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
