@@ -13,7 +13,7 @@ from greenline.cli.text import abridged, count, dollars, duration, one_line, per
 from greenline.client import overview
 from greenline.client.branch import blocked_ref
 from greenline.client.overview import state_of
-from greenline.client.review import Landing, not_yet_told, review_of
+from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, review_of
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.review import Criterion
@@ -22,7 +22,7 @@ from greenline.models.usage import Usage
 _COLUMNS = ("feature", "title", "state", "now", "round", "time", "tokens", "cache", "cost")
 _SPARED_FIRST = ("cache", "tokens", "round", "cost")  # where the terminal is narrow
 _MOST_ROWS = 40  # of a section that only informs
-_TITLE = 160
+_TITLE = 300
 
 
 def _row(view: BatchView, feature: Feature, now: float) -> dict[str, str]:
@@ -206,13 +206,14 @@ class Sections:
         if self._context.request:
             yield from self._text(f"The pull request: {self._context.request}")
         elif overview.has_result(view) and self._context.take:
-            yield from self._commands(list(self._context.take), indent=2)
+            steps = list(self._context.take)
+            if not self._context.server and any(service.address for service in view.settings.services.values()):
+                steps.insert(1, (f"greenline preview{self._where}", "click through the app"))
+            yield from self._commands(steps, indent=2)
 
     def _common(self) -> Iterator[str]:
         view = self._view
-        lines = [f"{', '.join(names)}: {line}" for line, names in self._review.common.items()]
-        lines += view.remarks
-        lines += [f"flaky: {overview.flaky_words(flaky)}" for flaky in view.flaky]
+        lines = for_the_whole_batch(view, self._review)
         if number := len(view.backlog):
             lines.append(f"Agents left {number} note{'s' * (number > 1)} in BACKLOG.md on the branch.")
         for line in lines:

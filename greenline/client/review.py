@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from greenline.bus.view import BatchView
-from greenline.client.overview import kind_of_drop, kind_of_proof
+from greenline.client.overview import flaky_words, kind_of_drop, kind_of_proof
 from greenline.features.feature import Feature
 from greenline.features.review import RISKS, Criterion, Risk
 
@@ -72,6 +72,12 @@ def landing_of(feature: Feature) -> Landing:
         command=landed.proof.command if landed.proof else "",
         evidence=landed.evidence or "",
     )
+
+
+def for_the_whole_batch(view: BatchView, review: Review) -> list[str]:
+    """Return what is said once, and not of each feature."""
+    lines = [f"{', '.join(names)}: {line}" for line, names in review.common.items()]
+    return [*lines, *view.remarks, *(f"flaky: {flaky_words(flaky)}" for flaky in view.flaky)]
 
 
 def not_yet_told(criteria: tuple[Criterion, ...], reasons: tuple[str, ...]) -> list[Criterion]:

@@ -12,11 +12,12 @@ from greenline.bus.events.task import Busy, EdgeTaken, TaskCancelled, TaskDone, 
 from greenline.bus.view import BatchView
 from greenline.client import overview
 from greenline.client.history import features_of
-from greenline.client.review import landing_of, review_of
+from greenline.client.review import for_the_whole_batch, landing_of, review_of
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.models.usage import Usage
+from greenline.sentences import whole_sentences
 
 SCORES = ("reasonableness", "executability", "satisfaction")
 
@@ -141,6 +142,7 @@ class Board:
         scored = [effort.scores for effort in efforts.values() if effort.scores]
         begun = [features[name].standing_proof is not None for name, effort in efforts.items() if effort.batches]
         changed = [f for f in features.values() if self._last_change(f) > since or whole]
+        review = review_of(view)
         return {
             "whole": whole,
             "batch": self.info().model_dump()
@@ -152,7 +154,7 @@ class Board:
                 "resumes_at": view.resumes_at,
                 "busy": view.busy,
                 "has_result": overview.has_result(view),
-                "notices": view.notices,
+                "notices": [notice for notice in view.notices if notice not in view.remarks],
                 "workers": settings.workers,
                 "budget": settings.budget,
                 "max_tokens": settings.max_tokens,
@@ -167,7 +169,9 @@ class Board:
                     "completion_rate": fmean(begun) if begun else None,
                 },
                 "scores": {name: fmean(each[name] for each in scored) for name in SCORES} if scored else None,
-                "to_review": [each.feature.id for each in review_of(view).landings if each.reasons],
+                "to_review": [each.feature.id for each in review.landings if each.reasons],
+                "untaken": [{"id": e.feature.id, "risk": e.risk, "reasons": e.reasons} for e in review.landings],
+                "common": for_the_whole_batch(view, review),
                 "order": [*(name for name in features if name not in view.features), *view.features],
             },
             "features": [self._card(view, feature) for feature in changed],
@@ -184,12 +188,13 @@ class Board:
         tasks = list(progress.tasks.values()) if feature.state == "active" else []
         return {
             "id": feature.id,
-            "title": feature.title[:200],
+            "title": whole_sentences(feature.title, 200),
             "state": "unverified" if feature.unverified else feature.state,
             "shown": self._shown(view, feature),
-            "reason": (overview.reason if feature.blocker else overview.doing)(view, feature)[:400],
+            "reason": whole_sentences((overview.reason if feature.blocker else overview.doing)(view, feature), 400),
             "needs": feature.needs,
             "review": landing_of(feature).reasons[:50],
+            "risk": (feature.follow_up or feature).risk,
             "landed": bool(entry and entry.landed),
             "has_work": bool(entry and entry.kept),
             "failed_order": bool(feature.state == "passing" and feature.blocker),

@@ -42,12 +42,11 @@ async def feed(intake: Intake, batch: str | None, since: int) -> AsyncIterator[s
     yield _message("batches", [info.model_dump() for info in batches.infos()[:_LISTED]])
     yield _message("closed", {"command": "greenline serve" if intake.policy else "greenline run --ui"})
     if batch and intake.policy is None:  # nobody will answer for a feature's details, so they are sent along
-        for name in list(board.view.features)[:_LISTED]:
+        for name in list(board.view.features | board.view.carried)[:_LISTED]:
             with contextlib.suppress(Refusal):
                 told_of = (await details.details(batches, batch, name)).model_dump(mode="json")
-                yield _message(
-                    "kept", {"id": name, "details": told_of, "diff": await details.diff(batches, batch, name)}
-                )
+                review = (await details.review(batches, batch, name)).model_dump(mode="json")
+                yield _message("kept", {"id": name, "details": told_of, "review": review})
 
 
 async def _news(intake: Intake, board: Board, since: int) -> str:

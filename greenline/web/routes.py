@@ -140,6 +140,12 @@ async def diff(service: Service, batch: str, feature: str) -> str:
     return await details.diff(service.batches, batch, feature)
 
 
+@api.get("/batches/{batch}/reviews/{feature:path}")
+async def review(service: Service, batch: str, feature: str) -> details.Review:
+    """A feature's commits and its work so far, file by file, with the check's result and screenshots of the app."""
+    return await details.review(service.batches, batch, feature)
+
+
 @api.get("/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
 async def events(service: Service, batch: str | None = None, last_event_id: Annotated[int, Header()] = 0) -> Response:
     """Server-sent events: the list of batches, and what has changed in `batch` since Last-Event-ID."""

@@ -51,7 +51,7 @@ def test_each_format_tells_what_landed_and_what_did_not(ran):
     for words in (
         "## Greenline: 1 of 4 passing, 1 blocked, 1 not started, 1 unverified",
         "**Completion rate:** 50%",
-        f"{evidence[:7]}: exit code only, red before, green after. `test -f A.txt` gave `exit 0`",
+        f"{evidence[:7]}: exit code only, red before, green after; `test -f A.txt`: exit 0",
         "`refs/greenline/blocked/B`",
         "- **C**: C works\n  - waits for B (blocked)",
         "| reviewer | p:m | 2 | 2.0k | 40% | 20 | $0.50 |",

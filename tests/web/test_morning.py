@@ -76,11 +76,12 @@ def test_a_question_a_blocker_and_a_changed_test_are_answered_and_each_story_out
     expect(page.locator(".approval")).to_contain_text("rate() == 2")
     press(page, "Approve")
     expect(node(page, "Rate", "passing")).to_be_visible()
-    expect(page.locator("#banners .review")).to_contain_text("test_calc.py")
+    expect(page.locator("#banners .high")).to_contain_text("test_calc.py")
 
     node(page, "Done", "passing").click()
+    page.get_by_role("link", name="Conversation").click()
     expect(page.locator(".item.call")).to_contain_text("Done.txt")
-    page.get_by_role("link", name="Diff").click()
+    page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator(".diff .added")).to_have_text("+done")
     expect(page.get_by_role("meter", name="Completion rate")).to_have_attribute("aria-valuenow", "100")
 
@@ -95,7 +96,7 @@ def test_a_landed_feature_is_revised_dropped_and_retried(page, service, project,
     press(page, "Revise")
     page.get_by_label("What should change?").fill("say hello")
     press(page, "Send")
-    page.get_by_role("link", name="Diff").click()
+    page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator(".diff .added")).to_have_text(["+done", "+hello"])
     finished(page, service)
     press(page, "Drop")

@@ -31,7 +31,7 @@ def test_a_live_batch_is_followed_through_a_reload_and_a_restart_of_the_service(
     held.let_go("A")
     expect(node(page, "A", "passing")).to_be_visible()
     expect(page.locator(".item.call")).to_contain_text("A.txt")
-    page.get_by_role("link", name="Diff").click()
+    page.get_by_role("link", name="Review", exact=True).click()
     page.reload()
     assert TOKEN not in page.url
     expect(page.locator(".diff .added")).to_have_text("+done")
@@ -92,8 +92,9 @@ def test_markup_from_users_models_and_commands_stays_text(page, service, project
     visit(page, service)
     page.locator(".node.passing").click()
     expect(page.locator(".behavior")).to_have_text(MARKUP)
+    page.get_by_role("link", name="Conversation").click()
     expect(page.locator(".item.reply pre")).to_have_text(MARKUP)
-    for tab in ("Verdicts", "Diff", "Evidence", "Table", "Timeline"):
+    for tab in ("Verdicts", "Review", "Evidence", "Table", "Timeline"):
         page.get_by_role("link", name=tab, exact=True).click()
         expect(page.get_by_role("link", name=tab, exact=True)).to_have_attribute("aria-current", "true")
         expect(page.locator("#panel .body")).to_contain_text("<script>")

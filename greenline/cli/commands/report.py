@@ -45,15 +45,21 @@ def command(
     """
     import asyncio
 
+    from greenline.cli.reports.gallery import save
+
     chosen = _format(form, output, as_json)
-    report = asyncio.run(_load(Target(repo, branch, server, batch)))
-    written = _written(report, chosen).encode(errors="replace")
+    report = asyncio.run(_load(Target(repo, branch, server, batch), pictures=chosen == "markdown"))
+    file = None if output == Path("-") else output
+    folder = file.with_name(f"{file.stem}-pictures") if file and file.suffix == ".md" else None
+    written = _written(report, chosen, folder).encode(errors="replace")
     if push is not None:
         _push(report, repo, push)
-    if output and output != Path("-"):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(written)
-        note(f"wrote {output}")
+    if folder:
+        save(report.gallery, folder)
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(written)
+        note(f"wrote {file}")
     else:
         sys.stdout.buffer.write(written)
 
@@ -68,20 +74,20 @@ def _format(form: str | None, output: Path | None, as_json: bool) -> str:
     return chosen
 
 
-async def _load(target: Target) -> "Report":
+async def _load(target: Target, pictures: bool) -> "Report":
     from greenline.cli.reports.facts import Report
 
     async with target.session() as session:
-        return await Report.load(session.bus, session.view, session.attended)
+        return await Report.load(session.bus, session.view, session.attended, pictures)
 
 
-def _written(report: "Report", chosen: str) -> str:
+def _written(report: "Report", chosen: str, folder: Path | None) -> str:
     from greenline.cli.reports.junit import junit
     from greenline.cli.reports.markdown import markdown
 
     if chosen == "json":
         return json.dumps(report.json(), indent=2) + "\n"
-    return junit(report) if chosen == "junit" else markdown(report)
+    return junit(report) if chosen == "junit" else markdown(report, pictures_in=folder.name if folder else None)
 
 
 def _push(report: "Report", repo: Path, remote: str) -> None:

@@ -8,6 +8,7 @@ from greenline.bus.bus import Bus
 from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.task import TaskDone
 from greenline.bus.view import BatchView
+from greenline.cli.reports.gallery import Gallery, gallery_of
 from greenline.client.branch import blocked_ref
 from greenline.client.overview import phase_of, state_of
 from greenline.client.review import review_of
@@ -38,10 +39,11 @@ class Report:
     misses: Counter[tuple[str | None, str, str, str]] = field(default_factory=Counter)  # feature, role, cause, words
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # by feature, of its latest round
     quality: dict[str, dict[str, Any]] = field(default_factory=dict)
+    gallery: Gallery = field(default_factory=dict)
 
     @classmethod
-    async def load(cls, bus: Bus, view: BatchView, attended: bool) -> Self:
-        report = cls(view, phase_of(view, attended))
+    async def load(cls, bus: Bus, view: BatchView, attended: bool, pictures: bool = True) -> Self:
+        report = cls(view, phase_of(view, attended), gallery=await gallery_of(bus, view) if pictures else {})
         async for entry in bus.replay([CallSettled, TaskDone], view.id):
             if entry.seq > view.seq:  # a running batch has gone on since the view was read
                 break

@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from greenline.cli.reports.facts import Report
+from greenline.cli.reports.gallery import file_name
 from greenline.cli.reports.markup import code, table_row, text
 from greenline.cli.summary import spending, tally, time_spent
 from greenline.cli.text import count, dollars, duration, percent
-from greenline.client.overview import flaky_words, reason
-from greenline.client.review import Landing, not_yet_told, review_of
+from greenline.client.overview import reason
+from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, review_of
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.review import Criterion
@@ -22,10 +24,10 @@ _TITLE, _BLOCKER, _NAMED_TESTS = 300, 600, 5
 Rows = Sequence[Sequence[str]]
 
 
-def markdown(report: Report, characters: int = _MAX_CHARACTERS) -> str:
-    """Long lists lose entries from their ends until the whole fits."""
+def markdown(report: Report, characters: int = _MAX_CHARACTERS, pictures_in: str | None = None) -> str:
+    """Long lists lose entries from their ends until the whole fits. `pictures_in` is the gallery's folder."""
     most = 1024
-    while len(whole := "\n\n".join(_Writer(report, most).blocks()) + "\n") > characters and most > 1:
+    while len(whole := "\n\n".join(_Writer(report, most, pictures_in).blocks()) + "\n") > characters and most > 1:
         most = most * 3 // 4
     return whole
 
@@ -47,7 +49,8 @@ def _requirement(criterion: Criterion) -> str:
 
 
 class _Writer:
-    def __init__(self, report: Report, most_rows: int) -> None:
+    def __init__(self, report: Report, most_rows: int, pictures_in: str | None) -> None:
+        self._pictures_in = pictures_in
         self._report, self._view, self._most = report, report.view, most_rows
         self._review = review_of(report.view)
 
@@ -58,7 +61,8 @@ class _Writer:
         yield from self._list("Waits for you", [self._waiting(feature) for feature in report.having("waiting")])
         for heading, landings in self._review.by_risk().items():
             yield from self._list(heading, [self._landed(landing) for landing in landings])
-        yield from self._list("For the whole batch", [f"- {text(line)}" for line in self._common()])
+        common = for_the_whole_batch(self._view, self._review)
+        yield from self._list("For the whole batch", [f"- {text(line)}" for line in common])
         yield from self._list("Blocked", [self._blocked(f) for f in report.having("blocked", "passing") if f.blocker])
         told = {landing.feature.id for landing in self._review.landings if landing.feature.dropped}
         for heading, states in _OTHERS.items():
@@ -89,22 +93,32 @@ class _Writer:
         why = reason(self._view, feature)
         asked = f"{'Asks' if feature.needs == 'answer' else 'Needs your approval'}: {text(why)}"
         more = tuple(line for line in feature.review if line not in why)
-        return _entry(feature, [asked, *_findings(more, feature.criteria)])
+        return _entry(feature, [asked, *_findings(more, feature.criteria), *self._pictures(feature)])
 
     def _landed(self, landing: Landing) -> str:
         result = landing.evidence.partition(": ")[2]
-        run = f". {code(landing.command)} gave {code(result)}" if landing.command and result else ""
-        proof = f"{text(landing.commit)}: {text(landing.proof)}{run}"
-        return _entry(landing.feature, [*_findings(landing.reasons, landing.criteria), proof])
+        run = f"; {code(landing.command)}: {text(result)}" if landing.command and result else ""
+        proof = f"Proof at {text(landing.commit)}: {text(landing.proof)}{run}"
+        findings = _findings(landing.reasons, landing.criteria)
+        return _entry(landing.feature, [*findings, *self._pictures(landing.feature), proof])
+
+    def _pictures(self, feature: Feature) -> Iterator[str]:
+        comparisons = self._report.gallery.get(feature.id, [])
+        if self._pictures_in is None:
+            if comparisons:
+                names = ", ".join(map(code, dict.fromkeys(each.name for each in comparisons)))
+                yield f"Pictures of {names} come with `greenline report -o review.md`."
+            return
+        folder = quote(self._pictures_in)
+        for name, before, after in comparisons:
+            sides = {when: picture for when, picture in (("before", before), ("after", after)) if picture}
+            images = " ".join(f"![{when}]({folder}/{file_name(picture)})" for when, picture in sides.items())
+            yield f"{code(name)}, {' and '.join(sides)}:\n\n    {images}"
 
     def _blocked(self, feature: Feature) -> str:
         kept = self._report.kept_work(feature)
         work = [f"Its work is kept at {code(kept)}."] if kept else []
         return _entry(feature, [text(self._view.why_not(feature), _BLOCKER), *work])
-
-    def _common(self) -> list[str]:
-        lines = [f"{', '.join(names)}: {line}" for line, names in self._review.common.items()]
-        return [*lines, *self._view.remarks, *(f"Flaky: {flaky_words(flaky)}" for flaky in self._view.flaky)]
 
     def _cost(self) -> Iterator[str]:
         report, usage = self._report, self._view.usage

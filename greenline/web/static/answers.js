@@ -1,8 +1,8 @@
 // The forms in which a person answers for one feature. What they type outlives a refusal and a reload.
 
 import { order } from "./actions.js";
+import { drawMatter, drawPages, prose } from "./change.js";
 import { h } from "./dom.js";
-import { drawDiff } from "./story.js";
 
 const COMMENTS = {
   answer: { heading: "Asks you", label: "Your answer", action: "retry", button: "Answer" },
@@ -33,18 +33,13 @@ export function commentForm(batch, feature, kind, reason, onTaken) {
   return h("form", { class: `approval ${kind}`, onsubmit }, parts);
 }
 
-export function approvalForm(batch, feature, { task, step, text, editable, draft }) {
+/** All that is to be judged stands above the buttons, in no box that scrolls, so Approve is reached only past it. */
+export function approvalForm(batch, feature, { task, step, matters, changed_tests: tests, editable, draft }, why, pages) {
   const editor = editable != null && h("textarea", { rows: 12, "aria-label": "Your version" }, draft ?? editable);
   const isEdited = () => editor && editor.value !== editable.replaceAll("\r\n", "\n");
   if (editor) remembered(editor, `edit ${task}`);
-  const diffAt = text.search(/^diff --git /m);
-  const words = (diffAt < 0 ? text : text.slice(0, diffAt)).trim();
-  const shown = h(
-    "div",
-    { class: "subject", tabindex: 0 },
-    words && h("pre", {}, words),
-    diffAt >= 0 && drawDiff(text.slice(diffAt)),
-  );
+  const shown = h("div", { class: "subject" }, matters.map(drawMatter), drawPages(pages));
+  const allows = tests.length > 0 && h("p", { class: "allows" }, "This changes existing tests, shown above: ", h("code", {}, tests.join(", ")));
   const attributes = { "aria-label": "Comment", placeholder: "A comment. Needed to reject.", required: true };
   const comment = remembered(h("input", attributes), `comment ${task}`);
   const answer = (fields) => order(batch, { features: [feature], task, ...fields });
@@ -62,11 +57,13 @@ export function approvalForm(batch, feature, { task, step, text, editable, draft
     "section",
     { class: "approval" },
     h("h3", {}, `Waits for your approval · ${step}`),
+    why && !matters.some((matter) => matter.heading === why) && h("p", {}, prose(why)),
     shown,
     editor,
     h(
       "form",
       { class: "buttons", onsubmit: reject },
+      allows,
       h("button", { type: "button", class: "primary", onclick: approve }, "Approve"),
       editor?.hidden && h("button", { type: "button", onclick: edit }, "Edit"),
       comment,

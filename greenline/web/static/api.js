@@ -28,7 +28,6 @@ async function request(path, { headers, ...options } = {}) {
 
 export const path = (...parts) => parts.map((part) => `/${encodeURIComponent(part)}`).join("");
 export const get = async (route) => (await request(route)).json();
-export const getText = async (route) => (await request(route)).text();
 
 export async function post(route, body) {
   const options = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };

@@ -1,26 +1,43 @@
-// What stands above a batch, in the order of the morning's questions: a pause, who needs you, what to read, the result.
+// What stands above a batch, in the order of the morning's questions: a pause, who needs you, what landed, the result.
 
 import { order } from "./actions.js";
+import { prose } from "./change.js";
 import { byId, h, redraw } from "./dom.js";
 import { clock, tokens } from "./format.js";
 import { link } from "./route.js";
 
-const NAMED = 8;
+const NAMED = 12; // rows of a list, before it is opened
 const WAITS = { answer: "asks: ", approval: "waits for your approval: " };
+
+const needsYou = (card) => ["waiting", "blocked"].includes(card.shown) || card.failed_order;
+const opened = new Set(); // the lists that are shown whole
+const RISKS = ["high", "normal", "low"];
+
+/** The ids in the order in which a person should go through them. */
+export const reviewOrder = (batch, cards) => [
+  ...new Set([...cards.filter(needsYou), ...batch.untaken].map((each) => each.id)),
+];
 
 export function drawBanners(batch, cards) {
   const { id, cause, reason, resumes_at: resumes, budget, max_tokens: most } = batch;
   redraw(byId("pause"), [id, cause, reason, resumes, budget, most, batch.charged], () => stop(batch));
 
-  const asking = cards.filter((card) => ["waiting", "blocked"].includes(card.shown) || card.failed_order);
   const why = (card) => (WAITS[card.needs] ?? (card.waiting || card.failed_order ? "" : "is blocked: ")) + card.reason;
-  const needs = asking.map((card) => [card.id, why(card)]);
-  const read = cards.filter((card) => batch.to_review.includes(card.id)).map((card) => [card.id, card.review.join("; ")]);
-  const takes = (batch.ended != null || cause != null) && batch.has_result && !batch.successor;
-  redraw(byId("banners"), [id, needs, read, takes, batch.take, batch.successor, batch.notices, link({})], () => [
+  const needs = cards.filter(needsYou).map((card) => [card.id, card.title, [why(card)]]);
+  const titles = new Map(cards.map((card) => [card.id, (card.shown === "dropped" ? "Dropped: " : "") + card.title]));
+  // While work goes on, landings of which there is nothing to say would only push the graph down.
+  const hasStopped = batch.ended != null || cause != null;
+  const untaken = batch.untaken.filter((each) => hasStopped || each.risk !== "low" || each.reasons.length);
+  const landed = RISKS.map((risk) =>
+    untaken.filter((each) => each.risk === risk).map((each) => [each.id, titles.get(each.id), each.reasons]),
+  );
+  const takes = hasStopped && batch.has_result && !batch.successor;
+  redraw(byId("banners"), [id, needs, landed, batch.common, takes, batch.take, batch.successor, batch.notices, link({})], () => [
     batch.successor && later(batch.successor),
     features("warn", "Needs you", needs),
-    features("review", "To look at", read),
+    RISKS.map((risk, at) => features(`untaken ${risk}`, `Landed, ${risk} risk`, landed[at])),
+    batch.common.length > 0 &&
+      h("div", { class: "banner list" }, h("b", {}, "For the whole batch"), batch.common.map((line) => h("p", {}, prose(line)))),
     takes && result(batch),
     notes(batch.notices),
   ]);
@@ -61,12 +78,17 @@ function stop({ id, cause, reason, resumes_at: resumes, budget, max_tokens: most
 }
 
 function features(tone, heading, rows) {
-  const row = ([id, text]) => [
-    h("a", { href: link({ feature: id }), "data-key": `${tone} ${id}` }, id),
-    h("span", { title: text }, text),
+  const row = ([id, title, lines]) => [
+    h("a", { href: link({ feature: id, tab: null }), "data-key": id }, id),
+    h("div", {}, title, lines.map((line) => h("div", { class: "reason" }, prose(line)))),
   ];
-  const more = rows.length > NAMED && [h("span"), h("span", {}, `and ${rows.length - NAMED} more, which the table lists`)];
-  return rows.length > 0 && h("div", { class: `banner list ${tone}` }, h("b", {}, heading), rows.slice(0, NAMED).map(row), more);
+  const onclick = (event) => {
+    opened.add(heading);
+    event.target.replaceWith(...rows.slice(NAMED).flatMap(row));
+  };
+  const shown = opened.has(heading) ? rows : rows.slice(0, NAMED);
+  const more = shown.length < rows.length && h("button", { class: "all", onclick }, `Show ${rows.length - NAMED} more`);
+  return rows.length > 0 && h("div", { class: `banner list ${tone}` }, h("b", {}, heading), shown.map(row), more);
 }
 
 function result({ id, branch, take }) {

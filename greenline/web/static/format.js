@@ -20,7 +20,8 @@ export const stateOf = (card) => card.shown;
 export const stateWord = (state) => (state === "waiting" ? "needs you" : state);
 export const stateLabel = (card) => {
   const state = stateOf(card);
-  if (state === "passing") return `✓ passing${card.review.length ? ", to review" : card.reason ? ", nothing broke" : ""}`;
+  if (state === "passing" && ["high", "normal"].includes(card.risk)) return `✓ ${card.risk} risk`;
+  if (state === "passing") return card.review.length ? "✓ to review" : card.reason ? "✓ nothing broke" : "✓ passing";
   return `${SIGNS[state]} ${state === "active" && card.nodes.length ? card.nodes.join(", ") : stateWord(state)}`;
 };
 export const pill = (state, text = stateWord(state)) => h("span", { class: `pill ${state}` }, text);

@@ -2,6 +2,7 @@
 
 import { connectControls } from "./actions.js";
 import { follow } from "./api.js";
+import { reviewOrder } from "./banners.js";
 import { byId, h, redraw } from "./dom.js";
 import { baseName } from "./format.js";
 import { drawOverview } from "./overview.js";
@@ -20,7 +21,7 @@ const CONNECTIONS = {
   refused: ["Not connected"],
 };
 
-let [batches, batch, refusal, panel, followed, stop, restart] = [];
+let [batches, batch, refusal, panel, followed, stop, restart, openedFrom] = [];
 let [connection, clockSkew, lastHeard] = ["connecting", 0, 0];
 const [cards, spans, kept] = [new Map(), new Map(), new Map()];
 
@@ -89,16 +90,23 @@ function draw() {
 
 function drawPanel(card, tab) {
   const element = byId("panel");
+  if (!panel) openedFrom = document.activeElement?.closest("#banners") ? "banners" : "view";
   element.hidden = !card;
   if (card && (panel?.id !== card.id || panel.batch !== batch.id)) {
     panel = new Panel(element, batch.id, card.id);
     element.focus({ preventScroll: true });
   } else if (!card && panel) {
     const opener = `[data-key="${CSS.escape(panel.id)}"]`;
-    queueMicrotask(() => byId("view").querySelector(opener)?.focus()); // once the view has been drawn again
+    queueMicrotask(() => byId(openedFrom).querySelector(opener)?.focus()); // once the view has been drawn again
     panel = undefined;
   }
-  panel?.show(card, tab, connection === "closed" ? (kept.get(card.id) ?? null) : undefined);
+  panel?.show(card, tab, connection === "closed" ? (kept.get(card.id) ?? null) : undefined, neighbour(1));
+}
+
+/** The feature that is reviewed after the open one, or before it. With none open, the first comes next. */
+function neighbour(step) {
+  const ids = batch ? reviewOrder(batch, batch.order.map((id) => cards.get(id))) : [];
+  return ids[ids.indexOf(route().feature) + step];
 }
 
 function message() {
@@ -131,6 +139,8 @@ function setTheme(chosen) {
 addEventListener("keydown", (event) => {
   if (event.target.closest("input, textarea, dialog") || event.ctrlKey || event.metaKey) return;
   if (event.key === "Escape" && panel) go({ feature: null, tab: null });
+  const wanted = { j: 1, k: -1 }[event.key] && neighbour(event.key === "j" ? 1 : -1);
+  if (wanted) go({ feature: wanted, tab: null });
   if (event.key === "/") {
     event.preventDefault();
     byId("find").focus();

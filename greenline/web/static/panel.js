@@ -2,15 +2,26 @@
 
 import { confirmed, order } from "./actions.js";
 import { approvalForm, commentForm } from "./answers.js";
-import { get, getText, path } from "./api.js";
+import { get, path } from "./api.js";
+import { drawReview, prose, riskPill } from "./change.js";
 import { fill, h, nothing, redraw } from "./dom.js";
 import { drawFlow } from "./flow.js";
 import { count, dollars, pill, stateOf, tokens } from "./format.js";
 import { link } from "./route.js";
-import { drawDiff, drawEvidence, drawItem, isVerdict } from "./story.js";
+import { drawEvidence, drawItem, isVerdict } from "./story.js";
 
-const TABS = { conversation: "Conversation", verdicts: "Verdicts", diff: "Diff", evidence: "Evidence" };
+const TABS = { review: "Review", conversation: "Conversation", verdicts: "Verdicts", evidence: "Evidence" };
 const REST_MS = 400;
+
+// The page is drawn every second, and a review with pictures is too large to turn into text that often.
+const texts = new WeakMap();
+const digest = (review) => texts.get(review) ?? texts.set(review, hashOf(JSON.stringify(review))).get(review);
+
+function hashOf(text) {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = (Math.imul(hash, 31) + text.charCodeAt(at)) | 0;
+  return `${text.length} ${hash}`;
+}
 
 export class Panel {
   #parts = {
@@ -18,27 +29,29 @@ export class Panel {
     fault: h("div"),
     about: h("div"),
     approval: h("div"),
-    flow: h("div"),
     tabs: h("nav", { class: "tabs", "aria-label": "Parts of the feature" }),
+    flow: h("div"),
     body: h("div", { class: "body" }),
   };
   #items = new Map();
   #shown;
   #details;
-  #diff;
+  #review;
+  #firstTab;
   #loadedFor;
   #loading = false;
   #revising = false;
 
   constructor(element, batch, id) {
     Object.assign(this, { batch, id });
-    fill(element, Object.values(this.#parts));
+    fill(element, Object.values(this.#parts)).scrollTop = 0;
   }
 
-  /** Once Greenline has stopped, `kept` is the last that it said of the feature, or null. */
-  show(card, tab, kept) {
-    this.#shown = { card, kept, tab: Object.hasOwn(TABS, tab) ? tab : "conversation" };
-    if (kept) [this.#details, this.#diff] = [kept.details, { of: "kept", text: kept.diff }];
+  /** Once Greenline has stopped, `kept` is the last that it said of the feature, or null. `next` is an id to review. */
+  show(card, tab, kept, next) {
+    this.#firstTab ??= (card.landed && card.state !== "active") || card.needs === "approval" ? "review" : "conversation";
+    this.#shown = { card, kept, next, tab: Object.hasOwn(TABS, tab) ? tab : this.#firstTab };
+    if (kept) [this.#details, this.#review] = [kept.details, kept.review];
     if (kept !== undefined) fill(this.#parts.fault);
     this.#draw();
     this.#load();
@@ -46,15 +59,16 @@ export class Panel {
 
   async #load() {
     const { card, tab, kept } = this.#shown;
-    const wanted = `${card.seq} ${card.shown} ${tab === "diff"}`;
+    const wanted = `${card.seq} ${card.shown} ${tab === "review"}`;
     if (this.#loading || this.#loadedFor === wanted || kept !== undefined) return;
     [this.#loading, this.#loadedFor] = [true, wanted];
     try {
-      this.#details = await get(path("batches", this.batch, "features", this.id));
-      // The work may move between the two requests, so the diff is known by its own text, and not by the details.
-      if (tab === "diff") {
-        const text = await getText(path("batches", this.batch, "diffs", this.id));
-        if (text !== this.#diff?.text) this.#diff = { of: wanted, text };
+      const details = await get(path("batches", this.batch, "features", this.id));
+      try {
+        // An approval is drawn only once its screenshots are here, so nothing moves under the pointer.
+        if (tab === "review" || details.approval) this.#review = await get(path("batches", this.batch, "reviews", this.id));
+      } finally {
+        this.#details = details;
       }
       fill(this.#parts.fault);
     } catch (error) {
@@ -75,10 +89,10 @@ export class Panel {
   }
 
   #draw() {
-    const [{ card, kept, tab }, details, parts] = [this.#shown, this.#details, this.#parts];
-    redraw(parts.head, [card, link({})], () => this.#head(card));
+    const [{ card, kept, next, tab }, details, parts] = [this.#shown, this.#details, this.#parts];
+    redraw(parts.head, [card, next, link({})], () => this.#head(card, next));
     const pending = kept === undefined ? "Loading…" : `Read it with: greenline log ${this.id}`;
-    redraw(parts.tabs, link({}), () =>
+    redraw(parts.tabs, [tab, link({})], () =>
       Object.entries(TABS).map(([name, text]) =>
         h("a", { href: link({ tab: name }), "data-key": name, "aria-current": name === tab && "true" }, text),
       ),
@@ -86,7 +100,7 @@ export class Panel {
     if (!details) return redraw(parts.body, pending, () => nothing(pending));
     const { feature, flow, edges_taken: taken, approval } = details;
     const why = ["held", "queued", "passing", "dropped"].includes(card.shown) && !card.failed_order && card.reason !== card.shown && card.reason;
-    const review = feature.follow_up?.review ?? (feature.needs ? [] : feature.review);
+    const review = (feature.needs ? feature : (feature.follow_up ?? feature)).review.filter((line) => !details.reason.includes(line));
     redraw(parts.about, [feature.behavior, feature.follow_up?.comment, why, review], () => [
       h("p", { class: "behavior" }, feature.behavior),
       feature.follow_up?.comment && h("p", { class: "muted" }, `To ${feature.follow_up.action}: ${feature.follow_up.comment}`),
@@ -94,20 +108,23 @@ export class Panel {
       review.length > 0 &&
         h(
           "div",
-          { class: "banner list review" },
+          { class: `banner list ${card.risk ?? "normal"}` },
           h("b", {}, "To look at"),
-          review.map((line) => h("p", {}, line)),
+          review.map((line) => h("p", {}, prose(line))),
         ),
     ]);
-    redraw(parts.flow, [flow, taken, card.nodes], () => flow && this.#flow(flow, taken, card.nodes));
+    const showsFlow = flow && tab !== "review";
+    redraw(parts.flow, [flow, showsFlow, taken, card.nodes], () => showsFlow && this.#flow(flow, taken, card.nodes));
     const asked = this.#revising && card.landed ? "revise" : feature.blocker && (feature.needs ?? "hint");
     redraw(parts.approval, approval?.task ?? [asked, details.reason], () =>
       approval
-        ? approvalForm(this.batch, this.id, approval)
+        ? approvalForm(this.batch, this.id, approval, details.reason, this.#review?.pages ?? [])
         : asked && commentForm(this.batch, this.id, asked, details.reason, () => (this.#revising = false)),
     );
-    if (tab === "diff")
-      redraw(parts.body, [tab, this.#diff?.of ?? pending], () => (this.#diff ? drawDiff(this.#diff.text) : nothing(pending)));
+    if (tab === "review")
+      redraw(parts.body, [tab, feature, this.#review ? digest(this.#review) : pending], () =>
+        this.#review ? drawReview(details, this.#review) : nothing(pending),
+      );
     else if (tab === "evidence") redraw(parts.body, [tab, { ...details, history: null }], () => drawEvidence(details));
     else
       this.#history(
@@ -116,7 +133,7 @@ export class Panel {
       );
   }
 
-  #head(card) {
+  #head(card, next) {
     const act = (action, text) =>
       h("button", { "data-key": action, onclick: () => order(this.batch, { action, features: [this.id] }) }, text);
     const { overall_usage: usage, shown } = card;
@@ -141,7 +158,7 @@ export class Panel {
     };
     const stoppable = ["active", "not_started"].includes(card.state) && !["cancelled", "dropped"].includes(shown);
     return [
-      h("div", { class: "title" }, h("h2", {}, card.id), pill(stateOf(card)), h("span", { class: "muted" }, figures)),
+      h("div", { class: "title" }, h("h2", {}, card.id), pill(stateOf(card)), card.risk && riskPill(card.risk), h("span", { class: "muted" }, figures)),
       h(
         "div",
         { class: "controls" },
@@ -152,6 +169,7 @@ export class Panel {
         shown !== "dropped" &&
           card.follow_up !== "drop" &&
           h("button", { class: "danger", "data-key": "drop", onclick: drop }, "Drop"),
+        next && h("a", { class: "button", href: link({ feature: next, tab: null }), "data-key": "next", "aria-keyshortcuts": "j" }, "Next"),
         h(
           "a",
           { class: "button", href: link({ feature: null, tab: null }), "data-key": "close", "aria-label": "Close" },

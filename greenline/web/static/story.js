@@ -1,6 +1,6 @@
-// The tabs of a feature: its conversation, verdicts, diff and evidence.
+// The tabs of a feature: its conversation, verdicts and evidence.
 
-import { h, nothing } from "./dom.js";
+import { h } from "./dom.js";
 import { clock, date } from "./format.js";
 import { scoreBars } from "./gauges.js";
 
@@ -19,24 +19,6 @@ export function drawItem({ time, kind, title, text, failed }) {
 
 export const isVerdict = (item) => ["step", "run", "verdict", "landed", "note"].includes(item.kind);
 
-export function drawDiff(text) {
-  if (!text.trim()) return nothing("There is no change yet.");
-  return text.split(/^(?=diff --git )/m).map((part) => {
-    const lines = part.replace(/\n$/, "").split("\n");
-    const header = /^(diff --git|index|---|\+\+\+|new file mode 100644)( |$)/;
-    const first = lines.findIndex((line) => !header.test(line));
-    const kinds = { "+": "added", "-": "removed", "@": "hunk" };
-    const shown = lines.slice(Math.max(first, 0)).map((line) => h("span", { class: kinds[line[0]] }, `${line}\n`));
-    const name = lines[0].match(/ "?b\/(.*?)"?$/)?.[1] ?? "change";
-    return h(
-      "details",
-      { class: "diff", open: true },
-      h("summary", {}, name),
-      h("pre", { tabindex: 0 }, h("code", {}, shown)),
-    );
-  });
-}
-
 export function drawEvidence({ feature, commit, scores, quality, proof: words }) {
   const { proof, evidence } = feature.follow_up ?? feature;
   const code = (text) => text && h("code", {}, text);
@@ -46,7 +28,7 @@ export function drawEvidence({ feature, commit, scores, quality, proof: words })
     Commit: feature.commits.length > 0 ? feature.commits.map((each) => h("div", {}, code(each))) : code(commit),
     Proof: words,
     Tests: proof?.tests.length > 0 && proof.tests.map((name) => h("div", {}, code(name))),
-    Needs: feature.depends_on.join(", "),
+    Needs: [...feature.depends_on, ...(feature.follow_up ?? feature).relies_on].join(", "),
     Size: quality && `+${quality.added} −${quality.removed} in ${quality.files} file${quality.files === 1 ? "" : "s"}`,
     Complexity: quality?.most_complex && [`${quality.max_complexity} at most, in `, code(quality.most_complex)],
     Linter: quality?.lint && [`${quality.lint.findings} new findings from `, code(quality.lint.command)],
