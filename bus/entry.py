@@ -47,6 +47,7 @@ class Goal(Record):
 
     action: Literal["build", "revise", "drop"] = "build"
     comment: str = ""
+    may_decline: bool = False  # the comment may ask for nothing, so an answer in words can settle it
 
 
 class Request(Record):
@@ -119,6 +120,7 @@ class Entry(Record):
     work: Annotated[Work, Field(discriminator="state")] = Queued()
     said: tuple[str, ...] = ()  # all that people have said of it, which every later agent is told
     causes: tuple[str, ...] = ()  # the latest comments on a pull request that have been carried out on it
+    answer: str = ""  # what the developer said of the latest comment, if it saw nothing to change
     listed: bool = True  # false for landed work that the present list lacks; its proof still holds
     has_landed: bool = False  # at some time, so a `done` in the list is Greenline's own mark
 
@@ -168,7 +170,7 @@ def apply(entry: Entry, order: "Steered") -> Entry | Refused:
     if isinstance(work, Refused):
         return work
     causes = (*entry.causes[-_REMEMBERED_CAUSES:], *order.causes)
-    return entry.but(work=work, said=(*entry.said, *_words(entry, order)), causes=causes, listed=True)
+    return entry.but(work=work, said=(*entry.said, *_words(entry, order)), causes=causes, answer="", listed=True)
 
 
 def _work_after(entry: Entry, order: "Steered") -> Work | Refused:
@@ -183,7 +185,7 @@ def _work_after(entry: Entry, order: "Steered") -> Work | Refused:
         case "cancel":
             return _cancelled(entry)
         case "revise":
-            return _revised(entry, comment)
+            return _revised(entry, comment, order.may_decline)
         case "drop":
             return _dropped(entry, comment)
     return Refused(f"`{order.action}` is an order for a batch, and not for {entry.spec.id}.")
@@ -244,16 +246,19 @@ def _cancelled(entry: Entry) -> Work | Refused:
     return Cancelled(kept=None if entry.ordered else entry.kept)
 
 
-def _revised(entry: Entry, comment: str) -> Work | Refused:
+def _revised(entry: Entry, comment: str, may_decline: bool) -> Work | Refused:
     if not comment:
         return Refused("`revise` needs a feature, and a comment that says what to change.")
     if not (entry.passing or entry.ordered):
         cure = "Reword it in the list, or give it a hint with `retry --comment`."
         return Refused(f"{entry.spec.id} has not landed, so there is nothing to revise. {cure}")
     earlier = entry.ordered
+    if may_decline and earlier and earlier.action == "drop":
+        return Refused(f"{entry.spec.id} is being dropped.")
     if earlier and earlier.action == "revise" and not isinstance(entry.work, Blocked):
         comment = f"{earlier.comment}\n\n{comment}"  # the earlier wish has not been met yet
-    return Queued(goal=Goal(action="revise", comment=comment))
+        may_decline &= earlier.may_decline
+    return Queued(goal=Goal(action="revise", comment=comment, may_decline=may_decline))
 
 
 def _dropped(entry: Entry, reason: str) -> Work | Refused:
@@ -276,6 +281,11 @@ def stepped(entry: Entry, kept: Kept) -> Entry:
     return entry.but(work=entry.work.but(kept=kept)) if isinstance(entry.work, Building) else entry
 
 
+def declined(entry: Entry, answer: str) -> Entry:
+    """The developer has answered a comment and changed nothing. That counts only where the comment allows it."""
+    return entry.but(answer=answer) if entry.ordered and entry.ordered.may_decline else entry
+
+
 def at_step(entry: Entry, request: Request | None) -> Entry:
     """A running flow waits for a person at this step, or no longer at any."""
     if not entry.running or request == entry.request:
@@ -289,6 +299,8 @@ def stopped(
 ) -> Entry:
     """Its flow has led nowhere. It waits for a person if it `needs` one, and is otherwise blocked."""
     goal = entry.goal or Goal()
+    if entry.answer and entry.passing and goal.may_decline:
+        return entry.but(work=Idle())
     if needs and kept:
         sentence = why.rstrip() + ("" if why.rstrip().endswith((".", "?")) else ".")
         why = f"{sentence} {_TO_TYPE[needs].format(shlex.quote(entry.spec.id))}"

@@ -83,7 +83,7 @@ def as_entry(feature: Feature, kept: Kept | None = None) -> Entry:
 
 def _work_of(feature: Feature, kept: Kept | None) -> Work:
     order = feature.follow_up
-    goal = Goal(action=order.action, comment=order.comment) if order else Goal()
+    goal = Goal(action=order.action, comment=order.comment, may_decline=order.may_decline) if order else Goal()
     if feature.dropped:
         reason, reverted = feature.dropped_because, feature.commits
         return Dropped(reason=reason, reverted=reverted, evidence=feature.evidence, review=feature.review)

@@ -171,6 +171,7 @@ class Project:
     def _end_step(self, name: str, done: TaskDone) -> None:
         entry = self.entries[name]
         if task := self._tasks[name].pop(done.task, None):
+            entry = moves.declined(entry, done.summary) if done.outcome == "answered" else entry
             self._put(moves.stepped(entry, kept_after(entry.kept, task, done)))
             self._look_for_request(name)
         scores = done.dossier.data.get("scores")

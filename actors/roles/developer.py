@@ -23,14 +23,23 @@ from greenline.git.code import Code
 
 
 async def developer(job: Job) -> Outcome:
-    """Outcomes: pass (the turn ended), gave_up, objects (to the tester's test), waits, stopped."""
+    """Outcomes: pass (the turn ended), answered, gave_up, objects (to the tester's test), waits, stopped."""
     if taken := await taken_names(job):
         why = f"other work has landed a file at {named(taken)}, so this feature's test needs another name"
         return Outcome("objects", job.dossier.but(feedback=why), why, "conflict")
     if code := job.dossier.saved_work:
         await _take_up(job, code)
         job.keep(saved_work=None)
-    return await (_outside(job) if job.view.settings.outside_agent else _own(job))
+    order, is_first_turn = job.feature.follow_up, not job.dossier.attempt
+    outcome = await (_outside(job) if job.view.settings.outside_agent else _own(job))
+    if order and order.may_decline and is_first_turn and outcome.name == "pass" and await _changed_nothing(job):
+        return outcome._replace(name="answered")
+    return outcome
+
+
+async def _changed_nothing(job: Job) -> bool:
+    await job.store.fetch(job.work)
+    return await job.store.tree(job.work.commit) == await job.store.tree(job.base.commit)
 
 
 async def _take_up(job: Job, saved: Code) -> None:

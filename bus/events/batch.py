@@ -98,6 +98,7 @@ class Steered(Event):
     workers: int | None = None
     task: str | None = None  # with `approve` and `reject`: the step that the person saw, and no other is answered
     causes: tuple[str, ...] = ()  # the comments on a pull request that it carries out
+    may_decline: bool = False  # with `revise`: the developer may answer the comment and change nothing
 
 
 class Paused(Event):

@@ -87,7 +87,8 @@ async def run_outside(job: Job, instructions: str, builds: bool = False, task: s
     said = clip(run.output, 1000) if program and run.code == 0 else ""
     summary = said or paragraphs(f"the program ended with exit {run.code}", _last_words(run))
     if builds:
-        return Outcome("pass", with_closing_words(dossier, run.message, prompt), summary)
+        answer = job.work == job.base and run.message.strip()  # with no change, it is no commit's message
+        return Outcome("pass", with_closing_words(dossier, run.message, prompt), answer or summary)
     return Outcome("pass", dossier, paragraphs(summary, run.message not in summary and run.message))
 
 

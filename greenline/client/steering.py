@@ -83,6 +83,7 @@ class Order(Asked):
     budget: Positive | None = Field(None, description="With `continue`: the batch's new cap in dollars.")
     max_tokens: Count | None = Field(None, description="With `continue`: the batch's new cap in tokens.")
     causes: tuple[str, ...] = Field((), max_length=500, description="Comments on a pull request that it carries out.")
+    may_decline: bool = Field(False, description="With `revise`: the developer may answer and change nothing.")
 
 
 class Receipt(Record):
@@ -146,7 +147,7 @@ async def steered(bus: Bus, view: BatchView, order: Order) -> list[Steered]:
     if order.action == "scale" or (order.action == "cancel" and not names):
         return [_for_the_batch(view, order)]
     names = _meant(view, order, names)
-    said = order.model_dump(include={"action", "comment", "edit", "causes"})
+    said = order.model_dump(include={"action", "comment", "edit", "causes", "may_decline"})
     events = [
         Steered(batch=view.id, feature=name, task=order.task or _seen(view, order, name), **said) for name in names
     ]

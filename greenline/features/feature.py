@@ -31,6 +31,7 @@ class FollowUp(Record):
 
     action: Literal["revise", "drop"]
     comment: str = ""
+    may_decline: bool = False  # the comment may ask for nothing, so an answer in words can settle it
     proof: Proof
     evidence: str | None = None
     review: tuple[str, ...] = ()

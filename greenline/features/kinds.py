@@ -55,6 +55,10 @@ _BRIEFS: dict[str, str] = {
     "drop": "This feature has landed, and a person wants it taken out. Undo its change and nothing else. Its own "
     "tests may go, and all others must keep passing.",
 }
+_MAY_DECLINE = (
+    "If what follows calls for no change, as praise or a question does, change no file. "
+    "Then give a short answer in place of the commit message: it is posted as the reply."
+)
 
 
 class GivenKind(NamedTuple):
@@ -111,7 +115,8 @@ def speaks_of_ci(feature: Feature, path: str) -> bool:
 def brief(feature: Feature, fixed: str | None) -> str:
     """What a developer must know of the feature's kind. `fixed` is the dossier's. Empty for a plain feature."""
     if order := feature.follow_up:
-        return "\n".join(filter(None, [_BRIEFS[order.action], order.comment and f"They say: {order.comment}"]))
+        task = f"{_BRIEFS[order.action]} {_MAY_DECLINE}" if order.may_decline else _BRIEFS[order.action]
+        return "\n".join(filter(None, [task, order.comment and f"They say: {order.comment}"]))
     if given := given_kind(feature):
         return _BRIEFS.get(given.name, "")
     return "" if fixed == "change" else _BRIEFS.get(fixed or "", "")

@@ -6,7 +6,7 @@ AGENTS = {
     "architect": ("pass",),
     "challenger": ("pass",),
     "designer": ("pass",),
-    "developer": ("pass", "gave_up", "objects"),
+    "developer": ("pass", "gave_up", "objects", "answered"),
     "evaluator": ("pass", "again", "held"),
     "planner": ("pass",),
     "reasoner": ("pass",),

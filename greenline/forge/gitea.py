@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from greenline.forge.protocol import Comment, FailedCheck, Issue, Line, PullRequest
-from greenline.forge.rest import ForgeRefused, Json, RestForge, comment
+from greenline.forge.protocol import Check, Comment, Issue, Line, PullRequest
+from greenline.forge.rest import ForgeRefused, Json, RestForge, comment, summary
 
 _DRAFT = re.compile(r"^\s*(WIP:|\[WIP\])\s*", re.IGNORECASE)  # a title that makes a draft
+_EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # Actions end a status's name with what started the job
 
 
 class Gitea(RestForge):
@@ -49,43 +50,47 @@ class Gitea(RestForge):
         ]
 
     def open_request(self, head: str, base: str, title: str, body: str, draft: bool) -> PullRequest:
-        asked = {"head": head, "base": base, "title": "WIP: " * draft + title, "body": body}
+        asked = {"head": self._qualified(head), "base": base, "title": "WIP: " * draft + title, "body": body}
         return self._request(self._json(self._send("POST", "/pulls", asked)))
 
-    def update(self, request: PullRequest, body: str, draft: bool) -> None:
-        if (body, draft) != (request.body, request.draft):
-            title = request.title if draft == request.draft else "WIP: " * draft + _DRAFT.sub("", request.title)
-            self._send("PATCH", f"/pulls/{request.number}", {"title": title, "body": body})
+    def update(self, request: PullRequest, title: str, body: str, draft: bool) -> None:
+        if (title, body, draft) != (request.title, request.body, request.draft):
+            self._send("PATCH", f"/pulls/{request.number}", {"title": "WIP: " * draft + title, "body": body})
 
     def comments(self, request: PullRequest) -> list[Comment]:
-        found = self._conversation(request)
+        """Gitea has no threads of its own. It shows the comments on one line as one, and resolves the first."""
+        found, lines = [], []
         for review in self._reviews(request):
-            found.append(comment("review", review))
-            for each in (
-                self._get(f"/pulls/{request.number}/reviews/{review['id']}/comments")
-                if review["comments_count"]
-                else ()
-            ):
-                line = Line(review["commit_id"] or each["commit_id"], each["path"], each["position"] or None)
-                found.append(comment("line", each)._replace(line=line))
-        return found
+            found.append(whole := summary(review))
+            if review["comments_count"]:
+                address = f"/pulls/{request.number}/reviews/{review['id']}/comments"
+                lines += [(each, review, whole) for each in self._get(address)]
+        firsts: dict[tuple[str, int, int], Json] = {}
+        for each, review, whole in sorted(lines, key=lambda row: row[0]["id"]):
+            place = (each["path"], each["position"], each["original_position"])
+            first = firsts.setdefault(place, each)
+            commit = review["commit_id"] or each["commit_id"]
+            line = Line(commit, each["path"], each["position"] or None, hunk=each.get("diff_hunk") or "")
+            withdrawn = whole.withdrawn or bool(first.get("resolver"))
+            said = comment("line", each)._replace(line=line, thread=first["id"])
+            found.append(said._replace(review=whole.key, withdrawn=withdrawn))
+        return [*found, *self._conversation(request)]
 
-    def failed_checks(self, commit: str) -> list[FailedCheck]:
-        failed = self._failed_statuses(commit)
-        logs = self._job_logs(commit) if any(f"{self.url}/actions/" in check.log for check in failed) else {}
-        return [
-            check._replace(log="\n".join([check.log, *(log for job, log in logs.items() if job in check.name)]))
-            for check in failed
-        ]
+    def checks(self, commit: str) -> list[Check]:
+        return [check._replace(name=_EVENT.sub("", check.name)) for check in self._statuses(commit)]
 
-    def _job_logs(self, commit: str) -> dict[str, str]:
-        """Of the forge's own Actions, by job. Older servers and Forgejo have no way to them."""
-        logs = {}
-        with contextlib.suppress(ForgeRefused):
-            for job in self._get("/actions/jobs", status="failure", **self.page_size).get("jobs") or ():
-                if job["head_sha"] == commit:
-                    logs[job["name"]] = self._send("GET", f"/actions/jobs/{job['id']}/logs", None).text
-        return logs
+    def _status_log(self, commit: str, status: Json) -> str:
+        """A status of the forge's own Actions has a relative address. Older servers and Forgejo give no logs."""
+        parts = [super()._status_log(commit, status)]
+        if "/actions/runs/" in (status.get("target_url") or ""):
+            name = _EVENT.sub("", status["context"])
+            with contextlib.suppress(ForgeRefused):
+                jobs = [job for job in self._jobs(commit) if name.endswith(f" / {job['name']}")]
+                parts += [self._job_log(job["id"]) for job in jobs if job["conclusion"] == "failure"][:1]
+        return "\n".join(parts)
 
     def _request(self, pull: Json) -> PullRequest:
-        return super()._request(pull)._replace(draft=bool(_DRAFT.match(pull["title"])))
+        """Once a branch is deleted, only `label` still holds its name."""
+        request = super()._request(pull)
+        head = request.head and pull["head"]["label"]
+        return request._replace(head=head, title=_DRAFT.sub("", request.title), draft=bool(_DRAFT.match(request.title)))

@@ -1,5 +1,6 @@
 """What Greenline needs of a forge. Every method may raise Refusal."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 BODY_CHARACTERS = 65_536
@@ -20,18 +21,28 @@ class PullRequest(NamedTuple):
     author: str
     title: str
     body: str
-    head: str  # its branch; empty for one in a fork
+    head: str  # its branch; empty if that is not in the repository to which Greenline pushes
     commit: str
     base: str
     draft: bool
     open: bool
+    merged: bool = False
     node: str = ""  # GitHub's other name for it
+
+
+class Hosted(NamedTuple):
+    """A repository on the forge."""
+
+    default_branch: str
+    parent: str  # OWNER/REPOSITORY of which it is a fork, if it is one
 
 
 class Line(NamedTuple):
     commit: str
     path: str
     number: int | None  # none for a removed line, or for the file as a whole
+    first: int | None = None  # where a range begins that ends at `number`
+    hunk: str = ""  # the diff that the reviewer saw, down to that line
 
 
 class Comment(NamedTuple):
@@ -41,18 +52,34 @@ class Comment(NamedTuple):
     time: str
     url: str
     line: Line | None = None
-    thread: int | None = None  # where a reply can go under it
+    thread: int | None = None  # the first comment on the same lines
+    review: str = ""  # the key of the review that it is part of; its own key, for a review's summary
+    approves: bool = False  # it is the summary of an approving review
+    withdrawn: bool = False  # its thread is resolved, or its review is dismissed
 
 
-class FailedCheck(NamedTuple):
+class Check(NamedTuple):
+    """One that has ended."""
+
     name: str
-    log: str
+    failed: bool
+    read_log: Callable[[], str]
 
 
 class Forge(Protocol):
     url: str  # of the repository's page
 
-    def default_branch(self) -> str: ...
+    fork: str  # OWNER/REPOSITORY of the fork that holds the request's branch, if one does
+
+    def repository(self, name: str) -> Hosted: ...
+
+    def require_right_to_open(self, base: str) -> None:
+        """Raises Refusal if the token may not open a pull request. Nothing is opened."""
+        ...
+
+    def may_push_workflows(self) -> bool | None:
+        """None if the forge does not say."""
+        ...
 
     def may_write(self, user: str) -> bool: ...
 
@@ -72,7 +99,7 @@ class Forge(Protocol):
 
     def open_request(self, head: str, base: str, title: str, body: str, draft: bool) -> PullRequest: ...
 
-    def update(self, request: PullRequest, body: str, draft: bool) -> None: ...
+    def update(self, request: PullRequest, title: str, body: str, draft: bool) -> None: ...
 
     def comments(self, request: PullRequest) -> list[Comment]:
         """Those in the conversation, in reviews and on lines."""
@@ -80,4 +107,4 @@ class Forge(Protocol):
 
     def reply(self, request: PullRequest, to: Comment | None, body: str) -> None: ...
 
-    def failed_checks(self, commit: str) -> list[FailedCheck]: ...
+    def checks(self, commit: str) -> list[Check]: ...

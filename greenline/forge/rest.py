@@ -3,13 +3,14 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
 from greenline.errors import Refusal
-from greenline.forge.protocol import Comment, FailedCheck, Issue, PullRequest
+from greenline.forge.protocol import Check, Comment, Hosted, Issue, PullRequest
 
 Json = dict[str, Any]
 
@@ -33,6 +34,7 @@ def http_client(address: str, headers: dict[str, str]) -> httpx2.Client:
 class RestForge:
     page_size: dict[str, int]
     write_gap = 0.0  # seconds
+    fork = ""
 
     def __init__(self, url: str, api: str, name: str, headers: dict[str, str], tell: Callable[[str], None]) -> None:
         """`name` is OWNER/REPOSITORY."""
@@ -41,10 +43,27 @@ class RestForge:
         self._seen: dict[str, httpx2.Response] = {}  # an answer that has not changed costs nothing of the limit
         self._wrote = 0.0
 
-    def default_branch(self) -> str:
-        return str(self._get("")["default_branch"])
+    def repository(self, name: str) -> Hosted:
+        found = self._get(f"{self._api}/repos/{name}")
+        return Hosted(found["default_branch"], (found.get("parent") or {}).get("full_name", ""))
+
+    def require_right_to_open(self, base: str) -> None:
+        """A forge checks the token's rights first, and only then refuses to merge a branch into itself."""
+        try:
+            self._send("POST", "/pulls", {"head": base, "base": base, "title": "Greenline checks its token"})
+        except ForgeRefused as refusal:
+            if refusal.status in (401, 403):
+                raise
+
+    def may_push_workflows(self) -> bool | None:
+        return True
+
+    def _qualified(self, branch: str) -> str:
+        return f"{self.fork.partition('/')[0]}:{branch}" if self.fork else branch
 
     def may_write(self, user: str) -> bool:
+        if user.casefold() in (name.partition("/")[0].casefold() for name in (self._name, self.fork) if name):
+            return True
         try:
             return self._get(f"/collaborators/{quote(user, safe='')}/permission")["permission"] in (
                 "owner",
@@ -73,11 +92,14 @@ class RestForge:
 
     def _request(self, pull: Json) -> PullRequest:
         head, base = pull["head"], pull["base"]
-        own = (head.get("repo") or {}).get("id") == base["repo"]["id"]
+        source = head.get("repo") or {}
+        own = source.get("id") == base["repo"]["id"]
+        if self.fork:
+            own = source.get("full_name", "").casefold() == self.fork.casefold()
         return PullRequest(
             *(pull["number"], pull["html_url"], login(pull), pull["title"], pull.get("body") or ""),
             *(head["ref"] if own else "", head["sha"], base["ref"]),
-            *(bool(pull.get("draft")), pull["state"] == "open", pull.get("node_id", "")),
+            *(bool(pull.get("draft")), pull["state"] == "open", bool(pull.get("merged_at")), pull.get("node_id", "")),
         )
 
     def _conversation(self, request: PullRequest) -> list[Comment]:
@@ -86,12 +108,27 @@ class RestForge:
     def _reviews(self, request: PullRequest) -> list[Json]:
         return [each for each in self._pages(f"/pulls/{request.number}/reviews") if each["state"] != "PENDING"]
 
-    def _failed_statuses(self, commit: str) -> list[FailedCheck]:
-        return [
-            FailedCheck(each["context"], "\n".join(filter(None, [each.get("description"), each.get("target_url")])))
-            for each in self._pages(f"/commits/{commit}/status", inside="statuses")
-            if (each.get("state") or each.get("status")) in ("failure", "error")
-        ]
+    def _statuses(self, commit: str) -> list[Check]:
+        found = []
+        for each in self._pages(f"/commits/{commit}/status", inside="statuses"):
+            state = each.get("state") or each.get("status")
+            if state in ("success", "failure", "error"):
+                found.append(Check(each["context"], state != "success", partial(self._status_log, commit, each)))
+        return found
+
+    def _status_log(self, commit: str, status: Json) -> str:
+        return "\n".join(filter(None, [status.get("description"), status.get("target_url")]))
+
+    def _jobs(self, commit: str) -> Iterator[Json]:
+        """The jobs that the forge's own Actions ran on the commit, newest run first."""
+        for run in self._pages("/actions/runs", inside="workflow_runs", head_sha=commit):
+            yield from self._pages(f"/actions/runs/{run['id']}/jobs", inside="jobs")
+
+    def _job_log(self, job: int) -> str:
+        """Empty if the log has expired, or the token may not read it."""
+        with contextlib.suppress(ForgeRefused):
+            return self._send("GET", f"/actions/jobs/{job}/logs", None).text.partition("Post job cleanup")[0]
+        return ""
 
     def _get(self, path: str, **query: Any) -> Any:
         return self._json(self._send("GET", path, None, query))
@@ -100,8 +137,11 @@ class RestForge:
         query |= self.page_size
         while True:
             response = self._send("GET", path, None, query)
-            yield from (self._json(response)[inside] if inside else self._json(response)) or ()
+            items = (self._json(response)[inside] if inside else self._json(response)) or ()
+            yield from items
             if "next" not in response.links:
+                if len(items) in self.page_size.values():  # its ETag will not change when a next page appears
+                    self._seen.pop(str(response.request.url), None)
                 return
             query = dict(httpx2.URL(response.links["next"]["url"]).params)  # the token goes to no other address
 
@@ -149,7 +189,7 @@ class RestForge:
             said = "; ".join(map(str, [answer["message"], *details]))
         cures = {
             401: " Give a valid token.",
-            403: " The token must be allowed to write contents and pull requests, and to read issues and checks.",
+            403: " The token must be allowed to write contents and pull requests, and to read issues.",
             404: f" Check that the token can see {self._name}.",
         }
         what = f"{response.request.method} {response.request.url.path}"
@@ -176,6 +216,12 @@ def login(item: Json) -> str:
 def comment(kind: str, item: Json) -> Comment:
     when = item.get("created_at") or item.get("submitted_at") or ""
     return Comment(f"{kind}/{item['id']}", login(item), item.get("body") or "", when, item["html_url"])
+
+
+def summary(review: Json) -> Comment:
+    said = comment("review", review)
+    dismissed = review["state"] == "DISMISSED" or bool(review.get("dismissed"))
+    return said._replace(review=said.key, approves=review["state"] == "APPROVED", withdrawn=dismissed)
 
 
 def _labels(issue: Json) -> tuple[str, ...]:

@@ -20,6 +20,8 @@ REPOSITORY_VARIABLES = (
     "GIT_NAMESPACE",
     "GIT_PREFIX",
 )
+# Since git 2.54 the configuration can hold hooks, which core.hooksPath does not stop. Our commands can cause these.
+_HOOK_EVENTS = ("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc")
 
 
 class GitError(Exception):
@@ -38,6 +40,7 @@ class Git:
         self._cwd = work_tree / folder if work_tree else Path("/")
         self._env = clean_environment() | {"GIT_DIR": str(git_dir), "GIT_LITERAL_PATHSPECS": "1"}
         self._options = ["-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
+        self._options += [word for event in _HOOK_EVENTS for word in ("-c", f"hook.{event}.enabled=false")]
         if work_tree:
             self._env["GIT_WORK_TREE"] = str(work_tree)
             self._options += ["-c", "diff.relative=true"]

@@ -5,7 +5,7 @@ import pytest
 
 from greenline.forge.github import GitHub as Client
 from tests.forge import gitea as real
-from tests.forge.github import GitHub
+from tests.forge.github import PAGE, GitHub
 
 
 def named_by(variable):
@@ -29,6 +29,7 @@ def gitea(gitea_server):
 @pytest.fixture
 def github(tmp_path, monkeypatch):
     monkeypatch.setattr(Client, "write_gap", 0)
+    monkeypatch.setattr(Client, "page_size", {"per_page": PAGE})
     hub = GitHub(named_by("GITHUB_OPENAPI"), tmp_path)
     yield hub
     hub.server.shutdown()

@@ -144,8 +144,25 @@ class Gitea:
         comments = [{"path": path, "new_position": line, "body": text}]
         self._call("POST", f"{self._path}/pulls/{pull['number']}/reviews", by, event="COMMENT", comments=comments)
 
-    def fail(self, commit, text):
-        self._call("POST", f"{self._path}/statuses/{commit}", state="failure", context="lint", description=text)
+    def review(self, pull, verdict, text, lines=()):
+        comments = [{"path": path, "new_position": line, "body": body} for path, line, body in lines]
+        return self._call(
+            "POST", f"{self._path}/pulls/{pull['number']}/reviews", event=verdict, body=text, comments=comments
+        )
+
+    def dismiss(self, pull, review):
+        self._call("POST", f"{self._path}/pulls/{pull['number']}/reviews/{review['id']}/dismissals", message="No")
+
+    def change(self, pull, **fields):
+        self._call("PATCH", f"{self._path}/pulls/{pull['number']}", **fields)
+
+    def fork(self):
+        """Gives `bot` a fork, and takes its write access away. Returns the fork's address."""
+        self._call("DELETE", f"{self._path}/collaborators/bot")
+        return self._call("POST", f"{self._path}/forks", "bot", name=self._path.rpartition("/")[2])["clone_url"]
+
+    def fail(self, commit, text, name="lint", conclusion="failure"):
+        self._call("POST", f"{self._path}/statuses/{commit}", state=conclusion, context=name, description=text)
 
     def replies(self, pull):
         comments = self._call("GET", f"{self._path}/issues/{pull['number']}/comments")

@@ -14,6 +14,7 @@ from jsonschema import Draft4Validator
 
 TOKEN = "ghp_a-token-for-tests"
 PAGE = 2
+NOT_ACCESSIBLE = {"message": "Resource not accessible by personal access token"}
 REPO = "/repos/{owner}/{repo}"
 
 
@@ -83,13 +84,16 @@ class Refuses(Exception):
 class GitHub:
     """It answers as GitHub Enterprise does, under /api/v3. Its git repository is a bare one on this disk."""
 
-    variable, token = "GH_TOKEN", TOKEN
+    variable, token = "GH_ENTERPRISE_TOKEN", TOKEN
+    fine_grained = False  # such a token cannot read checks
+    scopes = "repo, workflow"
+    may_open = True
 
     def __init__(self, described, folder):
         self._api, self._ids = Api(described), itertools.count(100)
         self.owners_address = str(folder / "hosted.git")
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.owners_address], check=True)
-        self._git("config", "receive.denyNonFastForwards", "true")
+        self._reviews, self._resolved = [], set()
         self._issues, self._pulls, self._comments, self._lines, self._runs = [], [], [], [], []
         self._events, self._edited = [], {}
         self.refusals, self.faults, self.unchanged = [], [], 0
@@ -142,6 +146,7 @@ class GitHub:
         for pull in self._pulls:
             if pull["state"] == "open":
                 pull["head"]["sha"] = self._git("rev-parse", pull["head"]["ref"])
+                self._git("update-ref", f"refs/pull/{pull['number']}/head", pull["head"]["sha"])
         return self._pulls
 
     def seen(self, commit):
@@ -157,8 +162,27 @@ class GitHub:
         self._lines.append((pull["number"], self._made(by, f"pull/{pull['number']}", body=text, **where, **more)))
         return self._lines[-1][1]
 
-    def fail(self, commit, text):
-        run = {"id": next(self._ids), "name": "lint", "head_sha": commit, "conclusion": "failure"}
+    def review(self, pull, verdict, text, lines=()):
+        state = {"REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}.get(verdict, verdict)
+        review = self._made("owner", f"pull/{pull['number']}", body=text, state=state)
+        review["submitted_at"] = review.pop("created_at")
+        self._reviews.append((pull["number"], review))
+        for line in lines:
+            self.line_comment(pull, *line, pull_request_review_id=review["id"])
+        return review
+
+    def dismiss(self, pull, review):
+        review["state"] = "DISMISSED"
+
+    def resolve(self, first):
+        self._resolved.add(first["id"])
+
+    def change(self, pull, **fields):
+        self.pulls()
+        pull.update(fields)
+
+    def fail(self, commit, text, name="lint", conclusion="failure"):
+        run = {"id": next(self._ids), "name": name, "head_sha": commit, "conclusion": conclusion}
         self._runs.append((run | {"app": {"slug": "github-actions"}}, text))
 
     def replies(self, pull):
@@ -170,7 +194,7 @@ class GitHub:
         self._git("update-ref", "refs/heads/main", self._git("commit-tree", "-p", "main", "-m", pull["title"], tree))
         for number in (pull["number"], *map(int, re.findall(r"(?im)^closes #(\d+)", pull["body"]))):
             self._issues[number - 1]["state"] = "closed"
-        pull["state"] = "closed"
+        pull.update(state="closed", merged_at="2026-01-01T00:00:00Z")
 
     # The API
 
@@ -194,8 +218,23 @@ class GitHub:
         def reply(query, body, number, thread):
             return self.line_comment(pull(number), "", 1, body["body"], by="bot", in_reply_to_id=int(thread))
 
+        def check_runs(query, body, commit):
+            if self.fine_grained:
+                raise Refuses(403, NOT_ACCESSIBLE)
+            return {"check_runs": [run for run, _ in self._runs if run["head_sha"] == commit]}
+
+        def workflow_runs(query, body):
+            runs = [run for run, _ in self._runs if run["head_sha"] == query["head_sha"]]
+            return {"workflow_runs": [{"id": run["id"]} for run in reversed(runs)]}
+
+        def jobs(query, body, number):
+            run = next(run for run, _ in self._runs if run["id"] == int(number))
+            return {"jobs": [{name: run[name] for name in ("id", "name", "conclusion")}]}
+
         return {
             ("GET", ""): lambda query, body: {"default_branch": "main"},
+            ("GET", "/actions/runs"): workflow_runs,
+            ("GET", "/actions/runs/{run_id}/jobs"): jobs,
             ("GET", "/collaborators/{username}/permission"): permission,
             ("GET", "/issues"): issues,
             ("GET", "/issues/{issue_number}/events"): lambda query, body, number: of(self._events, number),
@@ -203,19 +242,21 @@ class GitHub:
             ("POST", "/pulls"): self._open,
             ("GET", "/pulls/{pull_number}"): lambda query, body, number: pull(number),
             ("PATCH", "/pulls/{pull_number}"): lambda query, body, number: pull(number).update(body) or pull(number),
-            ("GET", "/pulls/{pull_number}/reviews"): lambda query, body, number: [],
+            ("GET", "/pulls/{pull_number}/reviews"): lambda query, body, number: of(self._reviews, number),
             ("GET", "/pulls/{pull_number}/comments"): lambda query, body, number: of(self._lines, number),
             ("POST", "/pulls/{pull_number}/comments/{comment_id}/replies"): reply,
             ("GET", "/issues/{issue_number}/comments"): lambda query, body, number: of(self._comments, number),
             ("POST", "/issues/{issue_number}/comments"): lambda _, body, n: self.comment(pull(n), body["body"], "bot"),
             ("GET", "/commits/{ref}/status"): lambda query, body, commit: {},
-            ("GET", "/commits/{ref}/check-runs"): lambda query, body, commit: {
-                "check_runs": [run for run, _ in self._runs if run["head_sha"] == commit]
-            },
+            ("GET", "/commits/{ref}/check-runs"): check_runs,
             ("GET", "/actions/jobs/{job_id}/logs"): log,
         }
 
     def _open(self, query, body):
+        if not self.may_open:
+            raise Refuses(403, NOT_ACCESSIBLE)
+        if body["head"] == body["base"]:
+            raise Refuses(422, invalid("No commits between main and main"))
         if any(each["state"] == "open" and each["head"]["ref"] == body["head"] for each in self._pulls):
             raise Refuses(422, invalid("A pull request already exists"))
         assert len(body["body"]) <= 65_536
@@ -240,6 +281,8 @@ class GitHub:
         if path == "/api/graphql" and "lastEditedAt" in body["query"]:
             issue = {"lastEditedAt": self._edited.get(body["variables"]["number"])}
             return 200, {"data": {"repository": {"issue": issue}}}, {}
+        if path == "/api/graphql" and "reviewThreads" in body["query"]:
+            return 200, {"data": {"repository": {"pullRequest": self._threads(**body["variables"])}}}, {}
         if path == "/api/graphql":
             pull = next(each for each in self._pulls if each["node_id"] == body["variables"]["id"])
             pull["draft"] = {"convertPullRequestToDraft": True, "markPullRequestReadyForReview": False}[
@@ -254,8 +297,19 @@ class GitHub:
                 return self._checked(self._api.operation(method, REPO + template), route, found, query, body, method)
         raise AssertionError(f"{method} {path} is no route of the stand-in")
 
+    def _threads(self, owner, name, number, after):
+        firsts = [each["id"] for pull, each in self._lines if pull == number and "in_reply_to_id" not in each]
+        end = int(after or 0) + PAGE
+        nodes = [
+            {"isResolved": first in self._resolved, "comments": {"nodes": [{"fullDatabaseId": str(first)}]}}
+            for first in firsts[end - PAGE : end]
+        ]
+        return {
+            "reviewThreads": {"nodes": nodes, "pageInfo": {"hasNextPage": end < len(firsts), "endCursor": str(end)}}
+        }
+
     def _checked(self, operation, route, found, query, body, method):
-        api, headers = self._api, {}
+        api, headers = self._api, {} if self.fine_grained else {"X-OAuth-Scopes": self.scopes}
         parameters = {each["name"]: each for each in map(api.resolve, operation.get("parameters", ()))}
         for name, value in query.items():
             assert parameters[name]["in"] == "query"
@@ -300,7 +354,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.hub.faults.append(f"{self.command} {self.path}: {fault!r:.500}")
             status, value, headers = 400, {"message": self.hub.faults[-1]}, {}
         body = (value if isinstance(value, str) else json.dumps(value, sort_keys=True)).encode()
-        tag = f'"{hashlib.sha256(body + str(headers).encode()).hexdigest()}"'
+        tag = f'"{hashlib.sha256(body).hexdigest()}"'  # as on GitHub, it does not cover Link
         if status == 200 and self.headers.get("If-None-Match") == tag:
             status, body, self.hub.unchanged = 304, b"", self.hub.unchanged + 1
         self.send_response(status)

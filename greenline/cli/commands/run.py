@@ -34,10 +34,10 @@ def command(
 
     repository = Repository(repo)
     if pr or watch or label:
-        from greenline.cli.pull_request import ForgeWork
+        from greenline.cli.pull_request import forge_loop
 
         settings = load_settings(repository.root, flags)
-        work = ForgeWork(repository, settings, list_file, label)
+        work = forge_loop(repository, settings, list_file, label)
         view = work.run(lambda drive: run_at_terminal(repository, settings, as_json, ui, drive), pr, watch)
         conclude(view, repository, as_json, request=work.url)
     settings, listed = load_inputs(repository.root, flags, list_file)

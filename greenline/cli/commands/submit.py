@@ -87,9 +87,9 @@ def command(
 
     request = ""
     if pr or watch or label:
-        from greenline.cli.pull_request import ForgeWork
+        from greenline.cli.pull_request import forge_loop
 
-        work = ForgeWork(repository, settings, list_file, label, server)
+        work = forge_loop(repository, settings, list_file, label, server)
         view = work.run(on_service, pr, watch)
         request = work.url
     else:

@@ -17,7 +17,11 @@ _KEPT = {
     ".husky/{name}": 'PATH="$PWD/node_modules/.bin:$PATH" sh -e .husky/{name} "$@"',
     ".githooks/{name}": '.githooks/{name} "$@"',
     ".pre-commit-config.yaml": 'pre-commit run --hook-stage {name} ${{1:+--commit-msg-filename "$1"}}',
-    "lefthook.yml": 'PATH="$PWD/node_modules/.bin:$PATH" lefthook run {name} "$@"',
+    "prek.toml": 'prek run --hook-stage {name} ${{1:+--commit-msg-filename "$1"}}',
+    **dict.fromkeys(
+        ("lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml"),
+        'PATH="$PWD/node_modules/.bin:$PATH" lefthook run {name} "$@"',
+    ),
 }
 
 
@@ -29,6 +33,27 @@ class CommitRules(Record):
 
 async def find_hooks(repository: Repository, head: str) -> tuple[CommitRules, bytes | None]:
     """The hooks, and a zip of the folder in which they are installed."""
+    rules, files = await _hook_files(repository, head)
+    hooks = dict(rules.hooks)
+    for name in (PRE_COMMIT, COMMIT_MSG):
+        if commands := await _configured(repository, name):
+            hooks[name] = " && ".join([*commands, *filter(None, [hooks.get(name)])])
+    return rules.but(hooks=hooks), files
+
+
+async def _configured(repository: Repository, event: str) -> list[str]:
+    """The hooks that git's configuration sets for the event, as git 2.54 and later run them."""
+    git = repository.top_git
+    listed = await git.run("hook", "list", "-z", event, ok=None)  # an older git has no such command
+    commands = []
+    for name in filter(None, os.fsdecode(listed.stdout).split("\0")):
+        if command := await git("config", "--default", "", f"hook.{name}.command"):  # a disabled one has a longer name
+            script = shlex.quote(f'{command} "$@"')
+            commands.append(f'sh -c {script} hook "$@"')
+    return commands
+
+
+async def _hook_files(repository: Repository, head: str) -> tuple[CommitRules, bytes | None]:
     git = repository.top_git
     # The last value is Greenline's own, which keeps hooks from running outside the sandbox.
     *given, _ = (await git("config", "--type=path", "--get-all", "core.hooksPath")).splitlines()
