@@ -71,7 +71,7 @@ class Publisher(NamedTuple):
         for name, whole in to_approve.items():
             shown = whole[: _SHOWN_CHARACTERS // len(to_approve)]
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
-            cut = "" if shown == whole else "\n\n**This is only its start.** `greenline log ID` has the whole story."
+            cut = "" if shown == whole else "\n\n**This is only its start.** `greenline log ID --waiting` shows all."
             blocks.append(f"### To approve: {self.voice.text(name, 300)}\n\n{fence}diff\n{shown}\n{fence}{cut}")
         return blocks
 

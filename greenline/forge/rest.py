@@ -97,9 +97,18 @@ class RestForge:
         if self.fork:
             own = source.get("full_name", "").casefold() == self.fork.casefold()
         return PullRequest(
-            *(pull["number"], pull["html_url"], login(pull), pull["title"], pull.get("body") or ""),
-            *(head["ref"] if own else "", head["sha"], base["ref"]),
-            *(bool(pull.get("draft")), pull["state"] == "open", bool(pull.get("merged_at")), pull.get("node_id", "")),
+            number=pull["number"],
+            url=pull["html_url"],
+            author=login(pull),
+            title=pull["title"],
+            body=pull.get("body") or "",
+            head=head["ref"] if own else "",
+            commit=head["sha"],
+            base=base["ref"],
+            draft=bool(pull.get("draft")),
+            open=pull["state"] == "open",
+            merged=bool(pull.get("merged_at")),
+            node=pull.get("node_id", ""),
         )
 
     def _conversation(self, request: PullRequest) -> list[Comment]:

@@ -246,6 +246,26 @@ def test_a_missing_token_or_remote_is_refused_before_anything_is_spent(project, 
     assert (refused.returncode, "Give a valid token" in refused.stderr) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("ends", "is_green", "next_budget"),
+    [("echo {}", True, 20), ("echo {}; exit 1", True, 20), ("echo {}; exit 3", True, 41), ("exit 1", False, 41)],
+)
+def test_the_nightly_job_is_red_after_a_crash_and_gives_a_paused_batch_a_new_budget(
+    tmp_path, ends, is_green, next_budget
+):
+    manual = (ROOT / "docs/pull-requests.md").read_text()
+    script = re.search(r"(?s)name: Build\n.*?run: \|\n(.*?)\n +env:", manual)[1]
+    (tmp_path / ".git/greenline").mkdir(parents=True)
+    status = """[ "$1" = run ] || { echo '{"usage": {"cost_usd": 21}}'; exit 3; }"""
+    (tmp_path / "greenline").write_text(f'#!/bin/sh\n{status}\necho "$@" > asked\n{ends}\n')
+    (tmp_path / "greenline").chmod(0o755)
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    for _night in range(2):
+        done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=env)
+        assert (done.returncode == 0) == is_green
+    assert (tmp_path / "asked").read_text().endswith(f"--budget {next_budget}\n")
+
+
 def test_the_nightly_workflow_in_the_manual_is_valid():
     workflow = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/pull-requests.md").read_text())[1]
     done = subprocess.run([named_by("ACTIONLINT"), "-"], input=workflow, capture_output=True, text=True)

@@ -10,19 +10,22 @@ from greenline.cli.locating import Target
 from greenline.client.audit import audit
 from greenline.client.config import load_settings
 from greenline.client.listing import as_far_as_built, the_list
+from greenline.client.outlook import tell_of_reverts
+from greenline.client.run import fleet_in_process, local_host
 from greenline.client.session import local_session
 from greenline.errors import Refusal
 from greenline.git.repository import Repository
 from greenline.web.batches import Batches
 from greenline.web.feed import page_data
 from greenline.web.intake import Intake
+from tests.histories.requests import OnRequest
 from tests.histories.wishes import History, shown_as
 from tests.project import BRANCH, Project
 
 AGENT = r"""
 told=$(cat); file=$(echo "$told" | grep -A1 '^# Feature ' | grep -o '\[\[f[0-9]*x' | head -1 | cut -c3-)
 says() { echo "$told" | grep -q -e "$1"; }
-if [ -f $file ]; then says in-vain || echo $file >> $file
+if [ -f $file ]; then says in-vain || { says my-praise && says 'no change, as praise'; } || echo $file >> $file
 elif says 'my-hint' || says none-$file; then echo $file > $file
 elif says asks-$file; then echo Which? > "$GREENLINE_QUESTION_FILE"
 fi
@@ -30,7 +33,7 @@ fi
 ON_THE_PAGE = {"queued": "wanted", "held": "wanted"}
 
 
-class Git:
+class Git(OnRequest):
     TROUBLES = ("stuck", "asks")
 
     def __init__(self, project):
@@ -54,6 +57,16 @@ class Git:
         except Refusal:
             return False
         return True
+
+    def on_host(self, act):
+        repository = Repository(self.project.root)
+
+        async def hosted():
+            async with local_host(repository, load_settings(repository.root, {}), fleet_in_process) as host:
+                await tell_of_reverts(repository, host.bus, await host.latest())
+                return await act(host)
+
+        return asyncio.run(hosted())
 
     def take(self, how):
         git = self.project.git

@@ -1,5 +1,6 @@
 """Long histories on the pure core: the real fold, conductor and stored forms, with git and the workers played."""
 
+import asyncio
 import itertools
 
 import pytest
@@ -15,6 +16,7 @@ from greenline.bus.events.task import TaskDone, TaskReady
 from greenline.bus.relist import Listing, relist
 from greenline.bus.snapshot import GitShows, Snapshot
 from greenline.bus.view import BatchView
+from greenline.client.steering import give
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
@@ -22,6 +24,7 @@ from greenline.features.writing import render_list
 from greenline.flows.flow import Flow, Node
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
+from tests.histories.requests import OnRequest
 from tests.histories.wishes import History, shown_as
 
 FLOWS = {
@@ -30,7 +33,7 @@ FLOWS = {
 SOURCE = Source(path="", git_dir="", key="", head=Code(commit="base"))
 
 
-class Core:
+class Core(OnRequest):
     TROUBLES = ("stuck", "asks", "doubtful")
 
     def __init__(self):
@@ -90,6 +93,8 @@ class Core:
         if feature is None:
             return [done("pass")]
         order, is_helped = feature.follow_up, "my-hint" in task.dossier.notes.get("user", "")
+        if order and order.may_decline:
+            return [done("answered")]
         if "in-vain" in order.comment if order else "stuck" in feature.behavior and not is_helped:
             return [done("gave_up")]
         if not order and "asks" in feature.behavior and not is_helped:
@@ -117,6 +122,20 @@ class Core:
         self._store(order)  # one that is refused must change nothing either
         assert self.view.summary() == self.report
         return not is_refused
+
+    def on_host(self, act):
+        self._store(GitSeen(batch=self.view.id, shown=self._shown()))
+        return asyncio.run(act(self))
+
+    async def latest(self):
+        return self.view
+
+    async def steer(self, order):
+        return await give(self, self.view, order)
+
+    async def publish(self, *events):
+        for event in events:
+            self._store(event)
 
     def take(self, how):
         self.taken = set(self.commits)

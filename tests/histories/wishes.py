@@ -17,6 +17,9 @@ STEPS = {
     "commit": 1,
     "amend": 1,
     "clone": 1,
+    "praise": 1,
+    "approve_on_request": 2,
+    "close_request": 1,
 }
 ORDERS = ("retry", "hint", "cancel", "approve", "reject", "revise", "revise in vain", "drop")
 
@@ -26,7 +29,7 @@ class Wish:
     file: str  # the one that it makes, which no other feature has
     trouble: str  # none, stuck, asks or doubtful
     state: str = "wanted"  # or landed, blocked, waiting, cancelled, dropped
-    order: str | None = None  # revise, revise in vain, drop, or failed
+    order: str | None = None  # revise, revise in vain, drop, praise, or failed
     helped: bool = False  # it has had a word from the user
     approved: bool = False
     has_run: bool = False  # a batch has read it from the list
@@ -116,6 +119,8 @@ class History:
             if wish.order == "drop":
                 wish.state, wish.order = "dropped", None
                 del self.branch[wish.file]
+            elif wish.order == "praise":
+                wish.order = None
             elif wish.order == "revise":
                 wish.order = None
                 self.branch[wish.file] += 1
@@ -161,6 +166,37 @@ class History:
         else:
             return False
         return True
+
+    def praise(self):
+        """A reviewer's comment on a line asks for nothing."""
+        name = self._some(lambda wish: wish.state == "landed" and wish.order is None)
+        if name is None or not self.world.has_log:
+            return None
+        self.wishes[name].order = "praise"
+        assert self.world.comment("revise", name, self._new_file(), is_fresh=True)
+        return f"praise {name}"
+
+    def approve_on_request(self):
+        """The comment was written either below the announcement of what waits, or above it."""
+        name = self._some(lambda wish: (wish.state, wish.trouble) == ("waiting", "doubtful"))
+        if name is None:
+            return None
+        is_fresh = self.random.random() < 0.5
+        is_obeyed = is_fresh and self._obey(self.wishes[name], "approve")
+        assert self.world.comment("approve", name, self._new_file(), is_fresh) == is_obeyed, self.told
+        return f"approve {name} on the request" + " too early" * (not is_fresh)
+
+    def close_request(self):
+        """The request that offers all untaken work is closed without a merge."""
+        landed = {name: wish for name, wish in self.wishes.items() if wish.state == "landed"}
+        offered = {name: wish for name, wish in landed.items() if self.users.get(wish.file) != self.branch[wish.file]}
+        if not (self.is_settled and offered):
+            return None
+        for wish in offered.values():
+            self._obey(wish, "drop")
+        self._new_file()
+        self.world.close_request(self.count, landed)
+        return "close the request"
 
     def take(self):
         if not self.is_settled or self.users == self.branch:
