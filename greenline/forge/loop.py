@@ -3,6 +3,7 @@
 Every step first looks at what the forge and the branch hold already, so after a crash none is done twice.
 """
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -129,7 +130,7 @@ class ForgeLoop:
             count = len(self._issues_read)
             self._voice.note(f"{count:,} open issue{'s' * (count != 1)} with the label {self._label}")
             return list_of_issues(self._forge, self._issues_read, self._label)
-        listed = the_list(self._list_file, self._repository.root, self._settings.branch)
+        listed = await asyncio.to_thread(the_list, self._list_file, self._repository.root, self._settings.branch)
         path, git = listed.path.resolve(), self._remote.git
         if head and path.is_relative_to(self._repository.top):
             name = str(path.relative_to(self._repository.top))
