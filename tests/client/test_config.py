@@ -14,6 +14,8 @@ def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GREENLINE_SANDBOX", raising=False)
 
+    monkeypatch.delenv("GREENLINE_CHALLENGE")
+
     def load(text="", variables=None, **flags):
         (tmp_path / CONFIG).write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
         for name, value in (variables or {}).items():
