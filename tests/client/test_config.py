@@ -13,7 +13,6 @@ from greenline.settings import Settings
 def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GREENLINE_SANDBOX", raising=False)
-
     monkeypatch.delenv("GREENLINE_CHALLENGE")
 
     def load(text="", variables=None, **flags):
