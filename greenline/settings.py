@@ -128,7 +128,7 @@ class Settings(Record):
     verify_slots: Count | None = about(
         None, "Commands that each node runs at once for the verifier; its processors if unset."
     )
-    flaky_reruns: Limit = about(2, "Further runs of a failing command, to see whether it is flaky.")
+    flaky_reruns: Limit = about(2, "A failure is forgiven after this many clean runs, and one more.")
 
     sandbox: Literal["auto", "require", "off"] = about(
         "auto", "`auto` takes bubblewrap or macOS's Seatbelt, `require` only bubblewrap, and `off` confines nothing."

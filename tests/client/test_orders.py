@@ -119,7 +119,7 @@ def test_a_landed_feature_is_revised_dropped_and_brought_back_and_nothing_is_rew
     assert project.files() == {LIST_PATH, "B.txt"}
     assert project.run(agent_cmd=agent).features["A"].dropped
     carry_out("retry", "A")
-    assert project.show("A.txt") == "done"
+    assert project.show("A.txt") == "hello"  # what the person said of it still counts
 
 
 def test_a_reworded_feature_learns_what_was_done_and_what_changed(project):
