@@ -174,7 +174,7 @@ def test_a_crash_after_any_write_to_the_forge_repeats_nothing(project, host):
                     turns.append(run(project, host)[1])
         return len(written), *turns
 
-    assert until_done()[1] == 0
+    assert until_done() == (3, 0)
     host.comment(host.seen(project.git("rev-parse", BRANCH)), "/greenline revise A write: hello")
     assert until_done() == (3, 0)
     [pull] = host.pulls()
