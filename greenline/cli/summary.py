@@ -208,7 +208,8 @@ class Sections:
         elif overview.has_result(view) and self._context.take:
             steps = list(self._context.take)
             if not self._context.server and any(service.address for service in view.settings.services.values()):
-                steps.insert(1, (f"greenline preview{self._where}", "click through the app"))
+                steps.insert(1, (f"greenline report -o review.md{self._where}", "see its screenshots"))
+                steps.insert(2, (f"greenline preview{self._where}", "click through the app"))
             yield from self._commands(steps, indent=2)
 
     def _common(self) -> Iterator[str]:

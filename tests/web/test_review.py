@@ -3,11 +3,14 @@
 import base64
 import io
 import re
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 from PIL import Image
 from playwright.sync_api import expect
 
-from greenline.client.review import not_yet_told
+from greenline.client.review import not_yet_told, review_of
+from greenline.features.feature import Feature
 from greenline.features.review import Criterion
 from greenline.web.judging import _parts
 from tests.project import TOUCH, makes, shell_agent, writes
@@ -41,7 +44,8 @@ def test_two_nights_are_reviewed_as_one_riskiest_first_and_approve_lies_past_the
     for names in (["Looks"], ["Table", "Rate"]):
         batch = service.client.submit(project.commit(features=list(map(makes, names))).root, **settings).id
         service.until(batch, lambda status: status.phase == "finished")
-        service.fetch(batch, project)
+        with ThreadPoolExecutor() as pool:  # Playwright holds this thread's event loop
+            pool.submit(service.fetch, batch, project).result()
 
     in_order = "waits for your approval|Needs your approval", "high risk", "Table", "a migration", "low risk", "Looks"
     assert project.cli("report", "-o", "out/the night.md").returncode == 0
@@ -92,3 +96,11 @@ def test_each_thing_to_judge_has_its_own_heading():
 def test_a_requirement_without_proof_comes_first_and_is_said_once():
     proved, told, untold = (Criterion(text=text, tests=(), proved=text == "a") for text in "abc")
     assert not_yet_told((proved, told, untold), ("“b” is not proved: it has no test",)) == [untold, proved]
+
+
+def test_a_line_that_many_features_share_is_said_once_but_stays_beside_work_of_high_risk():
+    risks = {"A": "low", "B": "normal", "C": "high", "D": "normal"}
+    features = {name: Feature(id=name, behavior="", risk=risk, review=(name, "all")) for name, risk in risks.items()}
+    review = review_of(SimpleNamespace(carried={}, features=features, is_untaken=lambda name: True))
+    assert [each.reasons for each in review.landings] == [("C", "all"), ("B",), ("D",), ("A",)]
+    assert review.common == {"all": ["B", "D", "A"]}

@@ -11,7 +11,7 @@ import typer
 
 from greenline.cli.locating import Batch, Target
 from greenline.cli.options import AsJson, Branch, Repo, Server
-from greenline.cli.text import note, one_line, plain
+from greenline.cli.text import abridged, note, one_line, plain
 from greenline.errors import Refusal
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _print_in_brief(items: list["Item"]) -> None:
     width = max((len(one_line(item.feature or "", 30)) for item in items), default=0)
     for item in items:
         indent = "  " * (item.kind == "verdict")
-        said = one_line(f"{item.title}: {item.text}" if item.text else item.title)
+        said = abridged(f"{item.title}: {item.text}" if item.text else item.title, 200)
         print(f"{_clock(item)}  {one_line(item.feature or '', 30):{width}}  {indent}{said}")
 
 

@@ -30,7 +30,9 @@ export class Graph {
     for (const { from, path } of this.#edges) path.classList.toggle("met", this.#nodes.get(from).state === "passing");
     if (moved) {
       this.#trace(selected);
-      this.#nodes.get(selected)?.element.scrollIntoView({ block: "nearest" });
+      // Whoever reads the lists above the graph keeps their place.
+      const isInUse = this.element.getBoundingClientRect().top < innerHeight / 2;
+      if (isInUse) this.#nodes.get(selected)?.element.scrollIntoView({ block: "nearest" });
     }
   }
 
