@@ -108,6 +108,14 @@ def test_a_step_that_cannot_judge_code_here_says_why(tmp_path, command, fault):
     assert fault in step.fault
 
 
+def test_the_members_of_a_uv_workspace_share_a_set_up_and_are_tested_in_their_folders(tmp_path):
+    texts = {"pyproject.toml": "[tool.uv.workspace]\nmembers = ['api', 'libs/*']", "libs/a/pyproject.toml": ""}
+    texts |= {"api/pyproject.toml": "[dependency-groups]\ndev = ['pytest']", "api/tests/test_a.py": ""}
+    proposed(tmp_path, texts)
+    [python] = find_toolchains(WorkingFiles(tmp_path, set(texts)))
+    assert (python.setup, python.check) == ("uv sync --all-packages", "(cd api && uv run --no-sync pytest)")
+
+
 def test_what_ci_installs_for_its_steps_joins_the_set_up(tmp_path):
     steps = workflow("run: pip install -U pip tox 'ruff<1' && ruff check && tox", "run: uv run --group=doc mypy")
     packages = [name for step in proposed(tmp_path, {**PYTHON, **steps, "tox.ini": TOX}) for name in step.packages]

@@ -12,6 +12,9 @@ from tests.project import need
 VENV = ". .venv/bin/activate && "
 COMPOSE = "services:\n  a: {image: 'postgres:17'}\n  b: {image: valkey/valkey}\n  c: {build: .}\n"
 PLAYWRIGHT = "export default { webServer: { command: 'npm run dev', url: 'http://localhost:5173', %s } }"
+CONSTANTS = """const PORT = process.env.PORT || 5173;
+const baseURL = process.env.URL ?? `http://localhost:${PORT}`
+export default { webServer: { command: 'npm run dev', url: baseURL, reuseExistingServer: true } }"""
 FRONTEND = {"frontend": {"run": "cd web && npm run dev", "ready": "http://localhost:5173"}}
 
 
@@ -45,6 +48,31 @@ FRONTEND = {"frontend": {"run": "cd web && npm run dev", "ready": "http://localh
         ({"web/playwright.config.ts": PLAYWRIGHT % "reuseExistingServer: true"}, FRONTEND, {}),
         ({"web/playwright.config.ts": PLAYWRIGHT % "reuseExistingServer: !process.env.CI"}, FRONTEND, {"CI": ""}),
         ({"web/playwright.config.ts": PLAYWRIGHT % ""}, {}, {}),
+        ({"web/playwright.config.ts": CONSTANTS}, FRONTEND, {}),
+        ({"config.py": "QUEUE = env('REDIS_URL') or 'redis://'"}, {"cache": {"use": "redis"}}, {}),
+        (
+            {"manage.py": "", "Procfile": "web: python manage.py migrate && serve"},
+            {
+                "web": {
+                    "run": f"{VENV}export PORT=5000 && python manage.py migrate && serve",
+                    "ready": "http://127.0.0.1:5000",
+                }
+            },
+            {},
+        ),
+        (
+            {
+                **dict.fromkeys(["api/pyproject.toml", "api/alembic.ini", "api/scripts/prestart.sh"], ""),
+                "api/shop/main.py": "app = FastAPI()",
+            },
+            {
+                "web": {
+                    "run": f"({VENV}cd api && bash scripts/prestart.sh) && {VENV}cd api && uvicorn shop.main:app",
+                    "ready": "http://127.0.0.1:8000",
+                }
+            },
+            {"FASTAPI_ENV": "development"},
+        ),
     ],
 )
 def test_services_are_proposed_from_what_the_project_has(project, files, services, env):

@@ -1,4 +1,4 @@
-"""The services that `init` proposes, from Compose, a Procfile, or the settings of Playwright, Django or Alembic."""
+"""The services that `init` proposes, from Compose, a Procfile, and the files of Playwright and of web frameworks."""
 
 import json
 import posixpath
@@ -6,9 +6,11 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from greenline.cli.starting.toolchains import MANIFESTS
 from greenline.cli.starting.working_files import WorkingFiles, table_in
 from greenline.cli.text import one_line
 from greenline.git.store import Store
@@ -21,6 +23,7 @@ _PYTHON_SETTINGS = ("settings.py", "*/settings.py", "*/settings/*.py", "config.p
 _ENV_FILES = (".env", ".env.*", "*/.env", "*/.env.*")
 _IMAGES = {"db": r"(.*/)?(postgres|postgis|pgvector)", "cache": r"(.*/)?(redis|valkey)"}
 _ASKS_FOR_POSTGRES = re.compile(r"""(?m)^[^#\n]*(db\.backends\.postg|postgres(ql)?(\+\w+)?://|= *"postgresql")""")
+_ASKS_FOR_REDIS = re.compile(r"(?m)^[^#\n]*redis://")
 _NOT_THE_APP = re.compile(r"(^|/)(tests?|docs?|examples?|node_modules)/")
 _PARTS = {"HOST": "HOST", "SERVER": "HOST", "PORT": "PORT", "USER": "USER", "USERNAME": "USER"}
 _PARTS |= {"PASSWORD": "PASSWORD", "DB": "DATABASE", "NAME": "DATABASE"}
@@ -62,18 +65,25 @@ def propose(files: WorkingFiles, python_folders: list[str]) -> Proposal:
         proposal.services["db"] = Service(use="postgres", run=migration)
         proposal.env |= app.database_variables()
         migration = None
-    if app.has_image("cache"):
+    if app.has_image("cache") or _ASKS_FOR_REDIS.search(app.settings_text):
         proposal.services["cache"] = Service(use="redis")
     if server := app.server():
-        command, address = server
-        run = f"{migration} && {command}" if migration else command
-        proposal.services["web"] = Service(run=run, ready=address, after=tuple(proposal.services))
+        is_due = migration and migration.rpartition(" && ")[2] not in server.command
+        run = f"({migration}) && {server.command}" if is_due else server.command
+        proposal.services["web"] = Service(run=run, ready=server.address, after=tuple(proposal.services))
+        proposal.env |= server.env
     for name, service, config in app.playwright_servers():
         if service.ready not in (each.ready for each in proposal.services.values()):
             proposal.services[name] = service.but(after=tuple(proposal.services))
         if "process.env.CI" in config:  # or Playwright would refuse the server that runs already
             proposal.env["CI"] = ""
     return proposal
+
+
+class _Server(NamedTuple):
+    command: str
+    address: str
+    env: dict[str, str]
 
 
 class _App:
@@ -115,24 +125,39 @@ class _App:
             folder = posixpath.dirname(path)
             if posixpath.basename(folder) == "migrations":  # where Flask-Migrate keeps it
                 return self._at(posixpath.dirname(folder), "flask db upgrade")
+            for script in self._files.within(folder).matching("prestart.sh", "scripts/prestart.sh"):
+                return self._at(folder, f"bash {script}")  # it also makes the first user
             return self._at(folder, "alembic upgrade head")
         return "npx prisma migrate deploy" if "prisma/schema.prisma" in self._files else None
 
-    def server(self) -> tuple[str, str] | None:
-        """Return the command that serves the app, and its address."""
+    def server(self) -> _Server | None:
+        """Return what serves the app."""
         if web := self._procfile.get("web"):
-            return self._at("", f"export PORT={_PORT} && {web}"), f"http://127.0.0.1:{_PORT}"
+            return _Server(self._at("", f"export PORT={_PORT} && {web}"), f"http://127.0.0.1:{_PORT}", {})
         if self._manage:
             command = self._at(posixpath.dirname(self._manage), "python manage.py runserver --noreload")
-            return command, "http://127.0.0.1:8000"
+            return _Server(command, "http://127.0.0.1:8000", {})
+        for path in self._own("main.py", "*/main.py", "app.py", "*/app.py"):
+            if app := re.search(r"(?m)^(\w+)(?:: \w+)? = FastAPI\(", self._files.text(path)):
+                folder, module = self._as_module(path)
+                command = self._at(folder, shlex.join(["uvicorn", f"{module}:{app[1]}"]))
+                return _Server(command, "http://127.0.0.1:8000", {"FASTAPI_ENV": "development"})  # as `fastapi dev`
         return None
+
+    def _as_module(self, path: str) -> tuple[str, str]:
+        """Return the nearest folder with a manifest, and the name by which the file is imported from there."""
+        folder = posixpath.dirname(path)
+        while folder and not self._files.within(folder).matching(*MANIFESTS):
+            folder = posixpath.dirname(folder)
+        return folder, path.removeprefix(f"{folder}/").removesuffix(".py").replace("/", ".")
 
     def playwright_servers(self) -> Iterator[tuple[str, Service, str]]:
         """Yield the servers that Playwright would take as they run. It starts and stops any other by itself."""
         for number, path in enumerate(self._own("*playwright.config.*")):
-            config = re.sub(r"(?m)^\s*//.*", "", self._files.text(path)).partition("webServer")[2]
+            whole = re.sub(r"(?m)^\s*//.*", "", self._files.text(path))
+            config = _with_constants(whole.partition("webServer")[2], whole)
             command = re.search(r"""\bcommand: *(['"])(.+?)\1""", config)
-            place = re.search(r"""\burl: *['"](.+?)['"]|\bport: *(\d+)""", config)
+            place = re.search(r"""\burl: *['"`]([^$]+?)['"`]|\bport: *(\d+)""", config)
             reuse = re.search(r"reuseExistingServer: *(true|!process\.env\.CI)", config)
             if command and place and reuse:
                 folder = posixpath.dirname(path)
@@ -142,6 +167,15 @@ class _App:
                 except ValidationError:  # it is on another machine
                     continue
                 yield f"frontend{number or ''}", service, reuse[0]
+
+
+def _with_constants(part: str, script: str) -> str:
+    """Return a part of a script, with each constant's value in place of its name. No variable counts as set."""
+    constants = re.findall(r"(?m)^const (\w+) = (?:process\.env\.\w+ *(?:\?\?|\|\|) *)?(.+?);?$", script)
+    for name, value in reversed(constants):  # a later one may be built from an earlier one
+        part = value.strip("'\"`").join(part.split(f"${{{name}}}"))
+        part = f": {value}".join(re.split(rf": *{name}\b", part))
+    return part
 
 
 async def keep_working(store: Store, settings: Settings, proposal: Proposal, say: Callable[[str], None]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from greenline.cli.starting.working_files import WorkingFiles
+from greenline.cli.starting.working_files import WorkingFiles, list_of
 
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _TEST_REQUIREMENTS = (
@@ -117,9 +117,7 @@ def _python(files: WorkingFiles) -> Toolchain | None:
     extras = _test_group(files.table("pyproject.toml", "project", "optional-dependencies"))
     group = _test_group(files.table("pyproject.toml", "dependency-groups"))
     if "uv.lock" in files or files.table("pyproject.toml", "tool", "uv"):
-        words = ["uv sync", extras and f"--extra {extras}", group not in ("", "dev") and f"--group {group}"]
-        words.append("pytest" not in files.text("pyproject.toml") and "&& uv pip install pytest")
-        return _python_with(files, "Python (uv)", " ".join(word for word in words if word), "uv run --no-sync python")
+        return _uv(files, extras, group)
     if "poetry.lock" in files:
         setup = "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"
         return _python_with(files, "Python (Poetry)", setup, ".venv/bin/python")
@@ -127,6 +125,24 @@ def _python(files: WorkingFiles) -> Toolchain | None:
         setup = f"{_NEW_VENV}{_NEW_PIP if group else ''}.venv/bin/pip install -q {' '.join(wanted)} pytest"
         return _python_with(files, "Python (pip)", setup, ".venv/bin/python")
     return None
+
+
+def _uv(files: WorkingFiles, extras: str, group: str) -> Toolchain:
+    """The members of a workspace share one environment. If the root is no package, each is tested in its folder."""
+    globs = list_of(files.table("pyproject.toml", "tool", "uv", "workspace").get("members"))
+    manifests = files.matching(*(f"{glob}/pyproject.toml" for glob in globs))
+    has_pytest = any("pytest" in files.text(name) for name in ("pyproject.toml", *manifests))
+    words = ["uv sync", manifests and "--all-packages", extras and f"--extra {extras}"]
+    words += [group not in ("", "dev") and f"--group {group}", not has_pytest and "&& uv pip install pytest"]
+    setup = " ".join(str(word) for word in words if word)
+
+    def at(folder: str) -> Toolchain:
+        found = _python_with(files.within(folder), "Python (uv)", setup, "uv run --no-sync python")
+        return replace(found, check=in_folder(folder, found.check), one_test=in_folder(folder, found.one_test))
+
+    members = [] if files.table("pyproject.toml", "project") else map(posixpath.dirname, manifests)
+    tested = [each for each in map(at, members) if each.has_tests] or [at("")]
+    return replace(tested[0], check=" && ".join(each.check for each in tested))
 
 
 def _python_with(files: WorkingFiles, name: str, setup: str, python: str) -> Toolchain:
