@@ -127,8 +127,8 @@ async def _in_workspace(bus: Bus, batch: str, workspace: Workspace, request: Run
     if result.fault and room.least < room.before:  # what it wrote must not starve the next run, or the log
         with contextlib.suppress(OSError, GitError):
             await workspace.checkout(request.commit)
-    if workspace.service_logs and not result.green:  # they stand first, since a run's last line sums it up
-        result = result.but(output=f"{workspace.service_logs}\n[the command's output:]\n{result.output}")
+    if workspace.service_logs and not result.green:
+        result = result.with_logs(workspace.service_logs)
     return result
 
 

@@ -11,6 +11,7 @@ Status = Literal["passed", "skipped", "failed"]
 RunVerdict = Literal["green", "red", "inconclusive"]
 FaultKind = Literal["setup", "service", "disk", "machine", "tool", "limit", "suspected"]
 _WORSE: dict[Status, int] = {"passed": 0, "skipped": 1, "failed": 2}
+_AFTER_LOGS = "\n[the command's output:]\n"
 
 
 class Report(Record):
@@ -93,6 +94,15 @@ class RunResult(Record):
     caused: FaultKind | None = None  # a fault that lasted and proved to be the code's own doing, so the run is red
     steps: tuple[Step, ...] = ()  # those that started, which includes the ones behind a red test
     shots: tuple[Shot, ...] = ()  # if it drove a browser
+
+    def with_logs(self, logs: str) -> "RunResult":
+        """The services' logs stand first, since a run's last line sums it up."""
+        return self.but(output=f"{logs}{_AFTER_LOGS}{self.output}")
+
+    @property
+    def own_output(self) -> str:
+        """The output without the services' logs."""
+        return self.output.split(_AFTER_LOGS, 1)[-1]
 
     @property
     def verdict(self) -> RunVerdict:

@@ -68,7 +68,7 @@ FRONTEND = {"frontend": {"run": "cd web && npm run dev", "ready": "http://localh
             {
                 "web": {
                     "run": f"({VENV}cd api && bash scripts/prestart.sh) && {VENV}cd api && uvicorn shop.main:app",
-                    "ready": "http://127.0.0.1:8000",
+                    "ready": "http://127.0.0.1:8000/docs",
                 }
             },
             {"FASTAPI_ENV": "development"},
@@ -92,3 +92,9 @@ def test_init_keeps_the_services_that_start_and_doctor_starts_them(project):
     config = (project.root / "greenline.toml").read_text()
     assert list(tomllib.loads(config)["services"]) == ["db"] and "# [services.web]" in config
     assert "become ready: db" in project.cli("doctor", "--agent-cmd", "true").stdout
+
+
+def test_a_step_that_is_left_out_is_explained_by_its_own_output_and_not_by_the_apps_log(project):
+    procfile = "web: echo Error in the log; python3 -m http.server $PORT --bind 127.0.0.1\n"
+    project.commit({"Procfile": procfile, "Makefile": "test:\n\t@echo Error of the step; exit 1\n"})
+    assert "it fails: Error of the step" in project.cli("init").stdout

@@ -29,6 +29,7 @@ _PARTS = {"HOST": "HOST", "SERVER": "HOST", "PORT": "PORT", "USER": "USER", "USE
 _PARTS |= {"PASSWORD": "PASSWORD", "DB": "DATABASE", "NAME": "DATABASE"}
 _NAMES_A_PART = re.compile(rf"\b(?:POSTGRES|DB|DATABASE)_({'|'.join(_PARTS)})\b")
 _PORT = 5000  # a Procfile's $PORT
+_FASTAPI_DEV = {"FASTAPI_ENV": "development"}  # as `fastapi dev` sets it
 
 
 @dataclass
@@ -141,7 +142,7 @@ class _App:
             if app := re.search(r"(?m)^(\w+)(?:: \w+)? = FastAPI\(", self._files.text(path)):
                 folder, module = self._as_module(path)
                 command = self._at(folder, shlex.join(["uvicorn", f"{module}:{app[1]}"]))
-                return _Server(command, "http://127.0.0.1:8000", {"FASTAPI_ENV": "development"})  # as `fastapi dev`
+                return _Server(command, "http://127.0.0.1:8000/docs", _FASTAPI_DEV)
         return None
 
     def _as_module(self, path: str) -> tuple[str, str]:

@@ -132,9 +132,9 @@ def _uv(files: WorkingFiles, extras: str, group: str) -> Toolchain:
     globs = list_of(files.table("pyproject.toml", "tool", "uv", "workspace").get("members"))
     manifests = files.matching(*(f"{glob}/pyproject.toml" for glob in globs))
     has_pytest = any("pytest" in files.text(name) for name in ("pyproject.toml", *manifests))
-    words = ["uv sync", manifests and "--all-packages", extras and f"--extra {extras}"]
+    words = ["uv sync", bool(manifests) and "--all-packages", extras and f"--extra {extras}"]
     words += [group not in ("", "dev") and f"--group {group}", not has_pytest and "&& uv pip install pytest"]
-    setup = " ".join(str(word) for word in words if word)
+    setup = " ".join(word for word in words if word)
 
     def at(folder: str) -> Toolchain:
         found = _python_with(files.within(folder), "Python (uv)", setup, "uv run --no-sync python")

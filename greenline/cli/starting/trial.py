@@ -145,7 +145,7 @@ class _Trial:
         # A run tolerates tests that are red from the start, and the others still guard the branch.
         some_are_red = bool(result.passed and not result.other_failures and not result.fault)
         if not (result.green or some_are_red):
-            why = result.fault.text if result.fault else f"fails: {_cause(result.output)}"
+            why = result.fault.text if result.fault else f"fails: {_cause(result.own_output)}"
             return self._leave_out(step.command, f"it {why}")
         if result.passed and result.passed <= self._passed:
             return self._say(f"  covered    {step.command}: another step runs the same tests")
