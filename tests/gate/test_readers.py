@@ -71,6 +71,7 @@ def test_a_test_file_that_did_not_change_has_no_fault(text, path):
     [
         ("# tests 3\n# pass 3\n# fail 0\n# duration_ms 266\n", "pass 3"),
         ("===== 2 passed, 1 warning in 0.10s =====\nDone", "2 passed, 1 warning in 0.10s"),
+        ("3 passed in 0.39 seconds", "3 passed in 0.39 seconds"),
         ("Tests:       4 passed, 4 total\nTime: 1 s\nRan all test suites.", "Tests: 4 passed, 4 total"),
         (
             "test result: ok. 2 passed; 0 failed; 0 ignored\ntest result: ok. 0 passed; 0 failed; 0 ignored",

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,14 @@ def test_pytest_reports_through_wrappers_that_replace_the_path(judge_of, command
     result = judge_of(in_src(PYTEST) | wrappers, "true").run(command)
     assert (result.report.tests, result.green) == (PYTEST_SAYS, False), result.output
     assert {*result.report.files.values()} == result.report.seconds.keys() == {"tests/test_calc.py"}
+
+
+def test_a_runner_that_lives_in_the_project_may_patch_itself_and_skip(judge_of):
+    installed = Path(pytest.__file__).parents[1]
+    runner = {str(file.relative_to(installed)): file.read_text() for file in (installed / "_pytest").rglob("*.py")}
+    later = {"tests/test_later.py": "import pytest\n\ndef test_it():\n    pytest.skip()\n"}
+    report = judge_of(PYTEST | runner | later, "true").run("python -m pytest tests").report
+    assert (report.tests, report.doubts) == (PYTEST_SAYS | {"tests/test_later.py::test_it": "skipped"}, ())
 
 
 def test_a_pytest_that_no_hook_reaches_reports_as_xml(judge_of):
@@ -183,6 +192,17 @@ def test_django_and_xdist_report_from_the_projects_own_environment(judge_of, pro
     assert judge.run(django, {"calc.py": "raise SystemExit(0)"}).report.broken == ("",)
     patched = UNITTEST["calc.py"] + "import pytest\npytest.Function.runtest = int\n"
     assert judge.run(command, {"calc.py": patched}).report.doubts
+
+
+@pytest.mark.slow
+def test_an_old_pytest_reports(judge_of, project):
+    need("uv")
+    venv = project.root / ".venv"
+    subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, "pytest==5.2.4"], check=True)
+    command = ".venv/bin/python -m pytest --assert=plain"  # it cannot rewrite the assertions of a newer Python
+    result = judge_of(PYTEST | {".gitignore": ".venv\n"}, "true").run(command)
+    assert (result.report.tests, result.report.doubts) == (PYTEST_SAYS, ()), result.output
 
 
 def test_a_runner_that_no_hook_hears_is_judged_by_its_exit_code_and_says_so(judge_of, hooks):

@@ -19,7 +19,7 @@ class Pytest(Runner):
     name = "pytest"
 
     hook = python.HOOK
-    summary = r"[= ]*(?P<said>(?:\d+ [a-z]+, )*[1-9]\d* (?:passed|failed).* in [\d.]+s)"
+    summary = r"[= ]*(?P<said>(?:\d+ [a-z]+, )*[1-9]\d* (?:passed|failed).* in [\d.]+(?:s| seconds))"
 
     filters = ("-k",)
     valued = (

@@ -20,11 +20,13 @@ def install(config_module: Any) -> None:
         os.environ["PYTEST_ADDOPTS"] = _FALLBACK.sub("", os.environ["PYTEST_ADDOPTS"])
 
 
-def pytest_addoption(pluginmanager: Any) -> None:
-    """The earliest hook: no plugin or conftest of the project has loaded yet."""
+def pytest_plugin_registered(plugin: Any, manager: Any) -> None:
+    """This module is registered before any plugin or conftest of the project has loaded."""
+    if plugin is not sys.modules[__name__]:
+        return
     run = _runs.begin("pytest")
     if run or "PYTEST_XDIST_WORKER" in os.environ or sys.argv[0] == "-c":
-        pluginmanager.register(_Reporter(run))
+        manager.register(_Reporter(run))
 
 
 def _hook(**options: bool) -> Callable[[F], F]:

@@ -16,6 +16,7 @@ _WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "greenline_run", "greenli
 _LONGEST = 470 if sys.platform == "darwin" else 900  # characters, so that a line is written in one piece
 
 _early: list[Run] = []
+_runner_folders: list[str] = []
 
 
 def _write(run: str, event: str, value: str) -> None:
@@ -88,6 +89,9 @@ def relative(path: str) -> str:
 
 
 def in_project(file: str) -> bool:
+    """The runner's own files are not the project's, even in the repository in which the runner is developed."""
+    if relative(file).startswith(tuple(_runner_folders)):
+        return False
     return not file.startswith("<") and not os.path.isabs(relative(file)) and "-packages" + os.sep not in file
 
 
@@ -112,6 +116,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._known: list[tuple[Any, str, Any, Any]] = []
+        for name in _WATCHED:
+            _runner_folders.extend(relative(path) + os.sep for path in getattr(sys.modules.get(name), "__path__", ()))
         for name, module in list(sys.modules.items()):
             if name.partition(".")[0] in _WATCHED and name != "unittest.mock":
                 members = list(vars(module).values())
