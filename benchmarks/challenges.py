@@ -28,6 +28,7 @@ from greenline.bus.events.task import EdgeTaken
 from greenline.bus.view import BatchView
 from greenline.client.config import load_settings
 from greenline.client.run import fleet_in_process, run_batch
+from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH
 from greenline.features.reading import read_list
 from greenline.git.repository import Repository
@@ -76,12 +77,21 @@ def make_project(task: Path, root: Path) -> None:
         subprocess.run(["git", "-C", root, *words], check=True, capture_output=True)
 
 
+def _halt(view: BatchView) -> str | None:
+    """Why the batch stopped with no verdict on its patch, which must then not be scored."""
+    if view.ended:
+        return view.ended.reason if view.ended.outcome == "refused" else None
+    return view.paused.reason if view.paused and view.paused.holds_work else None
+
+
 async def play_task(task: Path, out: Path, stand_in: StandIn) -> Result:
     root, edges = out / "projects" / task.name, Edges()
     await asyncio.to_thread(make_project, task, root)
     given = {"model": "openai:relay", "base_url": stand_in.base_url(), "call_timeout": 86400}
     settings = load_settings(root, given | {"check": json.loads((task / "task.json").read_text())["check"]})
     view = await run_batch(Repository(root), read_list(None, root), settings, fleet_in_process, edges)
+    if halt := _halt(view):
+        raise Refusal(halt)
     patch = (task / "work.patch").read_text().splitlines()
     bills = [(seen.role, usage) for seen, usage in stand_in.bills if seen.feature == task.name]
     return view.features[task.name].native() | {
