@@ -51,8 +51,8 @@ def own_environment(request, tmp_path_factory, monkeypatch):
     # Not /dev/null: as root, any program that runs `git config --global` would rename a file over it.
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path_factory.mktemp("git") / "config"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    # The projects under test start pytest hundreds of times, and need none of this one's plugins.
     monkeypatch.setenv("GREENLINE_CHALLENGE", "false")  # most scripts count their calls, and have no such role
+    # The projects under test start pytest hundreds of times, and need none of this one's plugins.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
