@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from greenline.git.store import Store, cache_root
+from greenline.project_files import is_empty
 from greenline.sandbox import environment, home
 from greenline.sandbox.bubblewrap import Access
 from greenline.settings import Settings
@@ -39,7 +40,8 @@ def has_logins(store: Store, settings: Settings, named: Collection[str]) -> bool
 async def look_up(store: Store, dependencies: Dependencies, files: str) -> tuple[str, str | None]:
     """Return the digest of the set-up's inputs in `files`, and a trusted commit with the same inputs, if there is one.
 
-    The set-up then runs on that commit, since an install script may run any file of the project.
+    The set-up then runs on that commit, since an install script may run any file of the project. An empty project
+    vouches for nothing: its set-up may be a command that the architect wrote.
     """
 
     async def digest(commit: str) -> str:
@@ -48,7 +50,7 @@ async def look_up(store: Store, dependencies: Dependencies, files: str) -> tuple
 
     await store.fetch(head := store.source.head)
     inputs = await digest(files)
-    if inputs == await digest(head.commit):
+    if inputs == await digest(head.commit) and not is_empty(await store.files(head.commit)):
         return inputs, head.commit
     if not (approval := _approvals(store) / inputs).exists():
         return inputs, None

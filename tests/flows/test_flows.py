@@ -212,9 +212,10 @@ def test_project_sends_back_a_broken_skeleton_and_a_readme_whose_commands_fail(p
     assert not any(path.startswith("assets/") for path in project.files())
 
 
-def test_a_new_project_keeps_the_lock_file_that_its_setup_writes_and_nothing_else_of_it(project):
+def test_a_new_projects_setup_has_no_login_and_only_the_lock_file_that_it_writes_is_kept(project, monkeypatch):
+    monkeypatch.setenv("REGISTRY_TOKEN", "made-up-7Hq2Lw9x")
     project.commit(features=[feature("P")])
-    setup = "mkdir -p installed; echo 1.0 | tee installed/own.lock > packages.lock"
+    setup = "mkdir -p installed; echo 1.0 ${REGISTRY_TOKEN:+with a login} | tee installed/own.lock > packages.lock"
     cast = Cast(
         {
             "architect": foundation("test -f installed/own.lock", setup=setup),
@@ -225,7 +226,7 @@ def test_a_new_project_keeps_the_lock_file_that_its_setup_writes_and_nothing_els
             "writer": answer(readme="```sh\ncat x.txt\n```"),
         }
     )
-    assert cast.run(project, flow="project", network=True).exit_code == 0
+    assert cast.run(project, flow="project", network=True, pass_env=["REGISTRY_TOKEN"]).exit_code == 0
     assert project.show("packages.lock") == "1.0"
     assert "installed/own.lock" not in project.files()
 

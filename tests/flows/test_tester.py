@@ -87,7 +87,9 @@ def test_two_testers_who_write_at_the_end_of_one_file_both_land(project):
         replies[f"tester {name}"] = turn({"test_files.py": head + tests[name]})
         replies[f"developer {name}"] = builds(name) + turn({"test_files.py": head + "".join(tests.values())})
     view = Cast(replies).run(project, check="python -m unittest")
-    assert [(each.state, each.review) for each in view.features.values()] == [("passing", ())] * 2
+    assert [each.state for each in view.features.values()] == ["passing"] * 2
+    (merged,) = [line for each in view.features.values() for line in each.review]
+    assert merged.startswith("test_files.py conflicted")
     assert view.features["B"].proof.tests == ("test_files.py::Files::test_B",)
 
 
