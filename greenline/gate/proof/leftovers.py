@@ -22,8 +22,7 @@ _UNPORTABLE = re.compile(r'[<>:"|?*\\\x00-\x1f]|[. ](/|$)|(^|/)(con|prn|aux|nul|
 
 async def without_leftovers(gate: GateContext, candidate: Candidate, findings: Findings) -> Dossier:
     """Return the candidate's dossier without such files in its work, and note those that were taken out."""
-    added = [path for path, old, new in candidate.changes if not old and path not in candidate.dossier.locked]
-    unasked = [path for path in added if path not in candidate.feature.trusted_words]
+    unasked = [path for path, old, _ in candidate.changes if not old and not _is_asked_for(candidate, path)]
     if unportable := unportable_names(unasked, candidate.old.files.keys() & candidate.new.files.keys()):
         findings.note("left out", f"{named(unportable)} cannot be checked out on Windows or macOS, and was left out")
     if written := await _written_by_tests(gate, candidate, findings):
@@ -71,7 +70,13 @@ async def _written_by_tests(gate: GateContext, candidate: Candidate, findings: F
 
 def _may_be_left_over(candidate: Candidate, path: str) -> bool:
     is_work = is_source(path) or is_prose(path) or is_manifest(path) or _RECORDED_ON_PURPOSE.search(path)
-    return not (is_work or path in candidate.dossier.locked or path in candidate.feature.trusted_words)
+    return not (is_work or _is_asked_for(candidate, path))
+
+
+def _is_asked_for(candidate: Candidate, path: str) -> bool:
+    """True if the tester wrote the file, or the user names it in the feature's words or its command."""
+    feature = candidate.feature
+    return path in candidate.dossier.locked or path in feature.trusted_words or path in (feature.verification or "")
 
 
 async def _work_without(candidate: Candidate, paths: Collection[str]) -> Code:
