@@ -18,6 +18,7 @@ from greenline.flows.routing import AUTO, load_rules, route
 from greenline.settings import Settings
 
 _PATH_SHOWN = 30
+_SAID_ONCE_FROM = 3  # features that have the same kind, or the same flow, for the same reason
 _WITHOUT_AN_EARLY_TESTER = ("direct", "fast", "pipeline")
 _STYLES = {
     "done": "fill:#dafbe1,stroke:#1a7f37,color:#1f2328",
@@ -110,35 +111,52 @@ class Plan:
             "Done, the list says": [feature for feature in self._done if not feature.proof],
             "Landed": [feature for feature in self._done if feature.proof],
         }
+        usual = self._usual()
         yield one_line(self._listed.origin, 500)
         for heading, features in groups.items():
             yield from ("", heading) if features else ()
             for feature in features:
                 mark = "*" if feature.id in critical else " "
                 yield f"{mark} {one_line(feature.id, 40):{width}}  {one_line(feature.title, 100)}"
-                yield from (f"  {'':{width}}  {one_line(detail, 160)}" for detail in self._details(feature))
+                own = (detail for detail in self._details(feature) if detail not in usual)
+                yield from (f"  {'':{width}}  {one_line(detail, 160)}" for detail in own)
+        if usual:
+            yield from ("", "Where nothing else is said", *(f"  {one_line(detail, 160)}" for detail in usual))
         yield ""
         yield from self._totals()
+
+    def _usual(self) -> list[str]:
+        """Return the commonest kind and flow, where so many features have them that they are said once."""
+        fresh = [feature for feature in self._to_build if not feature.follow_up]
+        commonest = (Counter(map(line, fresh)).most_common(1) for line in (self._kind_line, self._flow_line))
+        return [line for found in commonest for line, times in found if times >= _SAID_ONCE_FROM]
 
     def _details(self, feature: Feature) -> Iterator[str]:
         if order := feature.follow_up:
             yield feature.blocker or f"to {order.action}: {order.comment}".removesuffix(": ")
             return
-        chosen = self._routes.get(feature.id)
+        is_to_build = feature.id in self._routes
         if feature.verification:
             yield f"$ {feature.verification}"
-        elif chosen and needs_red_test(feature) and self._kind(feature)[0]:
-            yield "no command: it needs a new test"
-        if chosen:
-            kind, why = self._kind(feature)
-            yield f"kind {kind}: {why}" if kind else f"no command; its kind and its test are {why}"
+        if is_to_build:
+            yield self._kind_line(feature)
         if feature.depends_on:
             yield f"after {some(list(feature.depends_on))}"
-        if feature.state == "blocked" and chosen:
-            yield f"blocker: {feature.blocker or 'none given'}"
-        elif chosen:
-            why = chosen.why if needs_red_test(feature) or "test" not in chosen.why else "its kind needs no tester"
-            yield f"flow {chosen.flow}{f' with {chosen.model}' if chosen.model else ''}: {why}"
+        if is_to_build:
+            is_blocked = feature.state == "blocked"
+            yield f"blocker: {feature.blocker or 'none given'}" if is_blocked else self._flow_line(feature)
+
+    def _kind_line(self, feature: Feature) -> str:
+        kind, why = self._kind(feature)
+        if not kind:
+            return f"no command; its kind and its test are {why}"
+        needs_test = needs_red_test(feature) and not feature.verification
+        return f"kind {kind}: {why}" + "; with no command, it needs a new test" * needs_test
+
+    def _flow_line(self, feature: Feature) -> str:
+        chosen = self._routes[feature.id]
+        why = chosen.why if needs_red_test(feature) or "test" not in chosen.why else "its kind needs no tester"
+        return f"flow {chosen.flow}{f' with {chosen.model}' if chosen.model else ''}: {why}"
 
     def _totals(self) -> Iterator[str]:
         planned, workers = self._schedule, self._settings.workers

@@ -15,6 +15,7 @@ from greenline.features.order_words import phrases
 from greenline.features.source import Findings
 
 _WHOLE_SLUG, _CUT_SLUG = 20, 14  # characters: of an id that is all of its title, and of the words before a digest
+_FILLERS = frozenset({"a", "an", "the", "s", "there", "is", "are", "be", "of", "to", "as", "i"})  # they name nothing
 _CYCLES_SHOWN = 20
 _MAY_BE_REMARKS = ("requires", "needs", "prerequisites")  # as in "prerequisites: the user is logged in"
 _ID_LIKE = re.compile(r"#\d+|[A-Za-z]+[-_]?\d[\w.-]*")
@@ -98,7 +99,8 @@ def _slug(title: str) -> tuple[str, bool]:
     """Lower-case ASCII words, and whether they are all of the title."""
     letters, slug = _words(title)
     if len(slug) > _WHOLE_SLUG:
-        return slug[: _CUT_SLUG + 1].rpartition("-")[0] or slug[:_CUT_SLUG], False
+        telling = "-".join(word for word in slug.split("-") if word not in _FILLERS) or slug
+        return f"{telling}-"[: _CUT_SLUG + 1].rpartition("-")[0] or telling[:_CUT_SLUG], False
     return slug, bool(slug) and len(title) <= 200 and not re.search(r"[^\W\x00-\x7f]", letters)
 
 

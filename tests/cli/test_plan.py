@@ -42,6 +42,14 @@ def test_plan_shows_the_graph_and_runs_nothing(folder):
     assert "pydantic" in imported and not imported & {"ray", "openai", "anthropic", "google", "asyncio", "yaml", "rich"}
 
 
+def test_what_most_features_share_is_said_once(folder):
+    folder.write({LIST_PATH: json.dumps([*map(feature, "ABC"), feature("D", kind="docs", flow="fast")])})
+    out = folder.cli("plan").stdout
+    own, _, usual = out.partition("Where nothing else is said")
+    assert "kind docs" in own and "flow fast" in own
+    assert all(out.count(words) == usual.count(words) == 1 for words in ("left to the tester", "it has no command"))
+
+
 def test_json_gives_every_feature_in_the_native_form(folder):
     done = folder.cli("plan", "--json")
     plan = json.loads(done.stdout)

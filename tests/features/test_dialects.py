@@ -167,6 +167,19 @@ def test_made_up_ids_do_not_depend_on_the_order_and_are_safe_names(tmp_path):
     assert all(re.fullmatch(r"[a-z0-9][a-z0-9-]{0,47}", name) for name in ids[0].values())
 
 
+@pytest.mark.parametrize(
+    ("title", "words"),
+    [
+        ("The LookupError of an empty cache says so", "lookuperror"),
+        ("A cache's repr stands in angle brackets", "cache-repr"),
+        ("There are sample settings", "sample"),
+        ("To be, to be, to be, to be", "to-be-to-be-to"),
+    ],
+)
+def test_a_made_up_id_begins_with_words_that_tell_features_apart(tmp_path, title, words):
+    assert read(tmp_path, [{"title": title}]).features[0].id.rpartition("-")[0] == words
+
+
 def test_ids_of_any_shape_land(project):
     ids = ["../up", "a b/c.lock", "-rf", "naïve:水", "$(touch x)`id`", "HEAD@{1}"]
     project.commit(features=[feature(name, f"test -f {at}.txt") for at, name in enumerate(ids)])

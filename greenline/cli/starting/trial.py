@@ -87,7 +87,7 @@ class _Trial:
             for toolchain in working if kind == "tests" else ():
                 await self._try_usual_tests(toolchain)
         if others := dict.fromkeys(step.command for step in steps if step.kind == "other"):
-            self._say(f"  not tried  {', '.join(others)}: not known as a test, a linter or a build")
+            self._say(f"  not tried  {', '.join(others)}: not recognised; add to `check` what matters")
         choice.check = " && ".join(step.command for step in self._kept)
         usual = untried(toolchains)
         if usual.check and not any(step.kind == "tests" for step in self._kept):
