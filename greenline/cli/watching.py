@@ -10,7 +10,7 @@ from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Busy, TaskDone, TaskReady
 from greenline.bus.view import BatchView
 from greenline.cli import summary
-from greenline.cli.text import duration, note, one_line, plain
+from greenline.cli.text import abridged, duration, note, one_line, plain
 from greenline.client.session import Session
 from greenline.flows.flow import PERSON, VERIFIER
 
@@ -61,6 +61,7 @@ class Terminal:
         self._view: BatchView | None = None
         self._live: Live | None = None
         self._told: set[str] = set()
+        self._id_width = 0
 
     def __enter__(self) -> Self:
         return self
@@ -71,6 +72,7 @@ class Terminal:
 
     def begin(self, view: BatchView) -> None:
         self._view = view
+        self._id_width = max((len(one_line(name, 30)) for name in view.features), default=0)
         for text in view.notices:
             self._tell(text)
         if self._stream.isatty():
@@ -87,8 +89,12 @@ class Terminal:
         if entry.event is view.paused and view.resumes_at and not self._live:
             note(summary.waits_until(view))
         for feature, text in [] if self._live else lines_for(entry):
+            if not feature and text in self._told:  # A slow check runs many times.
+                continue
+            self._told.add(text)
             clock = duration(max(0, entry.time - self._start))
-            print(f"{clock:>6}  {one_line(feature, 30)}  {one_line(text)}", file=self._stream, flush=True)
+            name = one_line(feature, 30).ljust(self._id_width)
+            print(f"{clock:>6}  {name}  {abridged(text, 200)}", file=self._stream, flush=True)
 
     async def paused(self, session: Session) -> bool:
         """Asks for approvals, if someone is there to answer."""

@@ -6,6 +6,7 @@ import errno
 import io
 import shlex
 import shutil
+import textwrap
 import time
 import zipfile
 from collections.abc import Iterator
@@ -147,7 +148,7 @@ async def _run_hook(bus: Bus, workspace: Workspace, request: RunRequest, staged:
 
 
 def _shown(command: str) -> str:
-    return f"`{command.strip().partition(chr(10))[0][:80]}`"
+    return f"`{textwrap.shorten(command, 80, placeholder=' …', break_on_hyphens=False)}`"
 
 
 def _described(request: RunRequest) -> str:

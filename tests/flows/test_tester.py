@@ -57,6 +57,7 @@ def test_the_tester_may_not_touch_a_given_test_nor_the_developer_the_testers(pro
     )
     assert cast.run(project).exit_code == 0
     assert {"confirm fail tester", "verify fail developer"} <= set(edges(project))
+    assert any("-true\n+grep -q done A.txt" in seen.last for seen in cast.requests)
     assert (project.show("tests/mine.sh"), project.show("tests/A.sh")) == ("test -f B.txt", "grep -q done A.txt")
 
 

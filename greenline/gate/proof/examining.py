@@ -18,9 +18,11 @@ from greenline.gate.protection.rust import is_rust_code
 from greenline.git.store import Store
 from greenline.git.tree import Tree
 from greenline.project_files import is_ci_file
+from greenline.sandbox.process import clip
 
 _PUT_BACK = "Put it back, unless the feature cannot be built without that."
 _SHOWN_EDITS = 20
+_SHOWN_PATCH = 16_000  # characters
 
 
 async def quick_rules(store: Store, view: BatchView, feature: Feature, dossier: Dossier) -> str | None:
@@ -30,7 +32,7 @@ async def quick_rules(store: Store, view: BatchView, feature: Feature, dossier: 
         candidate = await Candidate.of(store, view, feature, dossier)
         findings = await examine(candidate, kind_of(view, feature, dossier))
     except Refuse as refusal:
-        return refusal.summary
+        return f"{refusal.summary}\n{refusal.besides}".strip()
     said = [feedback_on(findings.doubts) if candidate.changes else "nothing was changed"]
     allowed = {*candidate.permitted, *dossier.locked}
     if lines := [edit.line for edit in candidate.tests.edits if edit.path not in allowed]:
@@ -116,7 +118,11 @@ async def _require_lock(candidate: Candidate) -> None:
         return others_wrote
 
     if touched := [path for path in moved if not is_kept(path)]:
-        raise Refuse("protected", f"the feature's test is locked, so put it back: {named(touched)}")
+        refusal = Refuse("protected", f"the feature's test is locked, so put it back: {named(touched)}")
+        # The test is in no commit of the developer's workspace, so git cannot give it back there.
+        patch = await store.git("diff-tree", "-p", candidate.work.commit, locked_at.commit, "--", *touched)
+        refusal.besides = f"The lines marked + are the tester's, and your files lack them:\n{clip(patch, _SHOWN_PATCH)}"
+        raise refusal
 
 
 def _keeps(testers: FileEdits, work: FileEdits) -> bool:
