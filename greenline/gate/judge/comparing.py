@@ -125,15 +125,15 @@ def regressed(reason: str, before: RunResult, after: RunResult, faults: Collecti
     command, lost = f"`{after.command}`", before.passed.intersection(faults)
     broken = {test for test in lost if is_red(after, test)}
     if failed := broken & red_tests(after):
-        summary = f"in {command}, tests that passed now fail: {named(failed)}"
+        summary = f"tests that passed now fail: {named(failed)}, in {command}"
     elif broken:
-        summary = f"in {command}, tests that passed now cannot load or finish: {named(broken)}"
+        summary = f"tests that passed now cannot load or finish: {named(broken)}, in {command}"
     elif lost:
-        summary = f"in {command}, tests that passed are gone or skipped: {named(lost)}"
+        summary = f"tests that passed are gone or skipped: {named(lost)}, in {command}"
     elif new := red_tests(after).intersection(faults):
-        summary = f"in {command}, new failures appear: {shown_names(new)}"
+        summary = f"new failures appear: {shown_names(new)}, in {command}"
     elif steps := set(faults) - {after.command}:
-        summary = f"in {command}, this step fails: {named([f'`{step}`' for step in steps])}"
+        summary = f"this step fails: {named([f'`{step}`' for step in steps])}, in {command}"
     elif _ran_tests(before) and not _ran_tests(after):
         summary = f"{command} no longer runs any test"
     elif after.exit_code:

@@ -33,11 +33,11 @@ def rows():
         row("a given test that stays red", "refused: `test given.py` fails", {"x": 1}, base_tests=GIVEN, **OWN),
         row("no new test", "waits: no test shows the change to code: it has no new test", FEE),
         row("a new test that was green", "waits: no test shows", FEE, {"new.py": {"test_it": ("rate", 19)}}),
-        row("a new test that fails", "refused: in `test new.py`, new failures appear: new.py::test_fee", {}, NEW),
+        row("a new test that fails", "refused: new failures appear: new.py::test_fee, in `test new.py`", {}, NEW),
         row("a refactoring", "lands", {"x": 1}, kind="refactor"),
         row(
             "a refactoring that breaks a test",
-            "refused: in `test && lint`, tests that passed now fail",
+            "refused: tests that passed now fail",
             RATE,
             kind="refactor",
         ),
@@ -89,10 +89,10 @@ def rows():
         ),
         row("another feature's red test, left alone", "lands", {"x": 1}, base_tests=GIVEN, kind="refactor"),
         # The steps of a check
-        row("a step that breaks", "refused: in `test && lint`, this step fails: `lint`", FEE | {"lint": "fails"}, NEW),
+        row("a step that breaks", "refused: this step fails: `lint`, in `test && lint`", FEE | {"lint": "fails"}, NEW),
         row(
             "a step that breaks behind a red test",
-            "refused: in `test && lint`, this step fails: `lint`",
+            "refused: this step fails: `lint`, in `test && lint`",
             {"lint": "fails"},
             base_tests=GIVEN,
             kind="refactor",
@@ -115,7 +115,7 @@ def rows():
         ),
         row(
             "work that makes a steady test unsteady",
-            "refused: in `test && lint`, tests that passed now fail",
+            "refused: tests that passed now fail",
             {"rate": Turns(20, 19, again=True)},
             kind="refactor",
         ),
@@ -149,7 +149,7 @@ def rows():
         ),
         row(
             "an unsteady test beside a real break",
-            "refused: in `test && lint`, tests that passed now fail: other.py::test_fee",
+            "refused: tests that passed now fail: other.py::test_fee",
             FEE,
             base={"rate": Turns(19, 20)},
             base_tests={"other.py": {"test_fee": ("fee", 0)}},
