@@ -20,7 +20,8 @@ REPOSITORY_VARIABLES = (
     "GIT_NAMESPACE",
     "GIT_PREFIX",
 )
-# Since git 2.54 the configuration can hold hooks, which core.hooksPath does not stop. Our commands can cause these.
+# Since git 2.54 the configuration can hold hooks, which core.hooksPath does not stop. Our commands can cause these
+# events, and from 2.55 each can be switched off.
 _HOOK_EVENTS = ("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc")
 
 

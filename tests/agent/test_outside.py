@@ -171,6 +171,7 @@ def test_a_command_has_this_machines_keys_only_if_they_are_shared(project, monke
         ("codex", codex_says({"type": "error", "message": "Reconnecting... 1/5"}, codex_counts()), None),
         ("claude", claude_says("Context limit reached", is_error=True), None),
         ("codex", codex_fails("agent thread limit reached"), None),
+        ("codex", codex_fails("Codex ran out of room in the model's context window. Start a new thread."), None),
         ("codex", codex_fails("Selected model is at capacity. Please try a different model."), "outage"),
         ("codex", codex_fails("Your access token could not be refreshed. Please log out and sign in again."), "setup"),
         ("codex", codex_fails("To use Codex with your ChatGPT plan, upgrade to Plus."), "setup"),
@@ -180,7 +181,7 @@ def test_a_command_has_this_machines_keys_only_if_they_are_shared(project, monke
         ("aider", aider_says("litellm.AuthenticationError: Incorrect\nAPI key", "message_send_starting"), "setup"),
         ("aider", aider_says("litellm.RateLimitError: wait", "message_send_starting", "message_send"), None),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_only_an_error_that_every_run_would_meet_hinders_the_batch(name, output, cause):
     assert hindrance(PROGRAMS[name].read(output).error) == cause

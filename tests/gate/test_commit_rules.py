@@ -1,5 +1,6 @@
 """Commits follow the project's hooks, and are signed where the user's git signs."""
 
+import asyncio
 import subprocess
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
 from greenline.gate.landing import signing
+from greenline.gate.landing.commit_rules import find_hooks
+from greenline.git.repository import Repository
 from tests.project import BRANCH, TOUCH, feature, makes, need, shell_agent, states
 
 NO_SECRET = "! git diff --cached | grep -q 'DO NOT COMMI[T]'"
@@ -32,6 +35,14 @@ def test_a_change_that_the_hook_refuses_goes_back_to_the_developer(project, plac
     view = project.run(agent_cmd=shell_agent(A_1=dodge, A=f"git checkout .; {TOUCH}"))
     assert (view.exit_code, project.show("A.txt")) == (0, "done")
     assert [done.reason for done in project.events(TaskDone) if done.outcome == "fail"] == ["hook"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "program"), [("prek.toml", "prek"), ("lefthook.yaml", "lefthook"), (".lefthook.yml", "lefthook")]
+)
+def test_a_hook_that_nobody_has_installed_is_found_by_its_tools_file(project, kept, program):
+    rules, _ = asyncio.run(find_hooks(Repository(project.commit({kept: ""}).root), "HEAD"))
+    assert list(rules.hooks) == ["pre-commit"] and f"{program} run " in rules.hooks["pre-commit"]
 
 
 def test_a_formatters_changes_are_taken_in_before_the_proof(project):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from greenline.sandbox.bubblewrap import Access
+from greenline.sandbox.home import program_logins
 from tests.project import Project, need
 from tests.workspace.helpers import PROGRAM, contents, in_any_sandbox, put, script, with_and_without_sandbox
 
@@ -200,6 +201,22 @@ def test_a_program_keeps_its_own_login_and_no_other(mode, home, open_workspace):
     assert (home / ".codex/auth.json").read_text() == "new\n"
     assert ready.out(look, access=Access(program=True, folders=("~/.claude",))) == f"{home}/{LOGINS[0]}"
     assert ready.run(look).output == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "folder"),
+    [
+        ("qwen -y", ".qwen"),
+        ("cursor-agent -p", ".cursor"),
+        ("goose run -i -", ".config/goose"),
+        ("cline -y", ".cline"),
+        ("amp -x", ".config/amp"),
+        ("pi -p", ".pi"),
+        ("agy -p", ".gemini"),
+    ],
+)
+def test_a_program_with_no_preset_is_known_by_its_command(home, command, folder):
+    assert home / folder in program_logins(command) and program_logins("pip install example") == []
 
 
 @in_any_sandbox
