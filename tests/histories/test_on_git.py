@@ -14,13 +14,14 @@ from greenline.client.outlook import tell_of_reverts
 from greenline.client.run import fleet_in_process, local_host
 from greenline.client.session import local_session
 from greenline.errors import Refusal
+from greenline.forge.orders import drop_taken_out
 from greenline.git.repository import Repository
 from greenline.web.batches import Batches
 from greenline.web.feed import page_data
 from greenline.web.intake import Intake
 from tests.histories.requests import OnRequest
 from tests.histories.wishes import History, shown_as
-from tests.project import BRANCH, Project
+from tests.project import BRANCH, Project, Recorder
 
 AGENT = r"""
 told=$(cat); file=$(echo "$told" | grep -A1 '^# Feature ' | grep -o '\[\[f[0-9]*x' | head -1 | cut -c3-)
@@ -30,6 +31,7 @@ elif says 'my-hint' || says none-$file; then echo $file > $file
 elif says asks-$file; then echo Which? > "$GREENLINE_QUESTION_FILE"
 fi
 """
+FLAGS = {"agent_cmd": AGENT, "max_fixes": 0}
 ON_THE_PAGE = {"queued": "wanted", "held": "wanted"}
 
 
@@ -48,7 +50,7 @@ class Git(OnRequest):
         self.project.commit({"TODO.md": "\n".join(lines) + "\n"}, message="Edit the list")
 
     def run(self, random):
-        view, self.has_log = self.project.run(agent_cmd=AGENT, max_fixes=0), True
+        view, self.has_log = self.project.run(**FLAGS), True
         assert view.phase == "finished", view.ended or view.paused
 
     def order(self, action, name, comment):
@@ -67,6 +69,24 @@ class Git(OnRequest):
                 return await act(host)
 
         return asyncio.run(hosted())
+
+    def _newest(self, *shape):
+        return self.project.git("log", "-1", "--no-merges", *shape, f"main..{BRANCH}", "--", "f*x")
+
+    def newest_work(self):
+        return self._newest("--format=", "--name-only")
+
+    def force_out(self, name, pushed, random):
+        self.project.git("branch", "--force", BRANCH, self._newest("--format=%P"))
+        root = self.project.root
+
+        async def one_round():
+            async with local_host(Repository(root), load_settings(root, FLAGS), fleet_in_process) as host:
+                await host.submit(await asyncio.to_thread(the_list, None, root, BRANCH))
+                await drop_taken_out(host, [name], pushed)
+                return await host.follow(Recorder())
+
+        assert asyncio.run(one_round()).phase == "finished"
 
     def take(self, how):
         git = self.project.git

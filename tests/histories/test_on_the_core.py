@@ -7,7 +7,7 @@ import pytest
 
 from greenline.actors.conductor.batch import Batch
 from greenline.bus.bus import Entry
-from greenline.bus.entry import Refused
+from greenline.bus.entry import Refused, discarded
 from greenline.bus.entry_forms import as_entry
 from greenline.bus.events import decode, encode
 from greenline.bus.events.batch import BatchSpec, BatchSubmitted, GitSeen, Steered
@@ -22,6 +22,7 @@ from greenline.features.proof import Proof
 from greenline.features.reading import parse_native
 from greenline.features.writing import render_list
 from greenline.flows.flow import Flow, Node
+from greenline.forge.orders import drop_taken_out
 from greenline.git.code import Code, Source
 from greenline.settings import Settings
 from tests.histories.requests import OnRequest
@@ -67,9 +68,16 @@ class Core(OnRequest):
         return entry
 
     def run(self, random):
-        project, self.log = relist(self._known(), self.listing, self._shown()), []
+        self._submit(self._known())
+        self._follow(random)
+
+    def _submit(self, known):
+        project, self.log = relist(known, self.listing, self._shown()), []
         spec = BatchSpec(source=SOURCE, project=project, settings=Settings(flow="w", workers=2), flows=FLOWS)
-        conductor, news, tasks = Batch(self._store(BatchSubmitted(batch=f"b{next(self.numbers)}", spec=spec))), [], []
+        self._store(BatchSubmitted(batch=f"b{next(self.numbers)}", spec=spec))
+
+    def _follow(self, random):
+        conductor, news, tasks = Batch(self.log[0]), self.log[1:], []
         while True:
             if random.random() < 0.2:  # the conductor is started again
                 conductor, news = Batch(self.log[0], self.log[1:]), []
@@ -136,6 +144,16 @@ class Core(OnRequest):
     async def publish(self, *events):
         for event in events:
             self._store(event)
+
+    def newest_work(self):
+        return self.commits.get(self.head)
+
+    def force_out(self, name, pushed, random):
+        del self.commits[self.head]
+        known, self.head = self._known(), pushed
+        self._submit(known.but(entries=tuple(discarded(e) if e.spec.id == name else e for e in known.entries)))
+        asyncio.run(drop_taken_out(self, [name], pushed))
+        self._follow(random)
 
     def take(self, how):
         self.taken = set(self.commits)

@@ -20,6 +20,7 @@ STEPS = {
     "praise": 1,
     "approve_on_request": 2,
     "close_request": 1,
+    "force_push": 3,
 }
 ORDERS = ("retry", "hint", "cancel", "approve", "reject", "revise", "revise in vain", "drop")
 
@@ -197,6 +198,17 @@ class History:
         self._new_file()
         self.world.close_request(self.count, landed)
         return "close the request"
+
+    def force_push(self):
+        """A colleague cuts the newest work off the request's branch, and the next run finds that."""
+        file = self.is_settled and self.world.newest_work()
+        name = self._some(lambda wish: wish.file == file and wish.shown == "passing" and self.branch[file] == 1)
+        if name is None or file in self.users:
+            return None
+        self.wishes[name].state = "dropped"
+        del self.branch[file]
+        self.world.force_out(name, self._new_file(), self.random)
+        return f"force {name} out"
 
     def take(self):
         if not self.is_settled or self.users == self.branch:
