@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from greenline.forge.protocol import Check, Comment, Issue, Line, PullRequest
-from greenline.forge.rest import ForgeRefused, Json, RestForge, comment, summary
+from greenline.forge.rest import ForgeRefused, Json, RestForge, comment, login, summary
 
 _DRAFT = re.compile(r"^\s*(WIP:|\[WIP\])\s*", re.IGNORECASE)  # a title that makes a draft
 _EVENT = re.compile(r" \((push|pull_request\w*)\)$")  # Actions end a status's name with what started the job
@@ -58,23 +58,38 @@ class Gitea(RestForge):
             self._send("PATCH", f"/pulls/{request.number}", {"title": "WIP: " * draft + title, "body": body})
 
     def comments(self, request: PullRequest) -> list[Comment]:
-        """Gitea has no threads of its own. It shows the comments on one line as one, and resolves the first."""
-        found, lines = [], []
-        for review in self._reviews(request):
-            found.append(whole := summary(review))
+        """Gitea has no threads of its own. It shows the comments on one line as one, and resolves the first.
+
+        A comment's commit is the one that wrote its line, so a line that has been rewritten begins a new thread.
+        Each review's comments are also shown apart, and can be resolved there.
+        """
+        found, lines, reviews = [], [], self._reviews(request)
+        dismissed = self._dismissed_by_people(request, reviews)
+        for review in reviews:
+            found.append(whole := summary(review)._replace(withdrawn=review["id"] in dismissed))
             if review["comments_count"]:
                 address = f"/pulls/{request.number}/reviews/{review['id']}/comments"
                 lines += [(each, review, whole) for each in self._get(address)]
-        firsts: dict[tuple[str, int, int], Json] = {}
+        firsts: dict[tuple[object, ...], Json] = {}
         for each, review, whole in sorted(lines, key=lambda row: row[0]["id"]):
-            place = (each["path"], each["position"], each["original_position"])
-            first = firsts.setdefault(place, each)
+            place = (each["path"], each["position"], each["original_position"], each["commit_id"])
+            first, first_in_review = firsts.setdefault(place, each), firsts.setdefault((*place, review["id"]), each)
             commit = review["commit_id"] or each["commit_id"]
             line = Line(commit, each["path"], each["position"] or None, hunk=each.get("diff_hunk") or "")
-            withdrawn = whole.withdrawn or bool(first.get("resolver"))
+            withdrawn = whole.withdrawn or bool(first.get("resolver") or first_in_review.get("resolver"))
             said = comment("line", each)._replace(line=line, thread=first["id"])
             found.append(said._replace(review=whole.key, withdrawn=withdrawn))
         return [*found, *self._conversation(request)]
+
+    def _dismissed_by_people(self, request: PullRequest, reviews: list[Json]) -> set[int]:
+        """Gitea itself marks a review as dismissed once its author gives another verdict, but its words still stand.
+
+        What a person does is in the timeline. It covers that reviewer's earlier verdicts too.
+        """
+        marked = {review["id"]: login(review) for review in reviews if review.get("dismissed")}
+        timeline = self._pages(f"/issues/{request.number}/timeline") if marked else ()
+        named = [entry["review_id"] for entry in timeline if entry and entry["type"] == "dismiss_review"]
+        return {own for own, author in marked.items() if any(own <= n and marked.get(n) == author for n in named)}
 
     def checks(self, commit: str) -> list[Check]:
         return [check._replace(name=_EVENT.sub("", check.name)) for check in self._statuses(commit)]

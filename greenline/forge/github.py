@@ -22,6 +22,7 @@ _FAILED = ("failure", "timed_out")
 class GitHub(RestForge):
     page_size = {"per_page": 100}
     write_gap = 1.0
+    replies_in_threads = True
 
     def __init__(self, url: str, api: str, name: str, token: str, tell: Callable[[str], None]) -> None:
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
@@ -116,10 +117,10 @@ class GitHub(RestForge):
                 return found
             after = page["pageInfo"]["endCursor"]
 
-    def reply(self, request: PullRequest, to: Comment | None, body: str) -> None:
-        if to is None or to.thread is None:
-            return super().reply(request, to, body)
-        self._send("POST", f"/pulls/{request.number}/comments/{to.thread}/replies", {"body": body})
+    def reply(self, request: PullRequest, thread: int | None, body: str) -> None:
+        if thread is None:
+            return super().reply(request, None, body)
+        self._send("POST", f"/pulls/{request.number}/comments/{thread}/replies", {"body": body})
 
     def checks(self, commit: str) -> list[Check]:
         try:

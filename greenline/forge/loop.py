@@ -17,7 +17,7 @@ from greenline.client.steering import describe, step_id, waiting_steps
 from greenline.errors import Refusal, named
 from greenline.features.kinds import speaks_of_ci
 from greenline.features.reading import FeatureList, read_content
-from greenline.forge import orders, repairs, reviews
+from greenline.forge import orders, repairs, replies, reviews
 from greenline.forge.branch import RequestBranch
 from greenline.forge.issues import list_of_issues
 from greenline.forge.protocol import Issue, PullRequest
@@ -25,9 +25,8 @@ from greenline.forge.publishing import Publisher
 from greenline.forge.remote import WORKFLOW_RIGHT, GitRemote
 from greenline.forge.rest import ForgeRefused
 from greenline.forge.voice import Voice
-from greenline.forge.wishes import Wish, answered, marker, shown_key
+from greenline.forge.wishes import Wish, answered, shown_key
 from greenline.git.repository import Repository
-from greenline.secrets.mask import mask
 from greenline.settings import Settings
 
 Build = Callable[[Callable[[Host, Watcher], Awaitable[BatchView]]], BatchView]
@@ -95,15 +94,15 @@ class ForgeLoop:
             return view
 
         view = build(drive)
+        to_answer = [taken for taken in given.values() if taken]
         if view.head and view.exit_code != 2:
             self._request = Publisher(self._remote, branch, self._voice).publish(view, view.head.commit, to_approve)
-            self._announce_waiting(view)
+            to_answer += self._announcements(view)
         elif stop := view.paused or view.ended:
             self._voice.error(stop.reason)
+        self._answer(view, to_answer)
         for wish in wishes:
-            if taken := given[wish.key]:
-                self._answer(view, taken)
-            elif wish.order and not orders.must_wait(view, wish.order):
+            if not given[wish.key] and wish.order and not orders.must_wait(view, wish.order):
                 self._known.remove(wish.key)
         return view
 
@@ -162,20 +161,26 @@ class ForgeLoop:
 
     # After it
 
-    def _announce_waiting(self, view: BatchView) -> None:
+    def _announcements(self, view: BatchView) -> list[Wish]:
         """The comment's place in the conversation says which approvals were written with this step in view."""
-        for name, step in waiting_steps(view).items():
-            if self._request and (key := shown_key(step_id(step))) not in self._answered:
-                words = f"{self._voice.code(name)} waits for approval. The description now shows what to judge."
-                self._forge.reply(self._request, None, f"{marker(key)}\n\n{words}")
+        keys = {name: shown_key(step_id(step)) for name, step in waiting_steps(view).items()}
+        return [
+            Wish(key, None, answer=self._voice.asks_approval(name))
+            for name, key in keys.items()
+            if key not in self._answered
+        ]
 
-    def _answer(self, view: BatchView, wish: Wish) -> None:
+    def _answer(self, view: BatchView, wishes: list[Wish]) -> None:
         """Work that is still under way is answered by a later run."""
-        answers = [self._voice.outcome(view, name) for name in wish.order.features] if wish.order else [wish.answer]
-        if self._request is None or not all(answers) or (wish.order and view.exit_code == 2):
-            return
-        about = f"[In reply]({wish.comment.url}): " if wish.comment else "The failed checks: " * bool(wish.order)
-        self._forge.reply(self._request, wish.comment, f"{marker(wish.key)}\n\n{about}{mask(' '.join(answers))}")
+        answers = []
+        for wish in wishes:
+            if wish.order is None:
+                answers.append(replies.Answer(wish, [wish.answer]))
+            elif view.exit_code != 2:
+                outcomes = [self._voice.outcome(view, name, self._remote.subject) for name in wish.order.features]
+                answers += [replies.Answer(wish, outcomes)] if all(outcomes) else []
+        if self._request:
+            replies.post(self._forge, self._request, answers, self._voice.code)
 
     def _wait_for_news(self) -> bool:
         """Waits until there is something to do. False if there is no open request."""

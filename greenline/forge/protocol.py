@@ -71,6 +71,8 @@ class Forge(Protocol):
 
     fork: str  # OWNER/REPOSITORY of the fork that holds the request's branch, if one does
 
+    replies_in_threads: bool
+
     def repository(self, name: str) -> Hosted: ...
 
     def require_right_to_open(self, base: str) -> None:
@@ -105,6 +107,8 @@ class Forge(Protocol):
         """Those in the conversation, in reviews and on lines."""
         ...
 
-    def reply(self, request: PullRequest, to: Comment | None, body: str) -> None: ...
+    def reply(self, request: PullRequest, thread: int | None, body: str) -> None:
+        """With no thread, it goes to the request's conversation."""
+        ...
 
     def checks(self, commit: str) -> list[Check]: ...

@@ -18,7 +18,7 @@ _SHOWN_CHARACTERS = 20_000
 _MARKERS_CHARACTERS = 1000
 _HOW_TO_STEER = (
     "People with write access can review this, or write `/greenline revise ID TEXT`, `retry ID TEXT`, "
-    "`approve ID` or `drop ID`. Each change goes through the gate."
+    "`approve ID`, `reject ID TEXT` or `drop ID`. Each change goes through the gate."
 )
 
 

@@ -157,6 +157,9 @@ class GitRemote:
         asked = ("--verify", "--quiet", f"{name}^{{commit}}")
         return self.run("rev-parse", *asked, env={"GIT_NO_LAZY_FETCH": "1"}).stdout.strip() or None
 
+    def subject(self, commit: str) -> str:
+        return self.run("show", "--no-patch", "--no-show-signature", "--format=%s", commit, "--").stdout.strip()
+
     def commits(self, *revisions: str) -> set[str]:
         return set(self.git("rev-list", *revisions).split())
 

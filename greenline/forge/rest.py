@@ -35,6 +35,7 @@ class RestForge:
     page_size: dict[str, int]
     write_gap = 0.0  # seconds
     fork = ""
+    replies_in_threads = False
 
     def __init__(self, url: str, api: str, name: str, headers: dict[str, str], tell: Callable[[str], None]) -> None:
         """`name` is OWNER/REPOSITORY."""
@@ -87,7 +88,7 @@ class RestForge:
     def request(self, number: int) -> PullRequest:
         return self._request(self._get(f"/pulls/{number}"))
 
-    def reply(self, request: PullRequest, to: Comment | None, body: str) -> None:
+    def reply(self, request: PullRequest, thread: int | None, body: str) -> None:
         self._send("POST", f"/issues/{request.number}/comments", {"body": body})
 
     def _request(self, pull: Json) -> PullRequest:
@@ -229,8 +230,8 @@ def comment(kind: str, item: Json) -> Comment:
 
 def summary(review: Json) -> Comment:
     said = comment("review", review)
-    dismissed = review["state"] == "DISMISSED" or bool(review.get("dismissed"))
-    return said._replace(review=said.key, approves=review["state"] == "APPROVED", withdrawn=dismissed)
+    state = review["state"]
+    return said._replace(review=said.key, approves=state == "APPROVED", withdrawn=state == "DISMISSED")
 
 
 def _labels(issue: Json) -> tuple[str, ...]:

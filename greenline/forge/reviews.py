@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from greenline.client.steering import Order
 from greenline.forge.authors import Offered
 from greenline.forge.protocol import Comment, Line, PullRequest
-from greenline.forge.wishes import Wish, answered, cause_of
+from greenline.forge.wishes import Wish, answered, causes_of
 from greenline.secrets.mask import mask
 
 USAGE = "I know `/greenline revise ID TEXT`, `retry ID TEXT`, `approve ID`, `reject ID TEXT` and `drop ID`."
@@ -22,7 +22,7 @@ def wishes(
     """The wishes that have had no answer. `comments` are all of the request's, oldest first."""
     done, found = answered(request, comments, may_write), []
     for at, comment in enumerate(comments):
-        if comment.key in done or comment.withdrawn or cause_of(comment) or not comment.body.strip():
+        if comment.key in done or comment.withdrawn or causes_of(comment) or not comment.body.strip():
             continue
         if wish := _typed_order(comment):
             wish = wish._replace(after=answered(request, comments[:at], may_write))

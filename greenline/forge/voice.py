@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from greenline.bus.view import BatchView
 from greenline.client import overview
+from greenline.client.steering import waiting_steps
 
 
 class Voice(NamedTuple):
@@ -16,7 +17,7 @@ class Voice(NamedTuple):
     code: Callable[[str], str]
     report: Callable[[int], str]  # the report as Markdown, in at most so many characters
 
-    def outcome(self, view: BatchView, name: str) -> str:
+    def outcome(self, view: BatchView, name: str, subject_of: Callable[[str], str]) -> str:
         """What came of an order about the feature. Empty while its work is still under way."""
         feature, shown = view.known.get(name), self.code(name)
         if feature is None:
@@ -30,8 +31,20 @@ class Voice(NamedTuple):
             return f"{shown} stays as it is. Its developer says: {self.text(answer, 2000)}"
         if feature.state == "passing":
             review = f" To look at: {self.text('; '.join(feature.review), 500)}" if feature.review else ""
-            return f"{shown} is verified in {commit} ({overview.kind_of_proof(feature)}).{review}"
-        if feature.state == "blocked" or view.ended:
-            state = f"waits for your {feature.needs}" if feature.needs else "is not done"
-            return f"{shown} {state}: {self.text(overview.reason(view, feature), 500)}"
-        return ""
+            change = f"{commit}, “{self.text(subject_of(commit), 200)}”"
+            return f"{shown} is verified in {change} ({overview.kind_of_proof(feature)}).{review}"
+        if name in waiting_steps(view):
+            return self.asks_approval(name)
+        if feature.state != "blocked" and not view.ended:
+            return ""
+        why, retry = self.text(overview.reason(view, feature), 500), self._order("retry", name, "TEXT")
+        if feature.needs == "answer":
+            return f"{shown} asks: {why}\nAnswer with {retry}."
+        return f"{shown} is not done: {why}\nTry again with {retry}."
+
+    def asks_approval(self, name: str) -> str:
+        orders = f"{self._order('approve', name)} or {self._order('reject', name, 'TEXT')}"
+        return f"{self.code(name)} waits for approval. The description shows what to judge. Answer with {orders}."
+
+    def _order(self, action: str, name: str, *rest: str) -> str:
+        return self.code(" ".join(["/greenline", action, f'"{name}"' if " " in name else name, *rest]))

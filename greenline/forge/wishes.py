@@ -1,6 +1,6 @@
 """What a pull request asks of Greenline, and how the forge remembers what has been answered.
 
-Each of our comments begins with a hidden marker that names its cause, so a fresh clone answers nothing twice.
+Each of our comments begins with a hidden marker for each cause, so a fresh clone answers nothing twice.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from greenline.client.steering import Order
 from greenline.forge.protocol import Comment, PullRequest
 
 _MARKER = re.compile(r"<!-- greenline answers (\S+) -->")
+_MARKERS = re.compile(rf"(?:{_MARKER.pattern}\s*)+")
 
 
 class Wish(NamedTuple):
@@ -28,16 +29,16 @@ def marker(key: str) -> str:
     return f"<!-- greenline answers {key} -->"
 
 
-def cause_of(comment: Comment) -> str | None:
-    """The key in the marker with which the comment begins, if it has one."""
-    found = _MARKER.match(comment.body)
-    return found[1] if found else None
+def causes_of(comment: Comment) -> list[str]:
+    """The keys in the markers with which the comment begins."""
+    found = _MARKERS.match(comment.body)
+    return _MARKER.findall(found[0]) if found else []
 
 
 def answered(request: PullRequest, comments: Iterable[Comment], may_write: Callable[[str], bool]) -> frozenset[str]:
     """The account that opened the request may be a bot, which has no rights of its own to ask about."""
-    marked = ((comment.author, cause_of(comment)) for comment in comments)
-    return frozenset(key for author, key in marked if key and (author == request.author or may_write(author)))
+    marked = ((comment.author, key) for comment in comments for key in causes_of(comment))
+    return frozenset(key for author, key in marked if author == request.author or may_write(author))
 
 
 def digest(text: str) -> str:

@@ -61,6 +61,7 @@ def test_each_format_tells_what_landed_and_what_did_not(ran):
         "### Backlog",
     ):
         assert words in markdown
+    assert markdown.index("### Backlog") < markdown.index("<details>") < markdown.index("### Cost")
     html = RENDER.render(markdown)
     assert not [mark for mark in ("<script", "<img", "<a ", "<strong>b", "\x1b") if mark in html]
 

@@ -9,6 +9,7 @@ import time
 
 import httpx2
 
+PASSWORD = "a-password-for-tests"
 CONFIG = """
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 WORK_PATH = {folder}
@@ -31,8 +32,6 @@ ENABLED = false
 ENABLED = false
 [indexer]
 ISSUE_INDEXER_TYPE = db
-[actions]
-ENABLED = false
 """
 
 
@@ -53,14 +52,8 @@ def running(program, folder):
     admin("migrate")
     tokens = {}
     for name in ("owner", "bot", "stranger"):
-        who = (
-            "--username",
-            name,
-            "--email",
-            f"{name}@example.com",
-            "--random-password",
-            "--must-change-password=false",
-        )
+        who = ("--username", name, "--email", f"{name}@example.com", "--password", PASSWORD)
+        who += ("--must-change-password=false",)
         tokens[name] = re.search(r"\b[0-9a-f]{40}\b", admin("admin", "user", "create", *who, "--access-token"))[0]
     with (
         open(folder / "output", "w+") as said,
@@ -142,7 +135,19 @@ class Gitea:
 
     def line_comment(self, pull, path, line, text, by="owner"):
         comments = [{"path": path, "new_position": line, "body": text}]
-        self._call("POST", f"{self._path}/pulls/{pull['number']}/reviews", by, event="COMMENT", comments=comments)
+        reviews = f"{self._path}/pulls/{pull['number']}/reviews"
+        review = self._call("POST", reviews, by, event="COMMENT", comments=comments)
+        return self._call("GET", f"{reviews}/{review['id']}/comments")[0]
+
+    def resolve(self, first):
+        """Only its pages can do that."""
+        with httpx2.Client(base_url=self._site, trust_env=False, timeout=120) as browser:
+            browser.post("/user/login", data={"user_name": "owner", "password": PASSWORD})
+            page = self._path.removeprefix("/repos")
+            browser.get(page)
+            form = {"action": "Resolve", "comment_id": first["id"], "origin": "diff"}
+            form["_csrf"] = browser.cookies.get("_csrf", "")
+            assert browser.post(f"{page}/issues/resolve_conversation", data=form).is_success
 
     def review(self, pull, verdict, text, lines=()):
         comments = [{"path": path, "new_position": line, "body": body} for path, line, body in lines]
@@ -163,6 +168,23 @@ class Gitea:
 
     def fail(self, commit, text, name="lint", conclusion="failure"):
         self._call("POST", f"{self._path}/statuses/{commit}", state=conclusion, context=name, description=text)
+
+    def fail_job(self, log):
+        """Plays a runner of Actions, which takes the job that waits and fails it with this log."""
+        headers = {}
+
+        def send(method, **body):
+            address = f"{self._site}/api/actions/runner.v1.RunnerService/{method}"
+            response = httpx2.post(address, json=body, headers=headers, trust_env=False, timeout=120)
+            assert response.is_success, response.text
+            return response.json()
+
+        token = self._call("POST", f"{self._path}/actions/runners/registration-token")["token"]
+        runner = send("Register", name="runner", token=token, labels=["any"])["runner"]
+        headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task, when = until(lambda: send("FetchTask").get("task"))["id"], "2026-01-01T00:00:00Z"
+        send("UpdateLog", taskId=task, rows=[{"time": when, "content": log}], noMore=True)
+        send("UpdateTask", state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": when})
 
     def replies(self, pull):
         comments = self._call("GET", f"{self._path}/issues/{pull['number']}/comments")

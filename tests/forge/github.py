@@ -87,7 +87,7 @@ class GitHub:
     variable, token = "GH_ENTERPRISE_TOKEN", TOKEN
     fine_grained = False  # such a token cannot read checks
     scopes = "repo, workflow"
-    may_open = True
+    may_open = may_read_actions = True
 
     def __init__(self, described, folder):
         self._api, self._ids = Api(described), itertools.count(100)
@@ -224,6 +224,8 @@ class GitHub:
             return {"check_runs": [run for run, _ in self._runs if run["head_sha"] == commit]}
 
         def workflow_runs(query, body):
+            if not self.may_read_actions:
+                raise Refuses(403, NOT_ACCESSIBLE)
             runs = [run for run, _ in self._runs if run["head_sha"] == query["head_sha"]]
             return {"workflow_runs": [{"id": run["id"]} for run in reversed(runs)]}
 

@@ -10,7 +10,7 @@ from greenline.client.config import load_settings
 from greenline.errors import Refusal
 from greenline.forge.remote import GitRemote
 from greenline.git.repository import Repository
-from tests.forge.test_pull_request import cloned, hosted, run
+from tests.forge.test_pull_request import cloned, hosted, issue, run
 from tests.project import BRANCH, Project, makes
 
 # It changes a file only for a `write: WORD`, and otherwise answers.
@@ -93,6 +93,43 @@ def test_a_reply_brings_its_thread_and_range_and_a_resolved_thread_asks_for_noth
     assert "lines 1 to 1: Yes, fix this" in view.project.orders[-1].comment
 
 
+def test_a_round_gets_one_comment_beside_its_threads_and_a_question_says_how_to_answer(project, host):
+    pull = opened(project, host, "A", "B")
+    lines = [("A.txt", 1, "Good name!"), ("A.txt", 1, "write: more")]
+    host.review(pull, "REQUEST_CHANGES", "Close.", lines)
+    host.review(pull, "REQUEST_CHANGES", "In B.txt write: ask")  # Gitea now marks the first as dismissed
+    view, _ = run(project, host)
+    *in_threads, whole = sorted(host.replies(pull), key=lambda reply: "the review" in reply)
+    assert project.show("A.txt") == "more" and "Answer with `/greenline retry B TEXT`" in whole
+    subject = project.git("log", "-1", "--format=%s", view.progress["A"].commit)
+    assert (whole.count("`A` is verified"), whole.count(subject)) == (1, 1)
+    if host.variable == "GITEA_TOKEN":
+        assert (in_threads, whole.count("[`A.txt:1`]")) == ([], 2)
+    else:
+        assert [reply.partition("\n\n")[2][:15] for reply in in_threads] == ["`A` is verified"] * 2
+
+
+def test_on_gitea_a_resolved_thread_does_not_silence_the_line_that_replaced_its_own(project, gitea):
+    pull = opened(project, gitea, "A")
+    gitea.resolve(gitea.line_comment(pull, "A.txt", 1, "write: never"))
+    other = colleague(project, gitea).commit({"A.txt": "theirs\n"})
+    other.git("push", "-q", gitea.owners_address, f"HEAD:{BRANCH}")
+    pull = gitea.seen(other.git("rev-parse", "HEAD"))
+    gitea.line_comment(pull, "A.txt", 1, "write: this")
+    gitea.resolve(gitea.line_comment(pull, "A.txt", 1, "write: not this"))
+    forge = remote_of(project, gitea).forge
+    standing = [each.body for each in forge.comments(forge.request(pull["number"])) if each.line and not each.withdrawn]
+    assert standing == ["write: this"]
+
+
+def test_the_log_of_a_failed_job_of_giteas_actions_is_read(project, gitea):
+    workflow = "name: CI\non: push\njobs:\n  lint:\n    runs-on: any\n    steps:\n      - run: make lint\n"
+    hosted(project.commit({".gitea/workflows/ci.yml": workflow}), gitea)
+    gitea.fail_job("A.txt: the line is too long")
+    [check] = remote_of(project, gitea).forge.checks(project.git("rev-parse", "main"))
+    assert (check.name, check.failed) == ("CI / lint", True) and "A.txt: the line is too long" in check.read_log()
+
+
 def test_a_commit_that_a_colleague_pushes_stays_and_a_feature_that_they_force_out_stays_out(project, host):
     opened(project, host, "A", "B", workers=1)
     other = colleague(project, host).commit({"theirs.txt": ""})
@@ -107,6 +144,19 @@ def test_a_commit_that_a_colleague_pushes_stays_and_a_feature_that_they_force_ou
     view, turns = run(project, host)
     assert (turns, view.features["B"].dropped, project.show("A.txt")) == (0, True, "done")
     assert {"B.txt", "theirs.txt"}.isdisjoint(project.files(host.seen(view.head.commit)["head"]["sha"]))
+
+
+def test_a_feature_that_is_rebased_out_is_dropped_although_the_record_stays_and_the_others_hear_reviews(project, github):
+    opened(project, github, "A", "B", "C", workers=1)
+    other = colleague(project, github)
+    commit = other.git("log", "-1", "--format=%H", "--", "B.txt")
+    other.git("rebase", "-q", "--onto", f"{commit}~", commit)
+    other.git("push", "-qf", github.owners_address, f"HEAD:{BRANCH}")
+    github.review(github.seen(other.git("rev-parse", "HEAD")), "APPROVED", "Fine now.", [("C.txt", 1, "write: more")])
+    view, turns = run(project, github)
+    pull = github.seen(view.head.commit)
+    assert (turns, view.features["B"].dropped, project.show("C.txt"), view.exit_code) == (1, True, "more", 0)
+    assert "B.txt" not in project.files() and "B works" not in pull["title"]
 
 
 def test_a_commit_that_was_forced_out_of_the_base_never_comes_back(project, github):
@@ -152,10 +202,21 @@ def test_a_fine_grained_token_repairs_only_what_the_work_broke(project, github):
     github.fail(base, "", "audit")
     github.fail(pull["head"]["sha"], "A.txt must write: audited", "audit")
     github.fail(pull["head"]["sha"], "The title must write: titled", "title")
-    assert (run(project, github)[1], len(github.replies(pull))) == (0, 2)
+    assert (run(project, github)[1], github.replies(pull)[0].count("is left alone")) == (0, 2)
     github.fail(base, "", conclusion="success")
     github.fail(pull["head"]["sha"], "write: mended")
-    assert (run(project, github)[1], project.show("A.txt"), len(github.replies(pull))) == (1, "mended", 3)
+    assert (run(project, github)[1], project.show("A.txt"), len(github.replies(pull))) == (1, "mended", 2)
+    github.may_read_actions = False
+    github.comment(pull, "/greenline revise A write: anyway")
+    assert (run(project, github)[1], project.show("A.txt")) == (1, "anyway")
+
+
+def test_a_request_against_another_branch_says_that_its_issues_may_stay_open(project, github):
+    hosted(project, github).git("checkout", "-q", "-b", "release")
+    project.git("push", "-q", github.owners_address, "release")
+    issue(github, 1)
+    pull = github.seen(run(project, github, "greenline")[0].head.commit)
+    assert pull["base"]["ref"] == "release" and "close these by hand" in pull["body"]
 
 
 def test_a_comment_that_starts_a_new_page_is_seen(project, github):

@@ -112,7 +112,8 @@ def test_it_is_a_draft_while_a_question_waits_and_a_models_words_mention_and_clo
     host.comment(pull, "/greenline drop A")
     pull = host.seen(run(project, host)[0].head.commit)
     assert (pull["draft"], project.show("B.txt"), "A.txt" in project.files()) == (False, "yes", False)
-    assert [reply.split(": ")[-1][:12] for reply in host.replies(pull)] == ["`B` is verif", "`A` is dropp"]
+    [reply] = host.replies(pull)
+    assert re.findall(r"\): (`\w` is \w+)", reply) == ["`B` is verified", "`A` is dropped"]
 
 
 def listed(project, host):

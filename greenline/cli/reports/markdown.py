@@ -70,8 +70,8 @@ class _Writer:
             yield from self._list(heading, [_entry(f, [text(self._view.why_not(f))]) for f in features])
         notes = [f"- From {text(note.feature)}: {text(note.text)}" for note in self._view.backlog]
         yield from self._list("Backlog", notes)
-        yield from self._cost()
-        yield from self._figures()
+        if figures := [*self._cost(), *self._figures()]:
+            yield from ("<details><summary>Figures of this batch</summary>", *figures, "</details>")
 
     def _facts(self) -> dict[str, str]:
         report, view = self._report, self._view
@@ -84,7 +84,7 @@ class _Writer:
             "Check": code(view.settings.check or "") or "none was set",
             "From before": f"{earlier:,} still passing" if earlier else "",
             "Completion rate": "" if rate is None else f"{percent(rate)} of the features that were started",
-            "Cost": spending(view.usage) if report.total.calls else "no model call was counted",
+            "Cost of this batch": spending(view.usage) if report.total.calls else "no model call was counted",
             "Test runs": f"{runs.total()}, of which {runs['check']} for the check",
             "Time, summed over the features": time_spent(view),
         }
