@@ -146,7 +146,7 @@ def test_a_commit_that_a_colleague_pushes_stays_and_a_feature_that_they_force_ou
     assert {"B.txt", "theirs.txt"}.isdisjoint(project.files(host.seen(view.head.commit)["head"]["sha"]))
 
 
-def test_a_feature_that_is_rebased_out_is_dropped_although_the_record_stays_and_the_others_hear_reviews(project, github):
+def test_a_feature_that_is_rebased_out_is_dropped_and_the_others_still_hear_reviews(project, github):
     opened(project, github, "A", "B", "C", workers=1)
     other = colleague(project, github)
     commit = other.git("log", "-1", "--format=%H", "--", "B.txt")
