@@ -122,9 +122,11 @@ def test_a_list_is_submitted_retried_scaled_and_cancelled_from_the_page(page, se
     page.get_by_role("button", name="Retry blocked").click()
     page.get_by_role("button", name="Yes, start again").click()
     expect(page).not_to_have_url(first)
-    expect(page.locator("#summary:visible")).to_contain_text("finished")  # the first batch's is hidden by now
+    page.reload()  # the address changes before the first batch, which has finished too, leaves the screen
+    expect(page.locator("#summary")).to_contain_text("finished")
     submit([makes("A"), makes("C")])
     page.get_by_role("button", name="Yes, remove them").click()
+    expect(page.locator("#work")).to_be_hidden()  # the page behind it takes no keys
     expect(node(page, "C", "active")).to_be_visible()
     page.get_by_label("Workers").fill("7")
     page.keyboard.press("Enter")
