@@ -230,8 +230,8 @@ class Repository:
         return await self._has(commit)
 
     async def _has(self, commit: str) -> bool:
-        """Whole, as a commit left by a crash in mid-write may not be."""
-        asked = ("--quiet", "--objects", "--missing=allow-promisor", commit, "--not", "--all")
+        """Whole, as a commit left by a crash in mid-write may not be. Git 2.45 passes over a bare id that it lacks."""
+        asked = ("--quiet", "--objects", "--missing=allow-promisor", f"{commit}^{{commit}}", "--not", "--all")
         return (await self.git.run("rev-list", *asked, ok=None)).returncode == 0
 
 
