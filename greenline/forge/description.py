@@ -30,7 +30,7 @@ def title_for(features: Sequence[Feature], pattern: str | None) -> str:
     subject = named([feature.title for feature in features]) or "work that waits for you"
     kinds = {feature.kind or "feature" for feature in features}
     ids, kind = ",".join(feature.id for feature in features), kinds.pop() if len(kinds) == 1 else "feature"
-    title = subject_from(pattern or "Greenline: {subject}", subject=subject, id=ids, kind=kind)
+    title = subject_from(pattern or "Greenline: {subject}", subject=subject, id=ids or "record", kind=kind)
     return re.sub(r"@|[#!](?=\d)", "", title)[:_TITLE_CHARACTERS].strip()
 
 

@@ -91,6 +91,10 @@ class Gitea(RestForge):
         named = [entry["review_id"] for entry in timeline if entry and entry["type"] == "dismiss_review"]
         return {own for own, author in marked.items() if any(own <= n and marked.get(n) == author for n in named)}
 
+    def may_push(self) -> bool:
+        """Gitea lets every reader begin a push, since one to `refs/for/` opens a pull request."""
+        return bool(self._get(f"{self._api}/repos/{self.fork}" if self.fork else "")["permissions"]["push"])
+
     def checks(self, commit: str) -> list[Check]:
         return [check._replace(name=_EVENT.sub("", check.name)) for check in self._statuses(commit)]
 

@@ -79,6 +79,10 @@ class Forge(Protocol):
         """Raises Refusal if the token may not open a pull request. Nothing is opened."""
         ...
 
+    def may_push(self) -> bool:
+        """False if the forge will refuse a push that it lets pass as a dry run."""
+        ...
+
     def may_push_workflows(self) -> bool | None:
         """None if the forge does not say."""
         ...

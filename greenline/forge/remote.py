@@ -136,11 +136,14 @@ class GitRemote:
     def require_right_to_push(self, branch: str) -> None:
         """The server checks the login before a dry run ends. The name is one that no branch has."""
         ref = f"HEAD:refs/heads/{branch}-{os.urandom(4).hex()}"
+        cure = "Give the token the right to write contents, or make your fork the remote origin."
+        refused = f"nothing can be pushed to {self.pushes_to}. {cure}"
         try:
             self.git("push", "--dry-run", "--no-verify", *_ALONE, "--", self.pushes_to, ref)
         except Refusal as refusal:
-            cure = "Give the token the right to write contents, or make your fork the remote origin."
-            raise Refusal(f"nothing can be pushed to {self.pushes_to}. {cure} {refusal}") from None
+            raise Refusal(f"{refused} {refusal}") from None
+        if not self.forge.may_push():
+            raise Refusal(refused)
 
     def push(self, commit: str, branch: str, replacing: str | None = None) -> None:
         """With `replacing`, the branch may lose commits, but only while it is at just that one."""

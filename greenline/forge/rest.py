@@ -56,6 +56,9 @@ class RestForge:
             if refusal.status in (401, 403):
                 raise
 
+    def may_push(self) -> bool:
+        return True
+
     def may_push_workflows(self) -> bool | None:
         return True
 

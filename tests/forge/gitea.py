@@ -84,7 +84,7 @@ class Gitea:
 
     def __init__(self, site, tokens, name):
         self._site, self._tokens, self._path = site, tokens, f"/repos/owner/{name}"
-        self.variable, self.token = "GITEA_TOKEN", tokens["bot"]
+        self.variable, self.token, self.owners_token = "GITEA_TOKEN", tokens["bot"], tokens["owner"]
         self._call("POST", "/user/repos", name=name, default_branch="main")
         self._call("PUT", f"{self._path}/collaborators/bot", permission="write")
         self._label = self._call("POST", f"{self._path}/labels", name="greenline", color="#00aa00")["id"]

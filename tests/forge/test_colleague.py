@@ -126,6 +126,7 @@ def test_the_log_of_a_failed_job_of_giteas_actions_is_read(project, gitea):
     workflow = "name: CI\non: push\njobs:\n  lint:\n    runs-on: any\n    steps:\n      - run: make lint\n"
     hosted(project.commit({".gitea/workflows/ci.yml": workflow}), gitea)
     gitea.fail_job("A.txt: the line is too long")
+    gitea.token = gitea.owners_token  # before 1.26, Gitea lists its runs to no one else
     [check] = remote_of(project, gitea).forge.checks(project.git("rev-parse", "main"))
     assert (check.name, check.failed) == ("CI / lint", True) and "A.txt: the line is too long" in check.read_log()
 
@@ -182,7 +183,7 @@ def test_the_features_of_a_closed_request_are_offered_again_only_after_a_retry(p
 
 
 def test_the_title_follows_the_work_until_a_person_sets_it_and_their_notes_stay(project, github):
-    hosted(project, github, [makes("A", behavior="A works, write: ask"), makes("B")])
+    hosted(project, github, [makes("A", behavior="A works, write: ask"), makes("B", behavior="B works, write: b")])
     pull = github.seen(run(project, github, commit_pattern="feat({id}): {subject}")[0].head.commit)
     assert pull["title"].startswith("feat(B): ")
     inside = pull["body"].replace("People with", "- [ ] Ask legal\r\nPeople with")

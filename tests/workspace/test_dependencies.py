@@ -259,7 +259,7 @@ def test_what_a_set_up_installs_in_home_or_a_toolchain_is_for_its_workspace_alon
 
 @in_any_sandbox
 def test_a_failing_set_up_is_refused_before_any_agent_runs(mode, project, tmp_path):
-    project.commit(features=[makes("A")])
+    project.commit({"app.py": ""}, [makes("A")])
     view = project.run(agent_cmd=f"touch {tmp_path}/spent", setup="echo no such package; touch /usr/new")
     assert view.exit_code == 2
     assert all(words in view.ended.reason for words in ("set-up", "exit 1", "no such package", "setting caches"))
