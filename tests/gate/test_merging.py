@@ -156,18 +156,22 @@ def test_additions_that_would_not_parse_or_would_bind_a_name_twice_go_to_the_dev
     assert list(merge(*sides(*case))[1]) == [case[0]]
 
 
-def test_a_clean_merge_that_binds_a_name_twice_goes_back_and_a_settled_one_is_named(project):
-    project.commit({"app.py": "import os\n\n\nA = 1\n\n\nB = 2\n\n\nC = 3\n"}, [makes(name) for name in "ABC"])
-    agent = shell_agent(
-        A_1=f"{TOUCH}; sed -i '1a import re' app.py; sed -i '/^A = /a def run(): pass' app.py",
-        B_1=f"{TOUCH}; echo 'def run(): return 1' >> app.py",
-        C_1=f"{TOUCH}; sed -i '1a import sys' app.py",
-    )
-    features = project.run(agent_cmd=agent, max_conflicts=0).features
-    assert sorted(each.state for each in features.values()) == ["blocked", "passing", "passing"]
+def both_edit(project, first, second):
+    project.commit({"app.py": "import os\n\n\nA = 1\n\n\nB = 2\n\n\nC = 3\n"}, [makes("A"), makes("B")])
+    agent = shell_agent(A_1=f"{TOUCH}; sed -i '{first}' app.py", B_1=f"{TOUCH}; sed -i '{second}' app.py")
+    return list(project.run(agent_cmd=agent, max_conflicts=0).features.values())
+
+
+def test_a_clean_merge_that_binds_a_name_twice_goes_back(project):
+    features = both_edit(project, "/^A = /a def run(): pass", "$a def run(): return 1")
+    assert sorted(each.state for each in features) == ["blocked", "passing"]
     assert any("binds `run` twice" in done.dossier.feedback for done in project.events(TaskDone))
-    lines = [line for each in features.values() for line in each.review if "both sides' additions were kept" in line]
-    assert len(lines) == (features["A"].state == "passing")
+
+
+def test_a_conflict_that_is_settled_without_a_model_is_named(project):
+    features = both_edit(project, "1a import re", "1a import sys")
+    assert [each.state for each in features] == ["passing", "passing"]
+    assert sum("both sides' additions were kept" in line for each in features for line in each.review) == 1
 
 
 def test_the_second_migration_goes_back_with_the_reason_and_follows_the_first(project):
