@@ -146,7 +146,7 @@ class Settings(Record):
 
     services: dict[str, Service] = about({}, "What runs beside every test and agent, such as a database and the app.")
     service_timeout: Positive = about(60.0, "Seconds for one service to become ready.")
-    env: dict[str, str] = about({}, "Variables for every command. A value may use a service's, as in `$DATABASE_URL`.")
+    env: dict[str, str] = about({}, "Variables for every command. A value may use others, as in `$DATABASE_URL`.")
 
     slots: Count = about(32, "Conversations in one actor. 1 gives each a process.")
     address: str | None = about(None, "A Ray cluster to run on, instead of a private Ray.")

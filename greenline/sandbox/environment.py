@@ -106,6 +106,16 @@ def inherited(settings: Settings, access: Access, named: Collection[str], progra
     return _without_copies_of_keys(variables, settings.pass_env if not anonymous else ())
 
 
+def filled(text: str, known: Mapping[str, str]) -> str:
+    """Return the text with each `$NAME` or `${NAME}` that is known replaced. Any other stays as it is written."""
+    return re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda found: known.get(found[1] or found[2], found[0]), text)
+
+
+def with_own(variables: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """Add a workspace's own variables. They may be built from those that the command sees anyway, such as `$PATH`."""
+    return {**variables, **{name: filled(text, variables) for name, text in own.items()}}
+
+
 def _without_copies_of_keys(variables: dict[str, str], wanted: Collection[str]) -> dict[str, str]:
     """A withheld key must not pass under a harmless name."""
     withheld = {

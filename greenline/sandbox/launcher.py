@@ -89,7 +89,7 @@ class Launcher:
                     # A shell of ours is process 1: bubblewrap then ends only after every other process has.
                     init = ["bash", "-c", f'{limit}{first}"$@"; exit', "greenline"]
                     argv = [str(bubblewrap.executable()), *options, *init, *BASH, command]
-                    yield ProcessSpec(argv, Path("/"), {**variables, **own}, contained=True, fds=fds)
+                    yield ProcessSpec(argv, Path("/"), environment.with_own(variables, own), contained=True, fds=fds)
             finally:
                 plan.take_back_settings()
 
@@ -99,7 +99,7 @@ class Launcher:
         paths = self._paths
         with _temporary_folder(None) as tmp:  # the workspace's own path is too long for sockets
             inherited, host = await asyncio.to_thread(self._surroundings, access, {})
-            variables = environment.unconfined({**inherited, **own}, paths, tmp)
+            variables = environment.unconfined(environment.with_own(inherited, own), paths, tmp)
             if roots := [str(paths.tree / root) for root in self.import_roots]:
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *roots]))
             command = self.rewritten(command, access)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from greenline.sandbox.environment import filled
 from greenline.settings import Settings
 from greenline.workspace.servers import KINDS
 
 Login = tuple[int, str]  # the port and the password of a server that runs
 
 _NOWHERE = (1, "")  # nothing listens there
-_REFERENCE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 
 def variables(settings: Settings, logins: Mapping[str, Login] = {}) -> dict[str, str]:
@@ -24,10 +24,7 @@ def variables(settings: Settings, logins: Mapping[str, Login] = {}) -> dict[str,
             own = KINDS[service.use].variables(*logins.get(name, _NOWHERE))
             of_servers |= own | {f"{name.upper().replace('-', '_')}_URL": next(iter(own.values()))}
 
-    def filled(text: str) -> str:
-        return _REFERENCE.sub(lambda found: of_servers.get(found[1] or found[2], found[0]), text)
-
-    built = {name: filled(text) for name, text in settings.env.items() if filled(text) != text}
+    built = {name: made for name, text in settings.env.items() if (made := filled(text, of_servers)) != text}
     return settings.env | of_servers | built
 
 

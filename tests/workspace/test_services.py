@@ -53,6 +53,14 @@ def test_each_run_has_fresh_servers_whatever_the_user_has_set(mode, open_workspa
     assert theirs in (project.root / ".env").read_text()
 
 
+@with_and_without_sandbox
+def test_an_entry_of_env_is_built_only_from_what_the_command_may_see(mode, open_workspace, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "made-up-7Hq2Lw9x")
+    ready = open_workspace(env={"PATH": "/tools/bin:$PATH", "COPY": "${SHOP_TOKEN}"})
+    path, copy = ready.out('echo "$PATH"; echo "$COPY"').splitlines()
+    assert (path.startswith("/tools/bin:/"), copy) == (True, "${SHOP_TOKEN}")
+
+
 def test_a_database_on_a_shared_loopback_has_another_port_and_a_password(sandboxed, open_workspace):
     need("psql")
     ready = open_workspace(pool="agent", services={"db": DB})
