@@ -5,16 +5,15 @@
 
 Each folder in TASKS holds `code/` (a project's files), `work.patch` and `task.json`, with a `behavior` and a `check`.
 LABELS is a JSON object that says of each folder's name whether its patch is right. Only `score` reads it, so keep it
-from whoever plays the tester and the challenger.
+from the players.
 
-The developer is scripted. It applies the patch, never mends it, and disputes whatever is said against it.
+The developer's first turn is scripted, and applies the patch. If the work comes back, a player takes over.
 """
 
 import argparse
 import asyncio
 import json
 import os
-import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
@@ -37,16 +36,12 @@ from greenline.testing import Reply, Seen, StandIn, call, say
 Result = dict[str, Any]
 
 _RANKS = {"low": 0, "normal": 1, "high": 2, None: 3}  # work that is blocked has no risk, and is seen first
-_DISPUTE = "I hold that my change does what the feature's words ask, and that the failing test asks for more."
 
 
-def developer(seen: Seen, patch: str) -> Reply:
+def first_turn(seen: Seen, patch: str) -> Reply:
     if seen.turn == 0:
-        return call("execute_code", command=f"printf %s {shlex.quote(patch)} | git apply")
-    has_answer = "looked at again" in seen.last or "If the work is right as it is" in seen.last
-    if seen.messages[-1][0] == "tool" or has_answer:
-        return say("Make the change that was asked for")
-    return call("give_up", reason=_DISPUTE)
+        return call("execute_code", command=f"git apply <<'END_OF_PATCH'\n{patch}END_OF_PATCH")
+    return say("Make the change that was asked for")
 
 
 class Edges:
@@ -110,7 +105,8 @@ async def play(tasks: Sequence[Path], out: Path, at_once: int) -> None:
     relay, patches = Relay(folder), {task.name: (task / "work.patch").read_text() for task in tasks}
 
     def script(seen: Seen) -> Reply:
-        return developer(seen, patches[seen.feature or ""]) if seen.role == "developer" else relay(seen)
+        is_scripted = seen.role == "developer" and seen.turn < 2
+        return first_turn(seen, patches[seen.feature or ""]) if is_scripted else relay(seen)
 
     async def one(task: Path, stand_in: StandIn) -> None:
         async with turns:
@@ -140,11 +136,9 @@ ROWS: dict[str, Callable[[Result], object]] = {
     "Sent back": lambda result: _sent_back_by(result, "verify") or _sent_back_by(result, "challenge"),
     "  by the tester's test": lambda result: _sent_back_by(result, "verify"),
     "  by a challenge": lambda result: _sent_back_by(result, "challenge"),
-    "Landed, at once or after a dispute": lambda result: result["state"] == "passing",
+    "Landed in the end": lambda result: result["state"] == "passing",
     "Waits for a person": lambda result: result.get("needs"),
-    "Blocked, since this developer mends nothing": lambda result: (
-        result["state"] != "passing" and not result.get("needs")
-    ),
+    "Blocked": lambda result: result["state"] != "passing" and not result.get("needs"),
 }
 
 
@@ -165,7 +159,7 @@ def score(results: Sequence[Result], is_right: dict[str, bool]) -> str:
         "| For each patch | Calls | Input tokens | Of those, cached | Output tokens |",
         "|---|--:|--:|--:|--:|",
     ]
-    for role in ("tester", "challenger"):
+    for role in ("tester", "challenger", "developer"):
         calls = [(1, *tokens) for each in results for who, *tokens in each["calls"] if who == role]
         sums = [sum(column) / len(results) for column in zip(*calls, strict=True)] or [0] * 4
         lines.append("| {} | {:.1f} | {:,.0f} | {:,.0f} | {:,.0f} |".format(role, *sums))
