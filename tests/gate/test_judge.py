@@ -180,6 +180,13 @@ def test_a_test_that_is_red_for_a_reason_of_its_own_or_not_at_all_is_refused(jud
     assert why in refusal(judge_of({"calc.py": PY_ADD}, [feature("F")]).confirm({"tests/test_new.py": test}))
 
 
+def test_a_test_may_fail_by_what_a_runner_that_it_starts_says(judge_of):
+    test = (
+        "import calc\n\ndef test_it():\n    print(\"E   fixture 'inner' not found\")\n    assert calc.sub(2, 1) == 1\n"
+    )
+    assert judge_of({"calc.py": PY_ADD}, [feature("F")]).confirm({"tests/test_new.py": test}).name == "pass"
+
+
 def test_the_users_command_must_pass_beside_the_testers(judge_of):
     judge = judge_of(UNITTEST, "test ! -e debris")
     locked = judge.confirm({"tests/test_sub.py": UNITTEST_OF_SUB}).dossier

@@ -22,7 +22,7 @@ _ASSERTS = re.compile(
 _REQUIRE = re.compile(r"""\brequire\(['"]""")
 _CHECKING_CALL = re.compile(r"assert|raises|warns|fail|check|verify|expect", re.I)
 _OWN_FAULTS = {
-    "it uses a fixture that does not exist": r"^E +fixture '\w+' not found",
+    "it uses a fixture that does not exist": r"^file .*\b(FILES), line \d+\n(?:.*\n){0,200}?E +fixture '\w+' not found",
     "it misspells an assertion": r"AttributeError: (module 'pytest'|'\w+' object) has no attribute '(assert|rais|ras)"
     r"|module 'pytest' has no attribute|TypeError: .*\b(assert|expect\(\.\.\.\))[\w.]* is not a function"
     r"|Invalid Chai property",
