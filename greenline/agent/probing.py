@@ -16,7 +16,7 @@ _CONTEXT_LINES = 30
 async def probe(job: Job, command: str, path: str = "", content: str = "") -> str:
     """Run a bash command on the old code and on the new, and see how the output differs.
 
-    With `path`, a new file with `content` is there for this call alone.
+    With `path`, a new file of the repository with `content` is there for this call alone.
     """
     workspace = await job.workspace(changes=False)
     written = {}
