@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
@@ -72,7 +73,7 @@ def _new_lessons(job: Job) -> str:
 def _neighbours(job: Job) -> str:
     """As they were when the task became ready, so that a role that runs again sends the same prompt."""
     lines = [
-        f"- {name}: {job.view.features[name].title[:100]}"
+        f"- {name}: {textwrap.shorten(job.view.features[name].title, 100)}"
         for name, each in job.view.progress.items()
         if name != job.feature.id and name in job.view.features and each.started is not None
         if each.started <= job.ready_at and (each.ended is None or each.ended > job.ready_at)

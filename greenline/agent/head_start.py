@@ -18,12 +18,14 @@ from greenline.agent.excerpts import Span
 from greenline.agent.job import Job
 from greenline.agent.selection import MOST_FILES, WORD, Selection
 from greenline.agent.text import essentials, fenced, paragraphs
-from greenline.project_files import is_reserved, is_test_file
+from greenline.project_files import is_reserved, is_source, is_test_file
 from greenline.sandbox.process import clip
 
 _CHARACTERS = 32_000  # and at most about a quarter of the context
 _OUTPUT_CHARACTERS = 4000
-_NAME_IN_PROSE = re.compile(r"(?<=[`.])\w+|\w+(?=[`(])|\b\w+_\w+|\b\w*[a-z][A-Z]\w*", re.A)
+_SMALL_PROJECT = 60  # source files; in a larger one, nearly every plain word is the name of something
+_SURE_NAME = re.compile(r"(?<=`)\w+(?=[`(])|\b[^\W_]\w*_\w+|\b\w*[a-z][A-Z]\w*", re.A)
+_LIKELY_NAME = re.compile(rf"{_SURE_NAME.pattern}|(?<=[`.])\w+|\w+(?=[`(])|\b_\w+", re.A)
 _CALLED = re.compile(r"\b([A-Za-z_]\w{2,})\(", re.A)
 _ROUTE = re.compile(r"(?<![\w/.<*>:])/[A-Za-z][\w-]*", re.A)
 _QUOTED = re.compile(r'["“]([^"“”\n]{4,60})["”]')
@@ -111,17 +113,18 @@ async def _tests_named_after(job: Job, names: Sequence[str]) -> str:
 
 
 async def _named_code(job: Job, tests: str) -> Selection:
-    """The product's code that the feature's words name. Failing that, any word and any call in the tests counts."""
+    """The product's code that the feature's words name. Failing that, a call in the tests counts."""
     known = await readable_files(job)
     code = Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
     words, scope = request_words(job), job.feature.scope
-    await code.add_definitions(_NAME_IN_PROSE.findall(words))
+    is_small = sum(map(is_source, code.known)) <= _SMALL_PROJECT
+    await code.add_definitions((_LIKELY_NAME if is_small else _SURE_NAME).findall(words))
     await code.add_strings([*_ROUTE.findall(f"{words} {tests}"), *_QUOTED.findall(words)])
     scoped = sorted(GitIgnoreSpec.from_lines(scope).match_files(code.known)) if scope else []
     for path in [*files_named(words, code.known), *(scoped if len(scoped) <= MOST_FILES else ())]:
         code.add_file(path)
     if not code.paths:
-        await code.add_definitions([*_CALLED.findall(tests), *WORD.findall(words)])
+        await code.add_definitions([*_CALLED.findall(tests), *(WORD.findall(words) if is_small else ())])
     return code
 
 

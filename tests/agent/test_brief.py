@@ -45,6 +45,14 @@ def test_a_developer_sees_the_testers_diff_its_failure_and_only_the_code_that_ma
     assert developers.endswith(words) and developers.count("Even when") == 1
 
 
+def test_in_a_large_project_a_plain_word_names_no_code(project):
+    files = {f"part{number}.py": "" for number in range(60)}
+    files |= {"nodes.py": "def document():\n    return 'UNRELATED'\n", "cart.py": "def total():\n    return 'WANTED'\n"}
+    project.commit(files, [makes("A", behavior="As in docs.document, the document shows `total`.")])
+    (seen,) = requests_of(project, [STOP])
+    assert "WANTED" in seen.last and "UNRELATED" not in seen.last
+
+
 def test_a_route_that_the_words_name_is_shown_with_its_template(project):
     files = {
         "routes.py": f"{FILLER}@app.route('/login')\ndef enter():\n    return render('auth/login.html')\n",

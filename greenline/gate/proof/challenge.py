@@ -75,7 +75,7 @@ async def _judged(gate: GateContext, feature: Feature, dossier: Dossier, objecti
     made = made.but(line=_what_it_shows(held, made, objection))
     refusal = Refuse("challenge", f"the challenger showed that {made.line}", held.run)
     refusal.besides = f"Its test is in your files, at {', '.join(files)}. {_MEND_OR_DISPUTE}"
-    notes = dossier.notes | {"challenger": f"Its test showed that {made.line}."}
+    notes = dossier.notes | {"challenger": refusal.summary}
     return refused(refusal, dossier.but(challenge=made, work=tests, proof=None, suite=None, notes=notes))
 
 
