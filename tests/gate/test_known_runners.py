@@ -84,7 +84,7 @@ SAMPLES = {
     "cargo": Sample("cargo test -- --test-threads 1", RUST_FILES, *RUST_IDS, "cargo"),
     "nextest": Sample("cargo nextest run", RUST_FILES, *RUST_IDS, "cargo-nextest"),
     "rspec": Sample(
-        "rspec",
+        "rspec --fail-fast",
         {
             "spec/a_spec.rb": "describe('calc') { it('adds') {}; it('mul') { expect(1).to eq 2 } }",
             "spec/b_spec.rb": "describe('b') { it { expect(1).to eq 1 } }",

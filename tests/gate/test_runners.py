@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from greenline.gate import runners
+from greenline.gate.commands.manner import Manner
 from greenline.gate.runners import hooking
 from tests.gate.samples import GO, JS_RIGHT, NODE, PY_RIGHT, PYTEST, RUST, UNITTEST
 from tests.project import need
@@ -222,7 +223,7 @@ def test_work_gains_nothing_by_silencing_the_hook(judge_of):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("release", ["10", "latest"])
-def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options(judge_of, project, release):
+def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options_and_does_not_bail(judge_of, project, release):
     need("npm")
     subprocess.run(["npm", "install", "--silent", "--prefix", project.root, f"mocha@{release}", "tsx"], check=True)
     test = NODE["test/calc.test.js"].replace("const { describe, it } = require('node:test');", "")
@@ -231,6 +232,10 @@ def test_mocha_reports_from_the_process_that_it_starts_for_nodes_options(judge_o
     for command in ("npx mocha", "npx mocha --node-option no-warnings", "npx mocha --config tsx.json"):
         result = judge.run(command)
         assert (result.report.tests, result.report.broken) == (NODE_SAYS, ()), result.output
+
+    behind = {"test/z.js": "describe('z', () => it('runs', () => {}));"}
+    assert "test/z.js::z > runs" in judge.run("npx mocha --bail", behind).passed
+    assert "test/z.js::z > runs" not in judge.run(Manner(stop_early=True).before("npx mocha --bail"), behind).passed
 
 
 def test_a_hook_that_turns_the_users_green_command_red_is_left_out(judge_of, hooks):

@@ -2,7 +2,7 @@
 'use strict';
 const childProcess = require('child_process');
 const { EventEmitter } = require('events');
-const { begin, scopeOf, took, watchAssert } = require('./run.cjs');
+const { STOP_EARLY, begin, scopeOf, took, watchAssert } = require('./run.cjs');
 
 const MAIN = /node_modules\/mocha\/lib\/cli(\/cli\.c?js)?$/;
 const OUTCOMES = { pass: 'passed', fail: 'failed', pending: 'skipped' };
@@ -19,6 +19,12 @@ function handOverToChild(send, mode) {
   require('module').syncBuiltinESMExports();
 }
 
+/** Under `--bail`, the tests behind a red one would seem to be gone. */
+function goOnBehindFailures(suite) {
+  suite.bail?.(false);
+  suite.suites?.forEach(goOnBehindFailures);
+}
+
 exports.start = (mode) => {
   const send = begin();
   if (!MAIN.test(process.argv[1])) handOverToChild(send, mode);
@@ -27,6 +33,7 @@ exports.start = (mode) => {
   let runner;
   EventEmitter.prototype.emit = function (event, ...values) {
     if (event === 'start' && /Runner$/.test(this.constructor.name)) runner ??= this;
+    if (this === runner && event === 'start' && !STOP_EARLY) goOnBehindFailures(runner.suite);
     if (this === runner && Object.hasOwn(OUTCOMES, event)) {
       const [test] = values;
       const scope = test.file ? scopeOf(test.file) : '';

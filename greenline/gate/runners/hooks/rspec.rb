@@ -24,6 +24,8 @@ module GreenlineRSpec
         group = example.example_group.metadata[:full_description]
         tell(OUTCOMES[event], scope + (unnamed ? "#{group} (example #{example.metadata[:scoped_id]})" : example.full_description))
         tell('took', "#{(example.execution_result.run_time * 1000).round} #{scope}")
+      elsif event == :start # Under `--fail-fast`, the examples behind a red one would seem to be gone.
+        RSpec.configuration.force(fail_fast: false) unless ENV['GREENLINE_STOP_EARLY']
       elsif event == :dump_summary
         tell('broken') if notification.errors_outside_of_examples_count.positive?
         tell('missing') if notification.examples.empty? && !@red
