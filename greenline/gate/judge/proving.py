@@ -203,10 +203,11 @@ def _origin(case: Case, seen: Seen, after: RunResult, shared: bool) -> Origin:
         return "tester"
     if not case.commands.own:
         return "self-tested"
-    trial = case.on_base(after.command)
-    base = seen.run(trial)
+    base = seen.run(case.on_base(after.command))
     given_tests = base.report and not base.report.missing and turned_green(base, after)
-    return "given" if given_tests or (not shared and _is_given_red(seen, trial)) else "self-tested"
+    # The rest of `after.command` names the work's new tests, and is red on the base just for lacking them.
+    own = case.on_base(case.commands.own)
+    return "given" if given_tests or (not shared and _is_given_red(seen, own)) else "self-tested"
 
 
 def _own_tests(case: Case, seen: Seen, before: RunResult, after: RunResult) -> set[str]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.gate.proof.halves import BROKEN, CHECK, CODE, FILES, FIX, FIXED, NEGATIVE, PATH, TESTS, a_test
-from tests.project import BRANCH, feature, shell_agent, states, writes
+from tests.project import BRANCH, feature, need, shell_agent, states, writes
 
 OWN = f"{PATH}::Calc::test_negative"
 LATER = {"later.py": "", "tests/test_later.py": a_test("later", "__import__('later')")}
@@ -39,6 +39,27 @@ def test_a_revision_may_change_its_own_tests_and_a_drop_takes_out_both_commits(l
     assert follow(landed, "drop").dropped
     assert (landed.show("calc.py"), landed.show(PATH)) == (CODE.strip(), TESTS.strip())
     assert audited(landed) == {"F": "dropped", "G": "verified"}
+
+
+@pytest.mark.parametrize(("claim", "is_shown"), [("half(null) === null", True), ("half(4) === 2", False)])
+def test_a_revisions_test_in_a_new_file_is_the_developers_own_and_must_have_been_red(project, claim, is_shown):
+    def run(code, path, claim):
+        test = f"""\
+            const assert = require('node:assert');
+            const {{ it }} = require('node:test');
+            const {{ half }} = require('../calc.js');
+            it('halves', () => {{ assert.ok({claim}); }});
+            """
+        work = writes({"calc.js": f"exports.half = (n) => {code};\n", path: test})
+        return project.run(agent_cmd=work, check="node --test").features["F"]
+
+    need("node")
+    project.commit({"calc.js": "", "test/old.test.js": "require('node:test')('t', () => {});"}, [feature("F")])
+    assert not run("n / 2", "test/half.test.js", "half(2) === 1").blocker
+    assert project.cli("revise", "F", "--comment", "Pass null on.").returncode == 0
+    revised = run("n && n / 2", "test/null.test.js", claim)
+    assert (revised.state, revised.proof.work, revised.proof.origin) == ("passing", "revise", "self-tested")
+    assert any("no test shows its revision" in line for line in revised.review) != is_shown
 
 
 def test_a_revision_with_no_red_test_says_so_and_keeps_its_proof_and_others_tests_are_not_its_own(landed):
