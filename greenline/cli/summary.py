@@ -155,6 +155,8 @@ class Sections:
         steps = {task.feature.id: task.step for task in view.approvals if task.feature}
         for feature in (feature for feature in self._features if feature.needs == "approval" or feature.id in steps):
             why = f"the step {steps[feature.id]}" if feature.id in steps else overview.reason(view, feature)
+            if sum(line in why for line in feature.review) > 1:  # each then gets a line of its own
+                why = feature.title
             yield from self._item(feature, f"waits for your approval: {why}")
             yield from self._findings(tuple(line for line in feature.review if line not in why), feature.criteria)
             see, allow = self._order("log", feature, "--waiting"), self._order("approve", feature)

@@ -11,7 +11,8 @@ import pytest
 from greenline.bus.events.task import TaskStarted
 from greenline.features.feature import LIST_PATH
 from greenline.testing import StandIn, by_feature, call, say
-from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
+from tests.gate.proof import halves
+from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states, writes
 
 
 def listed_states(project):
@@ -39,6 +40,16 @@ def interrupt(project, name, **settings):
         await asyncio.wait([run])
 
     asyncio.run(scenario())
+
+
+def test_work_that_waits_for_several_reasons_gives_each_a_line(project):
+    project.commit(halves.FILES, [makes("A")])
+    code = halves.BROKEN.replace("// 2", "// 4")
+    work = {"calc.py": code, halves.PATH: halves.TESTS.replace("8)", "12)").replace(", 2)", ", 1)")}
+    project.run(agent_cmd=f"{TOUCH}\n{writes(work)}", check=halves.CHECK, max_fixes=0)
+    said = project.cli("status").stdout
+    assert "waits for your approval: A works\n" in said
+    assert re.findall(r"! tests/test_calc.py: (\w+) was changed", said) == ["test_half", "test_double"]
 
 
 def test_status_before_any_run_shows_the_list_and_believes_no_claim(project):
