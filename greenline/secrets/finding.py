@@ -83,7 +83,9 @@ def in_file(text: str) -> Iterator[Secret]:
 def random_words(name: str, text: str) -> Iterator[Secret]:
     """Yield the lines and settings of a private file that look like keys, whatever they are called."""
     settings = ((found["name"], found[found.lastgroup or 0]) for found in _SETTING.finditer(text))
-    for label, value in (*settings, *((name, line.strip()) for line in text.splitlines())):
+    named = {secret.text for secret in in_file(text) if secret.stands_alone}  # their lines keep the setting's name
+    lines = (line.strip() for line in text.splitlines() if line.partition("=")[2].strip() not in named)
+    for label, value in (*settings, *((name, line) for line in lines)):
         if len(value) < 4096 and _RANDOM.fullmatch(value) and not _is_path(value):
             yield Secret(label, value)
 

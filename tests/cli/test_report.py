@@ -131,6 +131,7 @@ def test_markdown_shows_text_as_it_was_written(words):
     [
         ("`test -f B.txt` fails (exit 1)", "`test -f B.txt` fails (exit 1)"),
         ("pkg/__init__.py loses test_a[1].", "`pkg/__init__.py` loses `test_a[1]`."),
+        ("I see [hidden: KEY], in test[a b]", "I see `[hidden: KEY]`, in `test[a b]`"),
         ("R & D, snake_case and C#", "R & D, snake_case and C#"),
         ("fixes #1, GH-2 (@team) at http://h/x", "fixes `#1`, `GH-2` (`@team`) at `http://h/x`"),
         ("/merge <!-- a -->", "`/merge` `<! --` a `-->`"),

@@ -86,6 +86,12 @@ def test_a_key_in_a_private_file_is_found_whatever_it_is_called():
     assert not [text for text in found if "registry" in text]
 
 
+def test_the_name_of_a_secret_setting_in_a_private_file_is_not_hidden_with_its_value():
+    text = "SESSION_SECRET=MadeUp0123456789\n"
+    found = [*finding.in_file(text), *finding.random_words(".env", text)]
+    assert {(secret.name, secret.text) for secret in found} == {("SESSION_SECRET", "MadeUp0123456789")}
+
+
 def test_a_file_that_is_read_and_written_back_keeps_its_secret_and_gains_no_other(monkeypatch, tmp_path):
     monkeypatch.setenv("DB_PASSWORD", "made-up-pw-10")
     monkeypatch.setenv("OTHER_KEY", "made-up-pw-11")

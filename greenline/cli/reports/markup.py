@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from greenline.cli.text import abridged
 
-_WORD = re.compile(r"(?:`[^`]+`|\S)+")
+_WORD = re.compile(r"(?:`[^`]+`|\[[^][`\n]+\]|\S)+")  # What stands in backticks or brackets is kept in one piece.
 _IN_PUNCTUATION = re.compile(r"""([("'“]*)(.+?)((?:['’]s)?[)"'”.,:;?!]*)""")
 _QUOTED = re.compile(r"`([^`]+)`")
 # Beyond markup: a mention would notify someone, "fixes #1" would close an issue, and an address would become a link.
