@@ -120,9 +120,10 @@ def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project,
     skipping = (
         "import pytest\ndef test_a(): ...\n@pytest.mark.skip\n@pytest.mark.parametrize('n', 'abc')\ndef test_b(n): ..."
     )
+    steps = "make build; make lint; make types; mvn package"
     project.commit(
         {
-            ".github/workflows/ci.yml": "on: push\njobs: {ci: {steps: [run: make build; make lint; make types]}}",
+            ".github/workflows/ci.yml": f"on: push\njobs: {{ci: {{steps: [run: {steps}]}}}}",
             "Makefile": "build:\n\ttouch made\nlint:\n\ttest -f made\ntypes:\n\tcat local\n",
             ".gitignore": "local",
             "local": "only in my checkout",
@@ -133,6 +134,7 @@ def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project,
     said = capsys.readouterr().out
     assert load_settings(project.root, {}).check == "make build && python3 -m pytest && make lint"
     assert re.search(r"left out +make types\n +it fails: cat: local: No such file", said)
+    assert "not tried  mvn package:" in said
     assert "skips 3 tests" in said and "make" not in (project.root / "AGENTS.md").read_text()
 
 

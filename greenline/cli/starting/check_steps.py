@@ -12,6 +12,7 @@ from greenline.cli.starting.toolchains import Toolchain, in_folder, make_targets
 from greenline.cli.starting.working_files import WorkingFiles
 from greenline.gate.commands import programs
 from greenline.gate.commands.trace import trace
+from greenline.gate.known_runners.others import WRITE_XML
 from greenline.git.tree import Tree
 
 Kind = Literal["build", "tests", "lint", "other"]
@@ -85,7 +86,8 @@ async def _step(line: Line, tree: Tree, toolchains: Sequence[Toolchain]) -> Step
     found = await trace(tree, in_folder(line.folder, shlex.join(own.words)))
     kind = _kind(plain, is_script=how == "file", runs_tests=bool(found.runners))
     if kind == "other":
-        return Step(" ".join(plain.split()[: 3 if words[0] in _TASK_RUNNERS else 1]), line.origin, kind)
+        has_tasks = words[0] in _TASK_RUNNERS or plain.split()[0] in WRITE_XML
+        return Step(" ".join(plain.split()[: 3 if has_tasks else 1]), line.origin, kind)
     python = next((each for each in toolchains if each.is_python and each.folder == line.folder), None)
     uses_python = python and any(map(_PYTHON_PROGRAM.fullmatch, [*found.programs, plain.split()[0]]))
     command = _in_environment(own, python) if python and uses_python else shlex.join(own.words)
