@@ -35,12 +35,11 @@ async def what_git_shows(repository: Repository, project: Snapshot, head: str, t
     taken = {name for name in landed if left.isdisjoint(own[name])}
     untaken_drops = {commit.trailer("Dropped") for commit in history.work if commit.id in left}
     taken |= {entry.spec.id for entry in project.entries if isinstance(entry.work, Dropped)} - untaken_drops
-    firsts = {name: commits[0] for name, commits in own.items() if commits}
     return GitShows(
         checkout=checkout,
         ahead=bool(left),
         taken=tuple(sorted(taken)),
-        reverted=await history.reverted(firsts, taken, removed),
+        reverted=await history.reverted({name: commits for name, commits in own.items() if commits}, taken, removed),
         commits={name: commits for name, commits in own.items() if commits != landed[name].commits},
         removed=tuple(commit.id for commit in history.work if commit.id in removed and not commit.is_ours),
         left_out=tuple(sorted(left_out)),
@@ -146,11 +145,12 @@ class _History:
         visited = await self._git("rev-list", "--walk-reflogs", f"refs/heads/{branch}") if branch else ""
         return self._project.checkout in commits and self._project.checkout in visited.split()
 
-    async def reverted(self, firsts: dict[str, str], taken: set[str], removed: set[str]) -> dict[str, str]:
-        """The features, given with their first commits, that the user has taken out again, each with how."""
+    async def reverted(self, own: dict[str, tuple[str, ...]], taken: set[str], removed: set[str]) -> dict[str, str]:
+        """The features, given with their commits, that the user has taken out again, each with how."""
+        firsts = {name: commits[0] for name, commits in own.items()}
         found = {name: "you took its commit out of your branch" for name, first in firsts.items() if first in removed}
         for side, names in ((self._head, taken), (self._tip, firsts.keys() - taken)):
-            absent = await self._absent_from(side, {firsts[name] for name in names if name in firsts})
+            absent = await self._absent_from(side, {firsts[name]: own[name] for name in names if name in own})
             found |= {name: "you took its change out again" for name in names if firsts.get(name) in absent}
         reverts = self._standing_reverts()
         for name, first in firsts.items():
@@ -166,8 +166,11 @@ class _History:
                 reverts |= dict.fromkeys(commit.reverts, commit.id)
         return reverts
 
-    async def _absent_from(self, side: str, commits: set[str]) -> set[str]:
-        """Those whose whole change was there when the verifier last looked, and is missing from `side`."""
+    async def _absent_from(self, side: str, commits: dict[str, tuple[str, ...]]) -> set[str]:
+        """The first commits whose whole change was there when the verifier last looked, and is missing from `side`.
+
+        Each is given with all of its feature's commits.
+        """
         git = self._git
         ours = (commit.id for commit in self._marked if commit.is_ours)
         verified = next(iter(await git.present(filter(None, [self._project.head, next(ours, None)]))), None)
@@ -177,12 +180,28 @@ class _History:
         for commit, paths in (await self._paths_of(await git.present(commits))).items():
             added = {path for path, status in paths.items() if status == "A"}
             may_be_absent = differing & paths.keys() and added <= differing
-            if may_be_absent and await self._lacks(side, commit) and not await self._lacks(verified, commit):
+            if not may_be_absent or await self._lacks(verified, commit):
+                continue
+            if await self._lacks(side, commit) or await self._has_undone(side, verified, commits[commit]):
                 absent.add(commit)
         return absent
 
+    async def _has_undone(self, side: str, verified: str, commits: tuple[str, ...]) -> bool:
+        """Compares with `verified`, so that git cannot take a later feature's file for a deleted one, renamed."""
+        git, without = self._git, verified
+        if len(await git.present(commits)) < len(commits):
+            return False
+        for commit in reversed(commits):
+            without, conflicts = await merging.undo(git, commit, without)
+            if conflicts:
+                return False
+        merge = await merging.pick(git, await merging.scratch_commit(git, without, verified), side)
+        return bool(await self._differing(verified, without)) and await self._changes_nothing(merge, side)
+
     async def _lacks(self, side: str, commit: str) -> bool:
-        merge = await merging.undo(self._git, commit, side)
+        return await self._changes_nothing(await merging.undo(self._git, commit, side), side)
+
+    async def _changes_nothing(self, merge: merging.Merge, side: str) -> bool:
         return not merge.conflicts and not await self._differing(side, merge.tree)
 
     async def _differing(self, old: str, new: str) -> set[str]:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from greenline.features.feature import LIST_PATH
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
 
@@ -43,6 +45,17 @@ def test_a_squash_with_a_line_tidied_is_taken_and_its_revert_drops_the_features(
     project.git("revert", "--no-edit", "HEAD")
     view = project.run(agent_cmd=TOUCH)
     assert view.features["A"].dropped and "A.txt" not in project.files()
+
+
+@pytest.mark.parametrize(("edit", "is_dropped"), [("rm A.txt", True), ("mv A.txt moved.txt", False)])
+def test_a_feature_removed_by_hand_is_dropped_though_later_work_has_a_file_like_its_own(project, edit, is_dropped):
+    project.commit(features=[feature("A", "grep -qs 'of A' *.txt"), feature("B", "test -f B.txt", depends_on=["A"])])
+    project.run(agent_cmd='(seq 30; echo "of $GREENLINE_FEATURE") > $GREENLINE_FEATURE.txt')
+    project.git("merge", "-q", BRANCH)
+    project.git(*edit.split())
+    project.git("commit", "-qm", "Tidy")
+    view = project.run(agent_cmd="false")
+    assert (view.features["A"].dropped, view.features["B"].state, view.exit_code) == (is_dropped, "passing", 0)
 
 
 def test_a_drop_names_its_commits_and_its_reason_and_goes_on_once_its_dependent_is_dropped(project):
