@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
+from greenline.client.outlook import outlook
 from greenline.client.scratch_runs import scratch_runs
 from greenline.errors import Refusal
 from greenline.features.feature import LIST_PATH, Feature
@@ -41,6 +42,9 @@ async def audit(repository: Repository, settings: Settings, ref: str | None, rer
             listed = await _list(repository, commit, name)
             # The user's own list may say done of what the branch has since verified.
             claims = [f for f in listed if f.state == "passing" and (f.evidence or _request(f) not in accepted)]
+            taken_out = {} if rerun else await _taken_out(repository, commit, settings.branch)
+            verdicts += [Verdict(name, f.id, "dropped", taken_out[f.id]) for f in claims if f.id in taken_out]
+            claims = [feature for feature in claims if feature.id not in taken_out]
             history = History(repository.git, commit)
             pairs = list(zip(claims, await history.weigh(claims), strict=True))
             found = await together(_verdict(name, commit, *pair, listed, observer, rerun) for pair in pairs)
@@ -53,6 +57,12 @@ async def audit(repository: Repository, settings: Settings, ref: str | None, rer
             drops = ((feature, history.drop_of(feature)) for feature in listed if feature.dropped)
             verdicts += [Verdict(name, f.id, "dropped", f"reverted in {drop[:10]}") for f, drop in drops if drop]
     return verdicts
+
+
+async def _taken_out(repository: Repository, commit: str, branch: str) -> dict[str, str]:
+    """The features that the user has undone since the record was written, each with how. `status` asks the same."""
+    tip = await repository.git.resolve(f"refs/heads/{branch}")
+    return dict((await outlook(repository, None, None, commit, tip)).shown.reverted)
 
 
 def _request(feature: Feature) -> tuple[str, str, str | None]:

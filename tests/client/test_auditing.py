@@ -89,7 +89,7 @@ def test_rerun_finds_work_that_was_undone_later(built):
     built.git("merge", "-q", BRANCH)
     built.git("rm", "-q", "A.txt")
     built.commit()
-    assert verdicts(built, "HEAD")["A"] == "verified"
+    assert verdicts(built, "HEAD") == {"A": "dropped", "B": "verified", "D": "rerun"}
     assert verdicts(built, "HEAD", rerun=True) == {"A": "failing", "B": "verified", "D": "rerun"}
 
 
@@ -107,7 +107,7 @@ def test_where_history_is_gone_the_commands_decide(built, tmp_path, how):
     assert set(verdicts(built).values()) == {"rerun"}
     built.git("rm", "-q", "B.txt")
     built.git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", "Undo")
-    assert verdicts(built) == {"A": "rerun", "B": "failing", "D": "rerun"}
+    assert verdicts(built, rerun=True) == {"A": "rerun", "B": "failing", "D": "rerun"}
 
 
 def test_done_with_no_command_is_shown_as_unverified(project):
