@@ -14,7 +14,7 @@ from greenline.bus.view import BatchView
 from greenline.cli import summary
 from greenline.cli.text import error, note
 from greenline.cli.watching import Terminal
-from greenline.client.branch import how_to_take
+from greenline.client.refs import how_to_take
 from greenline.features.reading import FeatureList
 from greenline.git.repository import Repository
 from greenline.settings import Settings

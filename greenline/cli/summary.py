@@ -11,8 +11,8 @@ from typing import NamedTuple
 from greenline.bus.view import BatchView
 from greenline.cli.text import abridged, count, dollars, duration, one_line, percent, plain, shortened
 from greenline.client import overview
-from greenline.client.branch import blocked_ref
 from greenline.client.overview import state_of
+from greenline.client.refs import blocked_ref
 from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, review_of
 from greenline.errors import named
 from greenline.features.feature import Feature

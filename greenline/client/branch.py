@@ -1,43 +1,19 @@
 """Makes the user's refs match the log, and pushes the branch. The log is written first, so a crash loses nothing."""
 
-import hashlib
 import os
-import re
 import subprocess
 from pathlib import Path
 from shlex import quote
 
 from greenline.bus.view import BatchView
+from greenline.client.refs import blocked_ref, waiting_ref
 from greenline.errors import Refusal, suggestion
 from greenline.features.feature import LIST_PATH
+from greenline.gate.protection.leaks import without_secrets
 from greenline.git.code import Blobs, Code
 from greenline.git.command import clean_environment
 from greenline.git.repository import IncompleteHistory, Repository
-
-
-def blocked_ref(feature: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]", "-", feature)[:80]
-    suffix = "" if name == feature else f"-{hashlib.sha256(feature.encode(errors='replace')).hexdigest()[:6]}"
-    return f"refs/greenline/blocked/{name}{suffix}"
-
-
-def waiting_ref(branch: str) -> str:
-    """It holds the result for as long as the branch is checked out, and so cannot be moved."""
-    return f"refs/greenline/waiting/{branch}"
-
-
-async def how_to_take(repository: Repository, view: BatchView, git: str = "git") -> list[tuple[str, str]]:
-    """The commands with which the user takes all of the result, each with what it is for."""
-    branch, source = view.settings.branch, view.project.list_path
-    is_behind = view.head and view.head.commit != await repository.git.resolve(f"refs/heads/{branch}")
-    waits = await repository.git.resolve(waiting_ref(branch)) or (is_behind and await repository.is_checked_out(branch))
-    result = quote(waiting_ref(branch) if waits else branch)
-    steps, uncommitted = [(f"{git} log --stat ..{result}", "review what landed")], await repository.uncommitted()
-    if LIST_PATH in uncommitted:
-        listed = quote(repository.git.from_top(LIST_PATH))
-        steps.append((f"{git} stash -u -- :/{listed}", "make way for the branch's list"))
-    keep_edits = "--autostash " * (source != LIST_PATH and source in uncommitted)
-    return [*steps, (f"{git} merge {keep_edits}{result}", "take it")]
+from greenline.git.store import Store
 
 
 class BranchKeeper:
@@ -59,8 +35,8 @@ class BranchKeeper:
                 notices += await self._move_branch(view, view.head)
             for feature in view.features.values():
                 progress = view.progress[feature.id]
-                if feature.blocker and progress.work and progress.work != progress.base:
-                    await self._keep(view, blocked_ref(feature.id), progress.work)
+                if feature.blocker and progress.base and progress.work and progress.work != progress.base:
+                    await self._keep(view, blocked_ref(feature.id), progress.base, progress.work)
         except IncompleteHistory as refusal:
             if view.ended or view.paused:
                 raise
@@ -96,11 +72,17 @@ class BranchKeeper:
         self._set[ref], self.behind = head.commit, False
         return notices
 
-    async def _keep(self, view: BatchView, ref: str, code: Code) -> None:
-        if self._set.get(ref) != code.commit:
-            await self._repository.receive(code, self._blobs, view.spec.source)
-            await self._repository.git("update-ref", ref, code.commit)
-            self._set[ref] = code.commit
+    async def _keep(self, view: BatchView, ref: str, base: Code, work: Code) -> None:
+        """The gate has not passed this work, and `git push --mirror` would send it. So its secrets stay behind."""
+        if self._set.get(ref) == work.commit:
+            return
+        repository, store = self._repository, Store(view.spec.source, self._blobs)
+        await repository.receive(base, self._blobs, view.spec.source)
+        await store.fetch(base, work)
+        commit = await without_secrets(store, base.commit, work.commit, view.settings)
+        await repository.git.copy_from(store.git, commit, base.commit)
+        await repository.git("update-ref", ref, commit)
+        self._set[ref] = work.commit
 
     async def list_has_changed(self, view: BatchView) -> bool:
         """Whether the user has committed another list since the batch began, in commits that can join the branch.

@@ -7,8 +7,8 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from greenline.client.branch import how_to_take
 from greenline.client.outlook import as_it_stands
+from greenline.client.refs import how_to_take
 from greenline.errors import Refusal
 from greenline.git.command import GitError
 from greenline.web import details

@@ -7,7 +7,7 @@ import pytest
 
 from greenline.agent.job import Job
 from greenline.bus.events.gate import Landed
-from greenline.client.branch import blocked_ref, waiting_ref
+from greenline.client.refs import blocked_ref, waiting_ref
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import IncompleteHistory
 from greenline.git.store import cache_root
@@ -89,3 +89,12 @@ def test_the_files_of_a_role_that_crashed_get_their_ref(project, monkeypatch):
     view = project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
     assert "a fault in the role" in view.features["A"].blocker
     assert "A.txt" in project.files(blocked_ref("A"))
+
+
+def test_the_ref_of_blocked_work_holds_none_of_its_secrets(project, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "made-up-7Hq2Lw9xPz41")
+    agent = 'echo "token = $SHOP_TOKEN" > A.txt'
+    view = project.commit(features=[makes("A")]).run(agent_cmd=agent, pass_env=["SHOP_TOKEN"], max_fixes=0)
+    assert "SHOP_TOKEN" in view.features["A"].blocker
+    assert project.show("A.txt", blocked_ref("A")).startswith("token = [hidden: ")
+    assert secret not in project.git("log", "--all", "--patch")

@@ -54,8 +54,8 @@ async def _look(target: Target) -> Shown:
 async def _now(session: "Session", target: Target) -> tuple["BatchView", "Context"]:
     """The latest batch is shown with the orders, the list and the commits that have come since. A named one is not."""
     from greenline.cli.summary import Context
-    from greenline.client.branch import how_to_take
     from greenline.client.outlook import as_it_stands
+    from greenline.client.refs import how_to_take
     from greenline.git.repository import Repository
 
     view, elsewhere = session.view, "" if target.repo == Path() else str(target.repo)

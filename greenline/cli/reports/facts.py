@@ -9,8 +9,8 @@ from greenline.bus.events.calls import CallSettled
 from greenline.bus.events.task import TaskDone
 from greenline.bus.view import BatchView
 from greenline.cli.reports.gallery import Gallery, gallery_of
-from greenline.client.branch import blocked_ref
 from greenline.client.overview import phase_of, state_of
+from greenline.client.refs import blocked_ref
 from greenline.client.review import review_of
 from greenline.features.feature import Feature
 from greenline.models.usage import Usage

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from greenline.errors import named
 from greenline.gate.judge.verdicts import Refuse
@@ -35,15 +35,35 @@ async def require_small(store: Store, changes: Sequence[Change], settings: Setti
 
 
 async def require_no_secret(store: Store, base: str, changes: Sequence[Change], new: Tree, settings: Settings) -> None:
-    """A value that the repository holds already is no secret."""
+    async for path, _, what in _added_secrets(store, base, changes, new, settings):
+        cure = "Take it out, and read it from the environment or an ignored file when the code runs"
+        raise Refuse("secret", f"{path} holds {what}. {cure}")
+
+
+async def without_secrets(store: Store, base: str, work: str, settings: Settings) -> str:
+    """Return the work's commit, or one like it with a mark in the place of each secret that the work added."""
+    cleaned: dict[str, bytes] = {}
+    changes, new = await store.changes(base, work), await Tree.at(store, work)
+    async for path, value, what in _added_secrets(store, base, changes, new, settings):
+        data = cleaned.get(path) or await store.git.read(work, path) or b""
+        cleaned[path] = data.replace(value.encode(errors="surrogateescape"), f"[hidden: {what}]".encode())
+    if not cleaned:
+        return work
+    tree = await store.edit(await store.tree(work), cleaned)
+    return await store.commit(tree, [base], "Work in progress, without its secrets\n", dated=False)
+
+
+async def _added_secrets(
+    store: Store, base: str, changes: Sequence[Change], new: Tree, settings: Settings
+) -> AsyncIterator[tuple[str, str, str]]:
+    """Yield the path, the value and words for it. A value that the repository holds already is no secret."""
     secrets = dict(_secrets(store, settings))
     for path in (change.path for change in changes if change.new):
         text = await new.text(path)
         for value in (value for value in secrets if value in text):
             line = max(value.splitlines(), key=len).encode(errors="surrogateescape")
             if (await store.git.run("grep", "-qF", "-f", "-", base, stdin=line, ok=(0, 1))).returncode:
-                cure = "Take it out, and read it from the environment or an ignored file when the code runs"
-                raise Refuse("secret", f"{path} holds {secrets[value]}. {cure}")
+                yield path, value, secrets[value]
 
 
 def keys_in(text: str) -> set[str]:
