@@ -123,7 +123,10 @@ async def _weakened_by(gate: GateContext, parent: str, commit: str) -> tuple[For
     sides = await sides_of(store, gate.view, parent, commit, await gate.latest_check())
     tests = await test_changes(sides, changes, old, old.changed(changes))
     weakened = [edit.path for edit in tests.edits if edit.how not in _HARMLESS]
-    return tests.form(parent, [*weakened, *tests.data])
+    # A module and a package of one name cannot both load, so a file that was split up takes its folder's place.
+    namesakes = tuple(f"{posixpath.splitext(path)[0]}/" for path in weakened)
+    parts = [path for path in tests.files if path.startswith(namesakes) and path not in old.files]
+    return tests.form(parent, [*weakened, *parts, *tests.data])
 
 
 async def _pin_for(gate: GateContext, layer: dict[str, Form]) -> Pin | None:

@@ -204,3 +204,11 @@ def test_rusts_inline_tests_and_examples_run_in_their_old_form(judge_of):
     assert "doc one was changed" in doubt(judge.verify({"src/lib.rs": code.replace("1", "2")}))
     new = "/// ```\n/// assert_eq!(calc::two(), 2);\n/// ```\npub fn two() -> i32 { 2 }\n\n"
     assert proof(judge.verify({"src/lib.rs": new + code})).tests == ("src/lib.rs::doc two",)
+
+
+def test_a_file_of_tests_can_be_split_into_a_package_of_its_name(project):
+    one, two = (f"import calc\n\n\ndef test_{name}():\n    assert calc.ONE == 1\n" for name in ("one", "two"))
+    project.commit({"calc.py": "ONE = 1\n", "tests/test_calc.py": f"{one}\n\n{two}"}, [feature("A", kind="tests")])
+    parts = {"tests/test_calc/__init__.py": "", "tests/test_calc/test_one.py": one, "tests/test_calc/test_two.py": two}
+    view = project.run(agent_cmd=f"rm -f tests/test_calc.py\n{writes(parts)}", check="python -m pytest -q", max_fixes=0)
+    assert (view.features["A"].state, view.features["A"].blocker) == ("passing", None)
