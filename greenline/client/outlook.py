@@ -41,8 +41,10 @@ async def as_it_stands(
 ) -> Snapshot:
     """The project as the next run would find it. Nothing is changed."""
     git = repository.git
+    # This is asked before the branch is read, since a service may be moving the branch at this moment.
+    is_delivered = last and was_delivered(repository.state_dir(branch), last.id)
     head, tip = await git.resolve("HEAD"), await git.resolve(f"refs/heads/{branch}")
-    if last and last.head and not was_delivered(repository.state_dir(branch), last.id):
+    if last and last.head and not is_delivered:
         tip = await git.resolve(last.head.commit)  # a run would first move the branch there
         if tip is None:  # only a service has the work, so git can say nothing of it
             head = None

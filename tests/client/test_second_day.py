@@ -1,10 +1,14 @@
 """What a user does between two runs, to their list and to their branch, stands."""
 
+import asyncio
 import json
 
 import pytest
 
+from greenline.client.outlook import as_it_stands
+from greenline.client.session import mark_delivered
 from greenline.features.feature import LIST_PATH
+from greenline.git.repository import Repository
 from tests.project import BRANCH, TOUCH, feature, makes, shell_agent, states
 
 TODO = "# Plans\r\n\r\n- [ ] F1: Make it (verify: `test -f F1.txt`)\r\n"
@@ -81,3 +85,22 @@ def test_a_record_has_a_short_subject_and_no_trailer_is_long_or_empty(project):
     values = project.git("log", "--format=%(trailers:only,valueonly,separator=%x00)", f"main..{BRANCH}").splitlines()
     assert all(0 < len(value) <= 200 for line in values for value in line.split("\0"))
     assert project.cli("audit").returncode == 0
+
+
+def test_a_blocker_is_shown_although_the_branch_moves_while_it_is_read(project, monkeypatch):
+    view = project.commit(features=[makes("A"), makes("B")]).run(agent_cmd=shell_agent(A=TOUCH, B="true"), max_fixes=0)
+    repository = Repository(project.root)
+    folder, resolve = repository.state_dir(BRANCH), repository.git.resolve
+    project.git("branch", "--force", BRANCH, f"{BRANCH}~")
+    mark_delivered(folder, "an earlier batch")
+
+    async def resolve_and_deliver(name):
+        commit = await resolve(name)
+        if name.endswith(BRANCH):
+            project.git("branch", "--force", BRANCH, view.head.commit)
+            mark_delivered(folder, view.id)
+        return commit
+
+    monkeypatch.setattr(repository.git, "resolve", resolve_and_deliver)
+    entries = asyncio.run(as_it_stands(repository, None, view, BRANCH)).entries
+    assert [entry.work.state for entry in entries] == ["idle", "blocked"]
