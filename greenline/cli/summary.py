@@ -13,7 +13,7 @@ from greenline.cli.text import abridged, count, dollars, duration, one_line, per
 from greenline.client import overview
 from greenline.client.overview import state_of
 from greenline.client.refs import blocked_ref
-from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, review_of
+from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, open_order, review_of
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.review import Criterion
@@ -186,11 +186,13 @@ class Sections:
 
     def _landed(self, landings: list[Landing]) -> Iterator[str]:
         """Only landings of which there is nothing to say are left out of a long list."""
-        plain_ones = [each for each in landings if not each.reasons and each.risk == "low"]
+        plain_ones = [each for each in landings if each.risk == "low" and not (each.reasons or each.feature.follow_up)]
         left_out = {each.feature.id for each in plain_ones[_MOST_ROWS:]}
         for landing in (each for each in landings if each.feature.id not in left_out):
             title = abridged(landing.feature.title, _TITLE)
             yield from self._item(landing.feature, f"{landing.commit} {title} ({landing.proof})", 1500)
+            if order := open_order(self._view, landing):
+                yield from self._item(None, f"→ {order}")
             yield from self._findings(landing.reasons, landing.criteria)
         if left_out:
             yield from self._text(f"and {len(left_out):,} more, which `greenline report` lists")
@@ -226,11 +228,9 @@ class Sections:
         view = self._view
         if view.resumes_at:
             yield from self._text(waits_until(view))
-        rest = [
-            f
-            for f in self._features
-            if f.state in ("active", "not_started") and not (f.dropped and view.is_untaken(f.id))
-        ]
+        # A landed feature has a row here too only while the batch may work on an order about it.
+        told = {each.feature.id for each in self._review.landings if view.ended or each.feature.dropped}
+        rest = [f for f in self._features if f.state in ("active", "not_started") and f.id not in told]
         rest.sort(key=lambda feature: feature.state != "active")
         if view.ended:
             for feature in rest[:_MOST_ROWS]:

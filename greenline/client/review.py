@@ -74,6 +74,13 @@ def landing_of(feature: Feature) -> Landing:
     )
 
 
+def open_order(view: BatchView, landing: Landing) -> str:
+    """Return how an order to revise or drop the landed feature stands, if it is queued or being carried out."""
+    feature = landing.feature
+    is_open = feature.follow_up and feature.state in ("active", "not_started") and feature.id in view.features
+    return view.why_not(feature) if is_open else ""
+
+
 def for_the_whole_batch(view: BatchView, review: Review) -> list[str]:
     """Return what is said once, and not of each feature."""
     lines = [f"{', '.join(names)}: {line}" for line, names in review.common.items()]

@@ -193,3 +193,13 @@ def test_the_advice_takes_the_branch_although_the_list_is_not_committed(project,
     for line in re.findall(r"(?m)^ +(git .*)", advice):
         project.git(*shlex.split(line, comments=True)[1:])
     assert project.landed("HEAD") == ["A"]
+
+
+def test_a_queued_order_stands_under_the_feature_that_has_landed(project):
+    project.commit(features=[makes("A"), makes("B")]).run(agent_cmd=TOUCH)
+    project.cli("revise", "A", "--comment", "Say hello")
+    project.cli("drop", "B")
+    said = project.cli("status").stdout
+    orders = re.findall(r"(?m)^  (\w)  .*\n +→ (.*)", said)
+    assert orders == [("A", "queued, to revise it"), ("B", "queued, to drop it")]
+    assert "Not built" not in said

@@ -11,7 +11,7 @@ from greenline.cli.reports.markup import code, table_row, text
 from greenline.cli.summary import spending, tally, time_spent
 from greenline.cli.text import count, dollars, duration, percent
 from greenline.client.overview import reason
-from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, review_of
+from greenline.client.review import Landing, for_the_whole_batch, not_yet_told, open_order, review_of
 from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.review import Criterion
@@ -64,7 +64,7 @@ class _Writer:
         common = for_the_whole_batch(self._view, self._review)
         yield from self._list("For the whole batch", [f"- {text(line)}" for line in common])
         yield from self._list("Blocked", [self._blocked(f) for f in report.having("blocked", "passing") if f.blocker])
-        told = {landing.feature.id for landing in self._review.landings if landing.feature.dropped}
+        told = {landing.feature.id for landing in self._review.landings}
         for heading, states in _OTHERS.items():
             features = [feature for feature in report.having(*states) if feature.id not in told]
             yield from self._list(heading, [_entry(f, [text(self._view.why_not(f))]) for f in features])
@@ -100,7 +100,8 @@ class _Writer:
         run = f"; {code(landing.command)}: {text(result)}" if landing.command and result else ""
         proof = f"Proof at {text(landing.commit)}: {text(landing.proof)}{run}"
         findings = _findings(landing.reasons, landing.criteria)
-        return _entry(landing.feature, [*findings, *self._pictures(landing.feature), proof])
+        order = [f"→ {text(words)}"] if (words := open_order(self._view, landing)) else []
+        return _entry(landing.feature, [*order, *findings, *self._pictures(landing.feature), proof])
 
     def _pictures(self, feature: Feature) -> Iterator[str]:
         comparisons = self._report.gallery.get(feature.id, [])
