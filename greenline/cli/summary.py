@@ -150,20 +150,20 @@ class Sections:
         if view.ended and view.ended.reason:
             yield from self._text(f"{view.ended.outcome.capitalize()}: {view.ended.reason}")
         for feature in (feature for feature in self._features if feature.needs == "answer"):
-            yield from self._item(feature, f"asks: {overview.reason(view, feature)}", 1500)
+            yield from self._titled(feature, f"asks: {overview.reason(view, feature)}", 1500)
             yield from self._commands([(self._order("retry", feature, "--comment ANSWER"), "answer it")])
         steps = {task.feature.id: task.step for task in view.approvals if task.feature}
         for feature in (feature for feature in self._features if feature.needs == "approval" or feature.id in steps):
             why = f"the step {steps[feature.id]}" if feature.id in steps else overview.reason(view, feature)
             if sum(line in why for line in feature.review) > 1:  # each then gets a line of its own
-                why = feature.title
-            yield from self._item(feature, f"waits for your approval: {why}")
+                why = ""
+            yield from self._titled(feature, f"waits for your approval: {why}")
             yield from self._findings(tuple(line for line in feature.review if line not in why), feature.criteria)
             see, allow = self._order("log", feature, "--waiting"), self._order("approve", feature)
             yield from self._commands([(see, "see what to judge"), (allow, "or `reject`, with a comment")])
         blocked = [feature for feature in self._features if feature.state == "blocked" and not feature.needs]
         for feature in blocked:
-            yield from self._item(feature, f"is blocked: {feature.blocker}")
+            yield from self._titled(feature, f"is blocked: {feature.blocker}")
             commands = [(self._order("retry", feature, "--comment HINT"), "go on from its work")]
             if feature is blocked[0]:
                 progress = view.progress[feature.id]
@@ -172,7 +172,7 @@ class Sections:
                     commands.insert(1, (f"{self._git} show {blocked_ref(feature.id)}", "see its work"))
             yield from self._commands(commands)
         for feature in (feature for feature in self._features if feature.state == "passing" and feature.blocker):
-            yield from self._item(feature, f"stands as it did, as {feature.blocker}")
+            yield from self._titled(feature, f"stands as it did, as {feature.blocker}")
             again, forget = self._order("retry", feature, "--comment HINT"), self._order("cancel", feature)
             yield from self._commands([(again, "go on from its work"), (forget, "take the order back")])
         if context.served and not context.server and view.held and not view.resumes_at:
@@ -261,6 +261,9 @@ class Sections:
     def _item(self, feature: Feature | None, text: str, most: int = 600) -> list[str]:
         name = f"  {one_line(feature.id, 24) if feature else ''}".ljust(self._indent)
         return self._wrapped(abridged(text, most), name, " " * self._indent)
+
+    def _titled(self, feature: Feature, text: str, most: int = 600) -> list[str]:
+        return [*self._item(feature, feature.title, _TITLE), *self._item(None, text, most)]
 
     def _text(self, text: str) -> list[str]:
         return [line for part in plain(text).splitlines() for line in self._wrapped(part, "  ", "  ")]

@@ -48,7 +48,7 @@ def test_work_that_waits_for_several_reasons_gives_each_a_line(project):
     work = {"calc.py": code, halves.PATH: halves.TESTS.replace("8)", "12)").replace(", 2)", ", 1)")}
     project.run(agent_cmd=f"{TOUCH}\n{writes(work)}", check=halves.CHECK, max_fixes=0)
     said = project.cli("status").stdout
-    assert "waits for your approval: A works\n" in said
+    assert "  A  A works\n     waits for your approval:\n" in said
     assert re.findall(r"! tests/test_calc.py: (\w+) was changed", said) == ["test_half", "test_double"]
 
 
@@ -71,7 +71,7 @@ def test_a_blocked_feature_is_shown_retried_and_then_lands(project):
     project.commit(features=[makes("A"), makes("B")])
     view = project.run(agent_cmd=shell_agent(A=TOUCH), max_fixes=0)
     assert json.loads(project.cli("status", "--json").stdout) == view.summary()
-    assert "B  is blocked: " in project.cli("status").stdout
+    assert "  B  B works\n     is blocked: " in project.cli("status").stdout
     for words, fault in [
         (("retry", "A"), "A is passing"),
         (("retry", "B", "b"), "did you mean B?"),
