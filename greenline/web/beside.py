@@ -1,4 +1,4 @@
-"""The page of one `greenline run --ui`."""
+"""The page without a service: of one `greenline run --ui`, or of what earlier runs left in the log."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from greenline.bus.bus import Bus
 from greenline.bus.log import LogLocation
 from greenline.client.run import Fleet
+from greenline.client.session import Session
 from greenline.git.repository import Repository
 from greenline.settings import Settings
 from greenline.web.batches import Batches
@@ -28,3 +29,12 @@ def with_page(fleet: Fleet, repository: Repository, tell: Callable[[str], None])
                 yield bus
 
     return beside
+
+
+@contextlib.asynccontextmanager
+async def page_of(session: Session, repository: Repository) -> AsyncIterator[str]:
+    """Serves the session's log on a free port of loopback, and yields the address of its batch. Nothing is built."""
+    listener = Listener("127.0.0.1", 0)
+    with listener.socket:
+        async with serving(listener, Intake(Batches(session.bus), session.view.settings, repository, None)):
+            yield f"{listener.page_url}#batch={session.view.id}"

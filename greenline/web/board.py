@@ -12,7 +12,7 @@ from greenline.bus.events.task import Busy, EdgeTaken, TaskCancelled, TaskDone, 
 from greenline.bus.view import BatchView
 from greenline.client import overview
 from greenline.client.history import features_of
-from greenline.client.review import for_the_whole_batch, landing_of, review_of
+from greenline.client.review import for_the_whole_batch, landing_of, open_order, review_of
 from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
@@ -170,7 +170,10 @@ class Board:
                 },
                 "scores": {name: fmean(each[name] for each in scored) for name in SCORES} if scored else None,
                 "to_review": [each.feature.id for each in review.landings if each.reasons],
-                "untaken": [{"id": e.feature.id, "risk": e.risk, "reasons": e.reasons} for e in review.landings],
+                "untaken": [
+                    {"id": e.feature.id, "risk": e.risk, "reasons": e.reasons, "order": open_order(view, e)}
+                    for e in review.landings
+                ],
                 "common": for_the_whole_batch(view, review),
                 "order": [*(name for name in features if name not in view.features), *view.features],
             },
@@ -222,7 +225,7 @@ class Board:
             case "not_started" if view.is_resting(feature):
                 return "cancelled"
             case "not_started":
-                stuck = (view.features[need] for need in view.unmet(feature))
+                stuck = [view.features[need] for need in view.unmet(feature)]
                 held = any(f.state == "blocked" or f.dropped or view.is_resting(f) for f in stuck)
-                return "held" if held or view.ended else "queued"
+                return "held" if held or (stuck and view.ended) else "queued"
         return state

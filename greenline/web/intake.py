@@ -11,7 +11,7 @@ from greenline.bus.events.fleet import FLEET, Pooled
 from greenline.bus.view import BatchView
 from greenline.client.new_project import request_list
 from greenline.client.outlook import tell_of_reverts
-from greenline.client.steering import Asked, Order, Receipt
+from greenline.client.steering import Asked, Order, Receipt, give
 from greenline.client.submission import Submission, order_on_service, prepare, submit
 from greenline.client.wire import Accepted, Handover, Pool
 from greenline.errors import Refusal, named
@@ -50,7 +50,7 @@ class Intake:
     batches: Batches
     settings: Settings
     home: Repository | None  # where work from the page goes
-    policy: Policy | None  # none beside a plain `run`, which has one batch and takes no other
+    policy: Policy | None  # none without a service, where only `greenline run` starts a batch
 
     def __post_init__(self) -> None:
         self._bus, self._turn = self.batches.bus, asyncio.Lock()
@@ -96,13 +96,13 @@ class Intake:
             assert view
             if view.id != batch:
                 raise Stale(f"the batch {view.id} has followed {batch} on its branch. Steer that one.")
-            if view.ended and self.policy is None:
-                raise Stale("this run is over. Give the order in a terminal, and start another with `greenline run`.")
             # A view of its own, since the board must see each event itself.
             own = await BatchView.load(self._bus, batch) if view.ended else None
             if own and self.home and self.home.key == spec.source.key:
                 await tell_of_reverts(self.home, self._bus, own)
-            receipt = await order_on_service(self._bus, own or view, order)
+            receipt = await (order_on_service if self.policy else give)(self._bus, own or view, order)
+            if own and not self.policy:
+                receipt = receipt.but(notes=(*receipt.notes, "Your next `greenline run` carries it out."))
             if order.action == "scale" and self.batches.pool and self.batches.pool < (order.workers or 0):
                 await self._set_pool(order.workers)  # or the order would do nothing
             await self.batches.catch_up()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import signal
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
@@ -16,7 +17,7 @@ from greenline.git.repository import Repository
 from greenline.models.usage import Usage
 from greenline.testing import fail
 from greenline.web.beside import with_page
-from tests.project import BRANCH, Recorder, fleet_in_process, makes
+from tests.project import BRANCH, TOUCH, Recorder, fleet_in_process, makes
 from tests.web.served import node, visit
 from tests.web.test_morning import finished, night, press
 
@@ -169,3 +170,29 @@ def test_the_page_of_a_run_that_has_ended_stays_readable_and_says_what_to_type(p
     page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator(".diff .added")).to_have_text("+done")
     expect(page.get_by_role("button", name=re.compile("Revise|Drop|New work"))).to_have_count(0)
+
+
+def test_a_finished_night_is_reviewed_on_the_page_and_the_next_run_carries_out_its_orders(page, project):
+    def run(command):
+        with ThreadPoolExecutor() as pool:  # Playwright has this thread's loop
+            return pool.submit(project.run, agent_cmd=command).result()
+
+    project.commit(features=[makes("A")])
+    first = run(TOUCH)
+    with project.spawn("status", "--ui") as status:
+        try:
+            page.goto(re.search(r"http\S+", status.stderr.readline())[0])
+            node(page, "A", "passing").click()
+            press(page, "Revise")
+            page.get_by_label("What should change?").fill("say hello")
+            press(page, "Send")
+            expect(page.locator("#toast")).to_contain_text("next `greenline run`")
+            expect(node(page, "A", "queued")).to_be_visible()
+            expect(page.locator("#banners .untaken")).to_contain_text("→ queued, to revise it")
+        finally:
+            status.send_signal(signal.SIGINT)
+        assert status.wait() == 130
+        assert "Traceback" not in status.stderr.read()
+    assert project.cli("status").stdout.startswith(f"Batch {first.id}: finished")
+    assert run("echo hello >> A.txt").exit_code == 0
+    assert project.git("show", f"{BRANCH}:A.txt").split()[-1] == "hello"

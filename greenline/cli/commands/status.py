@@ -1,8 +1,11 @@
 """greenline status"""
 
 import json
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from greenline.cli.locating import Batch, Target
 from greenline.cli.options import AsJson, Branch, Repo, Server
@@ -19,23 +22,47 @@ Shown = tuple[list[str], dict[str, Any]]
 
 
 def command(
-    repo: Repo = Path(), branch: Branch = None, server: Server = None, batch: Batch = None, as_json: AsJson = False
+    repo: Repo = Path(),
+    branch: Branch = None,
+    server: Server = None,
+    batch: Batch = None,
+    as_json: AsJson = False,
+    ui: Annotated[bool, typer.Option("--ui", help="Also serve the page, until Ctrl-C.")] = False,
 ) -> None:
     """Show the project: what needs you, what you have not taken yet, and what is left to build.
 
     \b
     Examples:
       greenline status
+      greenline status --ui
       greenline status --json | jq '.features[] | select(.state == "blocked")'
       greenline status --server http://build:8765
     """
     import asyncio
 
-    lines, result = asyncio.run(_look(Target(repo, branch, server, batch)))
+    target = Target(repo, branch, server, batch)
+    lines, result = asyncio.run(_look(target))
     if as_json:
         print(json.dumps(result, indent=2))
     else:
         print(*lines, sep="\n")
+    if ui:
+        asyncio.run(_serve_page(target))
+
+
+async def _serve_page(target: Target) -> None:
+    import asyncio
+
+    from greenline.git.repository import Repository
+    from greenline.web.beside import page_of
+
+    async with target.session() as session:
+        if target.server or session.served:
+            raise Refusal("a service has this batch, so open that service's page.")
+        async with page_of(session, Repository(target.repo)) as address:
+            sys.stdout.flush()
+            note(f"the page is at {address} until Ctrl-C. `{target.command('run')}` carries out your orders.")
+            await asyncio.Event().wait()
 
 
 async def _look(target: Target) -> Shown:

@@ -36,7 +36,8 @@ export async function order(batch, fields) {
   try {
     const receipt = await post(path("batches", batch, "orders"), fields);
     const done = fields.edit == null ? DONE[fields.action] : "Sent your edit for";
-    toast(`${done} ${fields.workers ?? (receipt.features.join(", ") || "the batch")}`);
+    const said = `${done} ${fields.workers ?? (receipt.features.join(", ") || "the batch")}`;
+    toast(receipt.notes.length ? `${said}. ${receipt.notes.join(" ")}` : said);
     if (receipt.batch !== batch) go({ batch: receipt.batch });
     return true;
   } catch (error) {

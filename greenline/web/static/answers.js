@@ -29,7 +29,7 @@ export function commentForm(batch, feature, kind, reason, onTaken) {
     onTaken();
   };
   const send = h("div", { class: "buttons" }, h("button", { class: "primary" }, button));
-  const parts = [h("h3", {}, heading), reason && h("p", {}, reason), comment, send];
+  const parts = [h("h3", {}, heading), reason && h("p", {}, prose(reason)), comment, send];
   return h("form", { class: `approval ${kind}`, onsubmit }, parts);
 }
 

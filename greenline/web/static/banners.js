@@ -28,8 +28,9 @@ export function drawBanners(batch, cards) {
   // While work goes on, landings of which there is nothing to say would only push the graph down.
   const hasStopped = batch.ended != null || cause != null;
   const untaken = batch.untaken.filter((each) => hasStopped || each.risk !== "low" || each.reasons.length);
+  const lines = (each) => (each.order ? [`→ ${each.order}`, ...each.reasons] : each.reasons);
   const landed = RISKS.map((risk) =>
-    untaken.filter((each) => each.risk === risk).map((each) => [each.id, titles.get(each.id), each.reasons]),
+    untaken.filter((each) => each.risk === risk).map((each) => [each.id, titles.get(each.id), lines(each)]),
   );
   const takes = hasStopped && batch.has_result && !batch.successor;
   redraw(byId("banners"), [id, needs, landed, batch.common, takes, batch.take, batch.successor, batch.notices, link({})], () => [
