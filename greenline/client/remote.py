@@ -219,10 +219,11 @@ class SharedKeeper(BranchKeeper):
         folder.mkdir(parents=True, exist_ok=True)
         with open(folder / "fetched", "a") as lock:
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-            if not view.ended and await self._is_ahead_of(view):
+            has_ended = view.ended is not None  # a service's view goes on while the branch is being moved
+            if not has_ended and await self._is_ahead_of(view):
                 return []
             notices = await super().sync(view, always)
-            if view.ended and not self.behind:
+            if has_ended and not self.behind:
                 mark_delivered(folder, view.id)
             return notices
 

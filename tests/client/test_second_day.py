@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from greenline.client.outlook import as_it_stands
+from greenline.client.remote import SharedKeeper
 from greenline.client.session import mark_delivered
 from greenline.features.feature import LIST_PATH
 from greenline.git.repository import Repository
@@ -104,3 +106,21 @@ def test_a_blocker_is_shown_although_the_branch_moves_while_it_is_read(project, 
     monkeypatch.setattr(repository.git, "resolve", resolve_and_deliver)
     entries = asyncio.run(as_it_stands(repository, None, view, BRANCH)).entries
     assert [entry.work.state for entry in entries] == ["idle", "blocked"]
+
+
+def test_a_batch_that_ends_while_its_branch_is_moved_still_brings_its_last_commit(project, monkeypatch):
+    view = project.commit(features=[makes("A")]).run(agent_cmd=TOUCH)
+    repository = Repository(project.root)
+    mark_delivered(repository.state_dir(BRANCH), "an earlier batch")
+    project.git("branch", "--force", BRANCH, "main")
+    earlier = view.head.but(commit=project.git("rev-parse", f"{view.head.commit}~").strip())
+    live = SimpleNamespace(id=view.id, spec=view.spec, settings=view.settings, features={}, head=earlier, ended=None)
+
+    async def end_meanwhile(*_):
+        live.head, live.ended = view.head, view.ended
+
+    monkeypatch.setattr(repository, "receive", end_meanwhile)
+    keeper = SharedKeeper(repository, None)
+    for _ in range(2):
+        asyncio.run(keeper.catch_up(live))
+    assert project.git("rev-parse", BRANCH).strip() == view.head.commit
