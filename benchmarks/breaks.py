@@ -58,7 +58,8 @@ def main() -> None:
         branches = " ".join(f"{name}) {edit};;" for name, edit in named.items())
         agent = f"{TOUCH}; case $GREENLINE_FEATURE in {branches} esac"
         project.commit({}, [makes(name) for name in named])
-        flags = ("--check", given.check, "--setup", given.setup, "--max-fixes", 0, "--max-conflicts", 0)
+        flags = ("--check", given.check, "--setup", given.setup, "--max-fixes", 0)
+        project.env["GREENLINE_MAX_CONFLICTS"] = "0"
         project.run("--agent-cmd", agent, "--workers", 1, *flags, quiet=True)
         entries = project.entries()
     runs = [entry.event for entry in entries if isinstance(entry.event, Ran)]
