@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from benchmarks.processes import alive, cut_power, family, kill, titled, until
-from benchmarks.scratch import Scratch, scratch
+from benchmarks.scratch import Scratch, scratch, sleeping_suite
 from benchmarks.tally import Call, HeldModel, faults, tally_calls, tally_features
 from greenline.bus.events.gate import Landed
 from greenline.bus.events.task import Stepped
@@ -34,6 +34,8 @@ WIDER = (
     EVERYTHING,
     "gcs_server",
 )
+
+_SPLIT_CHECK = 'check = "python -m pytest -q"\nsplit_check = true\nverify_slots = 6\n'
 
 # An outside program that makes the same calls as a developer. All that it remembers is in its files.
 _PROGRAM = """
@@ -102,7 +104,13 @@ class Havoc:
 
 
 def chaos(
-    features: int, kills: int, seed: int, workers: int = 8, bus: str | None = None, program: bool = False
+    features: int,
+    kills: int,
+    seed: int,
+    workers: int = 8,
+    bus: str | None = None,
+    program: bool = False,
+    suite: int = 0,
 ) -> Result:
     chance, result, listed = random.Random(seed), Result(), tally_features(features, seed)
     result.calls = tally_calls(listed)
@@ -110,7 +118,7 @@ def chaos(
     plan = [(mark, chance.random(), who) for mark, who in zip(marks, victims(kills, chance), strict=True)]
     spans = []
     with scratch() as project, StandIn(model) as stand_in:
-        project.commit({}, listed)
+        project.commit(sleeping_suite(8, suite) | {"greenline.toml": _SPLIT_CHECK} if suite else {}, listed)
         project.env["GREENLINE_SLOTS"] = str(-(-workers // 2))  # two developers, so that one outlives the other
         flags = ["--flow", "direct", "--workers", str(workers), *(["--bus", bus] if bus else [])]
         own = ["--model", "openai:scripted", "--base-url", stand_in.base_url()]
@@ -172,6 +180,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name, default in {"features": 40, "kills": 50, "seed": 1, "workers": 8}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument(
+        "--suite", type=int, default=0, help="the seconds of a split check, behind which trains overlap"
+    )
     parser.add_argument("--bus", help="a Redis URL; the embedded log if left out")
     parser.add_argument("--developer", choices=["model", "program"], help="only one of the two batches")
     options = vars(parser.parse_args())

@@ -86,3 +86,8 @@ class Scratch:
 def scratch(release: Path | None = None) -> Iterator[Scratch]:
     with tempfile.TemporaryDirectory(prefix="greenline-") as folder:
         yield Scratch(Path(folder), release)
+
+
+def sleeping_suite(files: int, seconds: float) -> dict[str, str]:
+    text = f"import time\n\n\ndef test_old():\n    time.sleep({seconds / files})\n"
+    return {f"tests/test_old{at}.py": text for at in range(files)}

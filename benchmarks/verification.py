@@ -20,7 +20,7 @@ from benchmarks.compare import overhead
 from benchmarks.compare.schedule import Graph, with_greenline
 from benchmarks.nodes import OUTSIDE, enter_own_network
 from benchmarks.scale import script
-from benchmarks.scratch import BRANCH, TOUCH, Scratch, makes, scratch
+from benchmarks.scratch import BRANCH, TOUCH, Scratch, makes, scratch, sleeping_suite
 from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
 from greenline.testing import StandIn
@@ -90,11 +90,6 @@ def scale(release: Release, most: int = 1000) -> Iterator[str]:
             yield f"{count} features that select tests: {time.monotonic() - start:.0f} s, {_runs(project)} runs"
 
 
-def _sleeping_suite(files: int, seconds: float) -> dict[str, str]:
-    text = f"import time\n\n\ndef test_old():\n    time.sleep({seconds / files})\n"
-    return {f"tests/test_old{at}.py": text for at in range(files)}
-
-
 def suite(release: Release) -> Iterator[str]:
     """Six features, of which three form a chain, with instant agents, a suite of 60 s and 8 slots."""
 
@@ -103,7 +98,7 @@ def suite(release: Release) -> Iterator[str]:
         for feature, needed in zip(listed[1:], "AB", strict=False):
             feature["depends_on"] = [needed]
         with scratch(release) as project:
-            project.commit(_sleeping_suite(24, 60) | files | {"greenline.toml": config}, listed)
+            project.commit(sleeping_suite(24, 60) | files | {"greenline.toml": config}, listed)
             start = time.monotonic()
             project.land_all("--agent-cmd", TOUCH, "--check", _PYTEST, "--workers", 8, "--verify-slots", 8)
             suites = (time.monotonic() - start) / 60
@@ -119,7 +114,7 @@ def nodes(release: Release) -> Iterator[str]:
     with scratch() as project, StandIn(script, host=OUTSIDE) as stand_in:
         cluster, listed = Cluster(project, stand_in.base_url(), None), list[dict[str, object]]()
         words = ["submit", "--server", URL, "--repo", str(project.root), "--flow", "direct", "--verify-slots", "2"]
-        files = _sleeping_suite(48, 600) | {"greenline.toml": f'check = "{_PYTEST}"\nsplit_check = true\n'}
+        files = sleeping_suite(48, 600) | {"greenline.toml": f'check = "{_PYTEST}"\nsplit_check = true\n'}
 
         def timed(name: str) -> float:
             listed.append(makes(name))
