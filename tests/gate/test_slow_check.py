@@ -79,6 +79,15 @@ def test_a_break_of_a_likely_test_comes_back_before_the_check(judge_of, monkeypa
     assert "test_rate.py::T::test" in final(judge.verify({"done": "", "rate.py": "VAT = 20\n"}))
 
 
+def test_an_old_failure_does_not_hide_that_break_until_the_train(project, monkeypatch):
+    monkeypatch.setattr(verify, "EARLY_WARNING_SECONDS", 0)
+    tests = "import rate\n\ndef test_red():\n    assert not rate.VAT\n\ndef test_vat():\n    assert rate.VAT == 19\n"
+    project.commit({"rate.py": "VAT = 19\n", "test_rate.py": tests}, [makes("A")])
+    view = project.run(agent_cmd=f"{TOUCH}; echo VAT = 20 > rate.py", check="python -m pytest -q", max_fixes=0)
+    assert "test_rate.py::test_vat" in view.features["A"].blocker
+    assert not project.events(Boarded)
+
+
 def test_the_parts_of_a_split_check_add_up_to_the_whole_and_its_other_steps_run_once(project, monkeypatch):
     monkeypatch.setattr(spreading, "_SHORTEST_PART", 1e-6)
     new = "import unittest\nclass T(unittest.TestCase):\n def test(self): assert not __import__('os').path.exists('x')"

@@ -89,7 +89,8 @@ def _hold_proof(seen: Seen, trial: Trial, proof: Proof, control: Control | None)
 
 def hold_likely_tests(seen: Seen, case: Case, files: tuple[str, ...], check: RunResult) -> None:
     """None of the tests in these files that passed in the check fails now. A pass here proves nothing."""
-    trial = case.on_work(check.command)._replace(only=files, stops_early=True)
+    has_old_failure = any(test.partition("::")[0] in files for test in red_tests(check))  # it would end the run
+    trial = case.on_work(check.command)._replace(only=files, stops_early=not has_old_failure)
     if not (failed := red_tests(seen.run(trial)) & check.passed):
         return
     alone = trial._replace(only=tuple(sorted(failed)), stops_early=False)

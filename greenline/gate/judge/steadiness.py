@@ -105,7 +105,8 @@ class _Reruns:
     def _control_for(self, names: set[str]) -> Trial:
         assert self._control
         alone = self._slow and all(name in red_tests(self._failed_last[name]) for name in names)
-        return self._control.trial._replace(beside=self._trial.code, only=tuple(sorted(names)) if alone else ())
+        control = self._control.trial._replace(beside=self._trial.code)
+        return control._replace(only=tuple(sorted(names))) if alone else control
 
     def _holds(self) -> bool:
         unsteady = self._seen.unsteady

@@ -6,7 +6,7 @@ import pytest
 
 from greenline.features.proof import Proof
 from greenline.gate.judge.case import Pin
-from greenline.gate.judge.holding import baseline, hold_landed_proof
+from greenline.gate.judge.holding import baseline, hold_landed_proof, hold_likely_tests
 from greenline.gate.judge.trials import Form, Trial
 from tests.gate.judge.world import ALWAYS, CHECK, SKIPPED, Commit, Turns, World, told
 
@@ -242,3 +242,11 @@ def test_a_person_sees_all_that_an_edited_file_with_patches_breaks_and_the_train
     diff = replace(world.case().diff, patching=("a",))
     verdict = world.verdict(check_waits=True, diff=diff)
     assert verdict.then.suite.may_aid == () and world.runs[CHECK]
+
+
+def test_a_break_of_a_likely_test_is_confirmed_without_a_whole_check():
+    world = World({"base": BASE, "work": BASE.but(RATE)}, seconds=600)
+    check = world.decide(lambda seen: seen.run(Trial("base", CHECK, "check")))
+    world.runs.clear()
+    verdict = world.decide(lambda seen: hold_likely_tests(seen, world.case(), ("old.py",), check))
+    assert told(verdict).startswith("refused: tests that passed now fail") and set(world.runs) == {"alone"}

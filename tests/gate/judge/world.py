@@ -80,7 +80,7 @@ class World:
     def _run(self, code, tests, trial):
         files = [path for path in tests if trial.command == CHECK or path in trial.command.split()]
         chosen = {f"{path}::{name}": test for path in files for name, test in tests[path].items()}
-        chosen = {name: test for name, test in chosen.items() if name in (trial.only or chosen)}
+        chosen = {name: test for name, test in chosen.items() if not trial.only or _is_among(name, trial.only)}
         report = Report(tests={name: _status(code, *test) for name, test in chosen.items()}, missing=not chosen)
         if trial.command in self.cannot_load:
             report = Report(broken=tuple(f"{path}::" for path in files))
@@ -135,6 +135,10 @@ class World:
     def verdict(self, **given):
         case = self.case(**given)
         return self.decide(lambda seen: judge(case, seen))
+
+
+def _is_among(test, tests_or_files):
+    return test in tests_or_files or test.partition("::")[0] in tests_or_files
 
 
 def _status(code, name, expected):
