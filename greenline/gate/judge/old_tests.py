@@ -96,7 +96,25 @@ class OldTests:
             raise Refuse("tests", f"{why}: {named(aided)}", broken[aided[0]], aided)
         self._released |= released - self._may_fail
         self._broken |= broken
+        if diff.data and diff.edits:
+            self._hold_with_data_as_work(command)
         self.compared[command] = Comparison(before, now)
+
+    def _hold_with_data_as_work(self, command: str) -> None:
+        """A file that only tests name may be the work itself. Its old form would then hide what it breaks."""
+        case, diff = self._case, self._diff
+        forms = tuple(
+            form._replace(files=tuple(p for p in form.files if p not in diff.data)) for form in diff.old_forms
+        )
+        trial, judged = case.on_work(command, forms), {*self._released, *self._broken, *self._may_fail}
+
+        def is_released(test: str) -> bool:
+            has_permission = diff.permitted.issuperset(edit.path for edit in diff.edits)
+            return test in judged or (has_permission and self._kind_excuses(test))
+
+        released, broken = broken_tests(self._seen, trial, case.on_base(command), is_released, with_steps=True)
+        self._released |= released - judged
+        self._broken |= broken
 
     def _hold_as_it_is(self, command: str, on_work: str) -> RunResult:
         case, seen = self._case, self._seen

@@ -212,3 +212,14 @@ def test_a_file_of_tests_can_be_split_into_a_package_of_its_name(project):
     parts = {"tests/test_calc/__init__.py": "", "tests/test_calc/test_one.py": one, "tests/test_calc/test_two.py": two}
     view = project.run(agent_cmd=f"rm -f tests/test_calc.py\n{writes(parts)}", check="python -m pytest -q", max_fixes=0)
     assert (view.features["A"].state, view.features["A"].blocker) == ("passing", None)
+
+
+@pytest.mark.parametrize(
+    ("more", "state", "needs"), [({}, "blocked", "approval"), ({"kind": "change"}, "passing", None)]
+)
+def test_a_test_that_changes_together_with_the_file_that_it_checks_needs_permission(project, more, state, needs):
+    files = {"rate.txt": "19\n", "tests/rate.sh": "grep -q 19 rate.txt\n"}
+    project.commit(files, [feature("A", "test -f done", **more)])
+    agent = writes({path: text.replace("19", "20") for path, text in files.items()} | {"done": ""})
+    result = project.run(agent_cmd=agent, check="bash tests/rate.sh").features["A"]
+    assert (result.state, result.needs) == (state, needs), result.blocker
