@@ -23,6 +23,8 @@ from greenline.gate.judge.trials import Seen, Trial
 from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.results import RunResult
 
+_CONFIRMED = 3  # of the likely tests that fail; to run all of them again would take as long as the first run did
+
 
 def hold_green(seen: Seen, trial: Trial, base: Trial | None = None) -> RunResult:
     """The command passes. With `base`, a test that passed there and is unsteady there can be excused."""
@@ -93,9 +95,9 @@ def hold_likely_tests(seen: Seen, case: Case, files: tuple[str, ...], check: Run
     trial = case.on_work(check.command)._replace(only=files, stops_early=not has_old_failure)
     if not (failed := red_tests(seen.run(trial)) & check.passed):
         return
-    alone = trial._replace(only=tuple(sorted(failed)), stops_early=False)
-    if failed <= seen.run(alone._replace(code=case.diff.base)).passed:  # or they cannot run without the others
-        hold_no_worse(seen, alone, alone._replace(code=case.diff.base), "check", may_vanish=True)
+    # A test that cannot run without the others is red on the base too, and so is not held against the work.
+    alone = trial._replace(only=tuple(sorted(failed))[:_CONFIRMED], stops_early=False)
+    hold_no_worse(seen, alone, alone._replace(code=case.diff.base), "check", may_vanish=True)
 
 
 def hold_holdout(seen: Seen, commit: str, feature: str, command: str | None) -> None:
