@@ -24,8 +24,11 @@ async def judge_as_merged(gate: GateContext, earlier: EarlierProofs, rider: Ride
     dossier, check = rider.ticket.dossier, None if await gate.check_is_slow() else gate.settings.check
     is_moved = not dossier.base or await gate.store.tree(dossier.base.commit) != await gate.store.tree(rider.parent)
     stumbled = set(dossier.stumbled if is_moved else ())
+    # Cars are judged in turn. Their runs are made side by side, or each would wait for a slot behind all other work.
     if check:
-        await gate.run(Trial(rider.commit, check, "check"))  # beside those of the cars ahead
+        await gate.run(Trial(rider.commit, check, "check"))
+    elif rider.proof.command not in (NOTHING, gate.settings.check):
+        await gate.run(Trial(rider.commit, rider.proof.command, "proof", rider.id))
     if rider.ahead:
         await rider.ahead.judged.wait()
 
