@@ -76,7 +76,8 @@ class BranchKeeper:
         """The gate has not passed this work, and `git push --mirror` would send it. So its secrets stay behind."""
         if self._set.get(ref) == work.commit:
             return
-        repository, store = self._repository, Store(view.spec.source, self._blobs)
+        repository = self._repository  # it may have moved since the batch began
+        store = Store(view.spec.source.but(path=str(repository.top), git_dir=str(repository.git_dir)), self._blobs)
         await repository.receive(base, self._blobs, view.spec.source)
         await store.fetch(base, work)
         commit = await without_secrets(store, base.commit, work.commit, view.settings)
