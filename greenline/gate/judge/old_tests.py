@@ -1,6 +1,6 @@
 """Judges what the work does to the tests that existed, by running them in their old form on the new code."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -11,7 +11,7 @@ from greenline.gate.judge.comparing import is_red, red_tests, stem
 from greenline.gate.judge.edits import How, is_about
 from greenline.gate.judge.holding import hold_no_worse
 from greenline.gate.judge.pins import broken_tests
-from greenline.gate.judge.trials import SPOILED, Form, Seen
+from greenline.gate.judge.trials import SPOILED, Form, Seen, Trial
 from greenline.gate.judge.verdicts import Doubt, Findings, Refuse
 from greenline.gate.results import RunResult
 from greenline.project_files import is_source
@@ -106,13 +106,20 @@ class OldTests:
         forms = tuple(
             form._replace(files=tuple(p for p in form.files if p not in diff.data)) for form in diff.old_forms
         )
-        trial, judged = case.on_work(command, forms), {*self._released, *self._broken, *self._may_fail}
+        has_permission = diff.permitted.issuperset(edit.path for edit in diff.edits)
+        trial, base = case.on_work(command, forms), case.on_base(command)
+        self._hold_further_form(trial, base, lambda test: has_permission, with_steps=True)
+
+    def _hold_further_form(
+        self, trial: Trial, base: Trial, is_permitted: Callable[[str], bool], with_steps: bool = False
+    ) -> None:
+        """Judge the tests that fail under one more form. One that an earlier form has judged keeps that verdict."""
+        judged = {*self._released, *self._broken, *self._may_fail}
 
         def is_released(test: str) -> bool:
-            has_permission = diff.permitted.issuperset(edit.path for edit in diff.edits)
-            return test in judged or (has_permission and self._kind_excuses(test))
+            return test in judged or (is_permitted(test) and self._kind_excuses(test))
 
-        released, broken = broken_tests(self._seen, trial, case.on_base(command), is_released, with_steps=True)
+        released, broken = broken_tests(self._seen, trial, base, is_released, with_steps)
         self._released |= released - judged
         self._broken |= broken
 
@@ -161,17 +168,15 @@ class OldTests:
         trial = case.on_work(pin.command, pin.forms)
         if self._seen.run(trial).green:
             return
-        judged = {*self._released, *self._broken, *self._may_fail}
+        base = case.on_base(pin.command, pin.forms)
 
-        def is_released(test: str) -> bool:
-            report = self._seen.run(case.on_base(pin.command, pin.forms)).report
+        def is_permitted(test: str) -> bool:
+            report = self._seen.run(base).report
             file = report.file_of(test) if report else None
             is_free = file in pin.free if file else bool(pin.free)
-            return test in judged or (self._kind_excuses(test) and (is_free or self._is_edited_with_permission(test)))
+            return is_free or self._is_edited_with_permission(test)
 
-        released, broken = broken_tests(self._seen, trial, case.on_base(pin.command, pin.forms), is_released)
-        self._released |= released - judged
-        self._broken |= broken
+        self._hold_further_form(trial, base, is_permitted)
 
     def _hold_command_that_runs(self, file: EditedFile) -> None:
         """Find a command that runs the old form of an edited file. If there is none, a person must judge the edit."""
