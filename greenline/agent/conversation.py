@@ -84,7 +84,8 @@ class Conversation:
     def catch_up(self, job: Job, *then: str | Literal[False]) -> None:
         """Begins a later visit with the notes that this conversation has not seen, and then the given words."""
         told = [message.text for message in self.messages if message.role == "user"]
-        self.say(paragraphs(unseen_notes(job, [*told, paragraphs(*then)]), *then))
+        words = paragraphs(*then)
+        self.say(paragraphs(unseen_notes(job, [*told, words]), words))
 
     async def ask(self, job: Job, tools: tuple[ToolSpec, ...] = (), schema: dict[str, Any] | None = None) -> Message:
         """Adds the model's next reply, and returns it."""

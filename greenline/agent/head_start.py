@@ -113,7 +113,7 @@ async def _tests_named_after(job: Job, names: Sequence[str]) -> str:
 
 
 async def _named_code(job: Job, tests: str) -> Selection:
-    """The product's code that the feature's words name. Failing that, a call in the tests counts."""
+    """The code that the feature's words name, or else what the tests call. In a small project, any word may count."""
     known = await readable_files(job)
     code = Selection(job, {path for path in known if not (is_test_file(path) or is_reserved(path))})
     words, scope = request_words(job), job.feature.scope
