@@ -1,4 +1,4 @@
-"""What an agent is told of the project's services, and of the user's own servers that it can reach."""
+"""What an agent is told of the project's services and generated files, and of the user's own servers."""
 
 from greenline.agent.text import paragraphs
 from greenline.settings import Service, Settings
@@ -9,7 +9,7 @@ _KEEP_OLD_CODE = "They keep the code that they started with, so restart them aft
 
 
 def app_notes(settings: Settings, is_outside: bool = False) -> str:
-    return paragraphs(_services(settings, is_outside), _forwarded(settings))
+    return paragraphs(_services(settings, is_outside), _forwarded(settings), _generated(settings))
 
 
 def _services(settings: Settings, is_outside: bool) -> str:
@@ -40,3 +40,10 @@ def _forwarded(settings: Settings) -> str:
         "other agents share it, and nothing that you do there is undone. Never migrate, reset or fill its existing "
         "databases. Work only in one that the tests create for themselves."
     )
+
+
+def _generated(settings: Settings) -> str:
+    if not settings.generated:
+        return ""
+    lines = (f"- {glob}: `{command}`" for glob, command in settings.generated.items())
+    return "\n".join(["Never edit these files by hand. After you change what they are made from, run:", *lines])

@@ -138,6 +138,15 @@ def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project,
     assert "skips 3 tests" in said and "make" not in (project.root / "AGENTS.md").read_text()
 
 
+def test_only_files_that_a_step_writes_from_nothing_are_called_generated(project):
+    writes = "cp schema web/client/a; cp schema web/client/core/b; cp schema copy; echo 1 >> stamped; date > dated"
+    made = dict.fromkeys(["schema", "web/client/a", "web/client/core/b", "copy", "web/page", "stamped", "dated"], "x")
+    workflow = "on: push\njobs: {ci: {steps: [run: make generate]}}"
+    project.commit({".github/workflows/ci.yml": workflow, "Makefile": f"generate:\n\t{writes}\n", **made})
+    init(project.root)
+    assert load_settings(project.root, {}).generated == dict.fromkeys(["/copy", "/web/client/**"], "make generate")
+
+
 def test_tests_that_cannot_pass_stay_in_the_check_so_that_no_run_goes_unguarded(project, capsys):
     project.commit({"Makefile": "test:\n\tfalse\n"})
     init(project.root)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from greenline.cli.starting.toolchains import Toolchain, in_folder
 from greenline.cli.starting.trial import Choice
@@ -20,10 +20,19 @@ WORKING_RULES = """## Working rules
 """
 
 
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _setting(name: str, value: object, example: object = None) -> str:
     """With its meaning above it. A setting with no value is a comment that shows an example."""
-    line = f"{name} = {json.dumps(value or example, ensure_ascii=False)}"
+    line = f"{name} = {_toml(value or example)}"
     return f"# {Settings.model_fields[name].description}\n{line if value else f'# {line}'}\n"
+
+
+def _generated(commands: Mapping[str, str]) -> list[str]:
+    lines = "".join(f"{_toml(glob)} = {_toml(command)}\n" for glob, command in commands.items())
+    return [f"# {Settings.model_fields['generated'].description}\n[generated]\n{lines}"] if commands else []
 
 
 def config(choice: Choice, folder: str = "") -> str:
@@ -43,6 +52,7 @@ def config(choice: Choice, folder: str = "") -> str:
             _setting("agent", None, "claude"),
             _setting("workers", None, Settings.model_fields["workers"].default),
             _setting("budget", None, 20),
+            *_generated(choice.generated),
         ]
     )
 

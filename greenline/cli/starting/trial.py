@@ -9,6 +9,7 @@ from pathlib import Path
 from greenline.bus.bus import Bus
 from greenline.bus.log import open_log
 from greenline.cli.starting.check_steps import Step, proposed_steps
+from greenline.cli.starting.generators import generated_by
 from greenline.cli.starting.services import Proposal, keep_working
 from greenline.cli.starting.toolchains import Toolchain, in_folder, with_packages
 from greenline.cli.starting.working_files import WorkingFiles
@@ -35,6 +36,7 @@ class Choice:
     left_out: dict[str, str] = field(default_factory=dict)  # each command, and why
     warnings: list[str] = field(default_factory=list)
     app: Proposal = field(default_factory=Proposal)
+    generated: dict[str, str] = field(default_factory=dict)
 
 
 def untried(toolchains: Sequence[Toolchain]) -> Choice:
@@ -154,6 +156,10 @@ class _Trial:
         counted = f"{len(result.passed):,} test{'s' * (len(result.passed) != 1)}, " if result.passed else ""
         self._say(f"  kept       {step.command} ({counted}{step.origin})")
         self._warn_of_gaps(step, result)
+        if step.kind == "build":
+            for glob in await generated_by(self._store, settings, step.command):
+                self._choice.generated[glob] = step.command
+                self._say(f"  generated  {glob}, by that step")
 
     def _warn_of_gaps(self, step: Step, result: RunResult) -> None:
         warnings = self._choice.warnings
