@@ -1,8 +1,9 @@
 """Finds the committed files that a build step writes, for the setting `generated`."""
 
-import glob
 import posixpath
 from collections.abc import Collection
+
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from greenline.git.code import Code
 from greenline.git.store import Store
@@ -47,7 +48,8 @@ def _globs(generated: set[str], files: Collection[str]) -> list[str]:
     globs = set()
     for path in generated:
         own_folders = [folder for folder in _folders_of(path) if folder not in with_others]
-        globs.add(f"/{glob.escape(own_folders[0])}/**" if own_folders else f"/{glob.escape(path)}")
+        name, below = (own_folders[0], "/**") if own_folders else (path, "")
+        globs.add(f"/{GitIgnoreSpecPattern.escape(name)}{below}")
     return sorted(globs)
 
 
