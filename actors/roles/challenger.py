@@ -8,6 +8,7 @@ from pydantic import Field
 from greenline.actors.roles import prompt
 from greenline.actors.roles.material import background, change, put
 from greenline.actors.roles.typed import Result, consult
+from greenline.agent.app_notes import services_beside_probes
 from greenline.agent.brief import command_of, words_of
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
@@ -54,6 +55,7 @@ async def _task(job: Job) -> str:
 
 async def _own(job: Job) -> Objection | None:
     instructions = paragraphs(prompt("challenger"), prompt("challenger-tools").format(steps=STEPS))
+    instructions = paragraphs(instructions, services_beside_probes(job.view.settings))
     task = paragraphs(*await background(job), await _task(job))
     answer, dossier = await consult(
         job, Answer, task, instructions=instructions, tools=_TOOLS, default=Answer(), resumes=False, steps=STEPS

@@ -10,6 +10,7 @@ from greenline.actors.roles.browser_tests import browser_advice
 from greenline.actors.roles.material import background, locked_tests, noted, put
 from greenline.actors.roles.ruling import rule
 from greenline.actors.roles.typed import Invalid, Result, consult
+from greenline.agent import context
 from greenline.agent.app_notes import app_notes
 from greenline.agent.brief import TESTERS_COMMAND, brief, decides_kind
 from greenline.agent.closing import caveat_in, with_caveat
@@ -110,7 +111,8 @@ async def _own(job: Job, after: bool) -> Outcome:
     """A tester that names no command leaves it to the verifier, which knows the usual runners."""
     task = paragraphs(*await background(job), brief(job))
     material = "" if after else await testers_head_start(job)
-    instructions = paragraphs(_instructions(job, after), app_notes(job.view.settings), await browser_advice(job))
+    surroundings = paragraphs(context.sandbox(job.view.settings), app_notes(job.view.settings))
+    instructions = paragraphs(_instructions(job, after), surroundings, await browser_advice(job))
     silent = Written(command=job.dossier.verification)
     written, dossier = await consult(
         job, Written, task, material=material, instructions=instructions, tools=_TOOLS, default=silent

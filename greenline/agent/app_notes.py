@@ -12,13 +12,23 @@ def app_notes(settings: Settings, is_outside: bool = False) -> str:
     return paragraphs(_services(settings, is_outside), _forwarded(settings), _generated(settings))
 
 
+def services_beside_probes(settings: Settings) -> str:
+    """For an agent whose every command has a checkout of its own."""
+    heading = "These services start on fresh data beside each probe, as they do for the verifier:"
+    return paragraphs(bool(settings.services) and "\n".join([heading, *_listed(settings)]), _forwarded(settings))
+
+
+def _listed(settings: Settings) -> list[str]:
+    return [f"- {name}: {_described(service)}" for name, service in settings.services.items()]
+
+
 def _services(settings: Settings, is_outside: bool) -> str:
     if not settings.services:
         return ""
     lines = [
         "These services run beside your commands, for you alone. The verifier starts them on fresh data for each "
         "run, so no test needs to start them:",
-        *(f"- {name}: {_described(service)}" for name, service in settings.services.items()),
+        *_listed(settings),
         _KEEP_OLD_CODE if is_outside else _FOLLOW_EDITS,
         "Each one's log is $GREENLINE_APP/NAME.log. `$GREENLINE_APP/restart NAME` restarts one and those that come "
         "after it, and empties a database.",

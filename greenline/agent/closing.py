@@ -1,10 +1,10 @@
 """Reads a developer's closing words: the commit's message, a lesson, a caveat, or a question."""
 
 import re
-import textwrap
 
 from greenline.agent.job import Job
 from greenline.bus.dossier import Dossier
+from greenline.shortening import shortened
 
 _LONGEST_SUBJECT = 100
 _LONGEST_LESSON = 240
@@ -65,7 +65,7 @@ def caveat_in(words: str) -> str:
 def with_caveat(dossier: Dossier, role: str, caveat: str) -> Dossier:
     """The caveat takes the place of the role's earlier one. A word such as "None" is no caveat."""
     others = {name: text for name, text in dossier.caveats.items() if name != role}
-    own = {role: textwrap.shorten(caveat, _LONGEST_CAVEAT, placeholder=" …")} if len(caveat.split()) >= 3 else {}
+    own = {role: shortened(caveat, _LONGEST_CAVEAT)} if len(caveat.split()) >= 3 else {}
     return dossier.but(caveats=others | own)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import posixpath
 import re
-import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
@@ -18,6 +17,7 @@ from greenline.features.mapping import further_text
 from greenline.models.pictures import Picture, is_picture, scaled
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
+from greenline.shortening import shortened
 
 INTERRUPTED = "You were interrupted. Your changes so far are in the files, and `git diff` shows them. Go on."
 
@@ -73,7 +73,7 @@ def _new_lessons(job: Job) -> str:
 def _neighbours(job: Job) -> str:
     """As they were when the task became ready, so that a role that runs again sends the same prompt."""
     lines = [
-        f"- {name}: {textwrap.shorten(job.view.features[name].title, 100)}"
+        f"- {name}: {shortened(job.view.features[name].title, 100)}"
         for name, each in job.view.progress.items()
         if name != job.feature.id and name in job.view.features and each.started is not None
         if each.started <= job.ready_at and (each.ended is None or each.ended > job.ready_at)

@@ -16,7 +16,7 @@ from greenline.agent.brief import command_of
 from greenline.agent.context import files_named, readable_files, request_words
 from greenline.agent.excerpts import Span
 from greenline.agent.job import Job
-from greenline.agent.selection import MOST_FILES, WORD, Selection
+from greenline.agent.selection import MOST_FILES, WORD, Selection, is_code
 from greenline.agent.text import essentials, fenced, paragraphs
 from greenline.project_files import is_reserved, is_source, is_test_file
 from greenline.sandbox.process import clip
@@ -50,7 +50,7 @@ async def head_start(job: Job) -> str:
     code = await _named_code(job, tests)
     for path in in_command:
         code.add_file(path)
-    for path, span in await _read_by_tester(job):
+    for path, span in await _read_by_tester(job, code.known):
         code.add_read(path, span)
     if not code.paths:
         for path in _imported(tests, code.known):
@@ -138,12 +138,15 @@ def _imported(tests: str, known: Collection[str]) -> list[str]:
     return [path for word in words if len(paths[word]) <= 2 for path in paths[word]]
 
 
-async def _read_by_tester(job: Job) -> list[tuple[str, Span | None]]:
-    """Each file that the tester read, with the range if it asked for one."""
+async def _read_by_tester(job: Job, known: Collection[str]) -> list[tuple[str, Span | None]]:
+    """Each file that the tester read, with the range if it asked for one, and the code that its commands name."""
     with contextlib.suppress(KeyError):  # there was no tester, or it was an outside program
         messages = json.loads(await job.bus.get(job.dossier.threads["tester"]))["messages"]
-        reads = [call["arguments"] for message in messages for call in message["calls"] if call["name"] == "read_file"]
-        return [(posixpath.normpath(str(read.get("path"))), _range_of(read)) for read in reads]
+        calls = [call for message in messages for call in message["calls"]]
+        reads = [call["arguments"] for call in calls if call["name"] == "read_file"]
+        commands = " ".join(str(call["arguments"].get("command", "")) for call in calls)
+        ranges = [(posixpath.normpath(str(read.get("path"))), _range_of(read)) for read in reads]
+        return [*ranges, *((path, None) for path in files_named(commands, known) if is_code(path))]
     return []
 
 

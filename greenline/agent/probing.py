@@ -40,5 +40,5 @@ async def _output(job: Job, code: str, written: dict[str, bytes], command: str) 
         code = await store.commit(await store.edit(await store.tree(code), written), [code], "Probe\n", dated=False)
     if failure := await workspace.checkout(code, job.base.commit):
         raise ToolFailed(f"the set-up fails: {clip(failure.output.strip(), 500)}")
-    done = await workspace.run(command)
+    done = await workspace.run(command, beside="turn")
     return f"{uncoloured(done.output).rstrip()}\n[exit {done.code}]".lstrip("\n")

@@ -20,6 +20,10 @@ _LONGEST_LINE = 300  # a longer one is generated
 _TEMPLATE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig)$")
 
 
+def is_code(path: str) -> bool:
+    return is_source(path) or bool(_TEMPLATE.search(path))
+
+
 class Selection:
     """The files and the parts of files that an agent will be shown, in the order of their weight."""
 
@@ -53,7 +57,7 @@ class Selection:
         """Routes and labels, where they stand in code or in a template."""
         chosen = list(dict.fromkeys(texts))[:_MOST_TERMS]
         found = await self._search("-F", "-w", *(f"-e{text}" for text in chosen)) if chosen else []
-        found = [(path, at, line) for path, at, line in found if is_source(path) or _TEMPLATE.search(path)]
+        found = [(path, at, line) for path, at, line in found if is_code(path)]
         for text in chosen:
             pattern = re.compile(rf"""["'`>]\s*{re.escape(text)}(?![\w-])""")
             self._add_if_rare([(path, at) for path, at, line in found if pattern.search(line)])

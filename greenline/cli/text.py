@@ -3,7 +3,7 @@
 import re
 import sys
 
-from greenline.sentences import whole_sentences
+from greenline import shortening
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,13 +20,12 @@ def one_line(text: str, width: int = 200) -> str:
 
 def shortened(text: str, width: int) -> str:
     """On one line, and cut between words where there is more than one."""
-    line = one_line(text, width + 1)
-    return line if len(line) <= width else (line[:width].rpartition(" ")[0] or line[: width - 1]) + "…"
+    return shortening.shortened(plain(text), width)
 
 
 def abridged(text: str, most: int) -> str:
     """Return the text on one line, less the last sentences of a long one."""
-    return whole_sentences(plain(text), most)
+    return shortening.whole_sentences(plain(text), most)
 
 
 def error(text: str) -> None:

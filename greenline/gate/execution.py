@@ -6,7 +6,6 @@ import errno
 import io
 import shlex
 import shutil
-import textwrap
 import time
 import zipfile
 from collections.abc import Iterator
@@ -28,6 +27,7 @@ from greenline.record import Record
 from greenline.sandbox import bubblewrap
 from greenline.sandbox.process import CANNOT_RUN, clip
 from greenline.settings import Settings
+from greenline.shortening import shortened
 from greenline.workspace.services import ServiceFailed
 from greenline.workspace.workspace import Workspace, borrow
 
@@ -148,7 +148,7 @@ async def _run_hook(bus: Bus, workspace: Workspace, request: RunRequest, staged:
 
 
 def _shown(command: str) -> str:
-    return f"`{textwrap.shorten(command, 80, placeholder=' …', break_on_hyphens=False)}`"
+    return f"`{shortened(command, 80)}`"
 
 
 def _described(request: RunRequest) -> str:
@@ -158,6 +158,8 @@ def _described(request: RunRequest) -> str:
         return "a commit hook"
     if request.command == request.settings.check:
         return f"the check {_shown(request.command)}"
+    if request.purpose == "check":
+        return "a part of the check"
     return _shown(request.command) if request.feature else "the commands of earlier features"
 
 

@@ -17,7 +17,7 @@ from greenline.client.wire import BatchInfo, BatchStatus
 from greenline.features.feature import Feature
 from greenline.flows.flow import PERSON
 from greenline.models.usage import Usage
-from greenline.sentences import whole_sentences
+from greenline.shortening import whole_sentences
 
 SCORES = ("reasonableness", "executability", "satisfaction")
 

@@ -42,7 +42,7 @@ class AgentSandbox:
         try:
             return self._app, note + await self._follow_edits(self._app)
         except ServiceFailed as failure:
-            return self._app, f"{note}[{failure.with_log}]\n"
+            return self._app, f"{note}[on the files as they were before this call, {failure.with_log}]\n"
 
     async def _follow_edits(self, app: RunningApp) -> str:
         """A server on older code would tell the agent that its change did nothing."""

@@ -106,7 +106,7 @@ class Services:
         self._logs, self._rewrite = logs, rewrite
         self._after = {name: service.after for name, service in settings.services.items()}
         self._children: dict[str, Child] = {}
-        self._ready: set[str] = set()
+        self._ready: dict[str, int] = {}  # how long the log of each was when it became ready
         self._changing = asyncio.Lock()
 
     async def start(self, again: Collection[str] = ()) -> None:
@@ -130,7 +130,7 @@ class Services:
 
     async def stop(self, names: Collection[str]) -> None:
         for name in names:
-            self._ready.discard(name)
+            self._ready.pop(name, None)
             if child := self._children.pop(name, None):
                 await child.stop(self._servers[name].stop_signal if name in self._servers else signal.SIGTERM)
 
@@ -139,22 +139,25 @@ class Services:
         for child in self._children.values():
             child.release()
 
-    def log(self, name: str) -> str:
-        """Return the end of what the service has printed since it last started."""
+    def log(self, name: str, skipped: int = 0) -> str:
+        """Return the end of what the service has printed since it last started, without the first `skipped` bytes."""
         descriptor = self._logs[name].fileno()
-        start = max(0, os.fstat(descriptor).st_size - _LOG_BYTES)
+        start = max(0, skipped - 1, os.fstat(descriptor).st_size - _LOG_BYTES)
         text = os.pread(descriptor, _LOG_BYTES, start).decode(errors="replace")
         if start:  # half of a secret would pass the mask
             text = re.sub(r"\A\S*", "", text)
         return mask(text.strip())
 
     def complaints(self) -> Iterator[str]:
-        """Yield the logs that may explain a failed command: of services that have died, and of the project's own."""
+        """Yield the logs that may explain a failed command: of services that have died, and of the project's own.
+
+        What a living one said while it started explains nothing.
+        """
         for name, child in self._children.items():
             code = child.exit.result() if child.exit.done() else None
             if code:
                 yield f"[the service {name} has ended with exit {code}. Its log:]\n{self.log(name)}"
-            elif name not in self._servers and (log := self.log(name)):
+            elif name not in self._servers and (log := self.log(name, self._ready.get(name, 0))):
                 yield f"[the log of the service {name}:]\n{log}"
 
     async def _start_one(self, name: str, earlier: list[asyncio.Task[None]]) -> None:
@@ -176,7 +179,7 @@ class Services:
             await self._wait_for(name, _until_answered(service.address), f"does not answer at {service.address}")
         elif service.ready:
             await self._wait_for(name, _until(self._rewrite(service.ready)), f"does not pass `{service.ready}`")
-        self._ready.add(name)
+        self._ready[name] = os.fstat(log.fileno()).st_size
 
     async def _require_free(self, name: str, address: str) -> None:
         """Another program at that address would be tested in the service's place, with its real data."""

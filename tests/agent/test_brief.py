@@ -22,21 +22,25 @@ def requests_of(project, script, **settings):
 def test_a_developer_sees_the_testers_diff_its_failure_and_only_the_code_that_matters(project):
     files = {
         "cart.py": f"{FILLER}def total():\n    return 0\n\n\n{FILLER}RATE = 'READ BY THE TESTER'\n",
+        "page.html": "SHOWN BY A COMMAND",
+        "notes.ini": "UNRELATED",
         "test_cart.py": f"import cart\n\n\n{FILLER}def test_total():\n    assert cart.total() >= 0\n\n\n# more\n",
     }
     words = "The cart's `total` is 42.\nEven when it is empty."
     tester = [
         call("read_file", path="cart.py", first_line=805, last_line=805),
+        call("execute_code", command="cat page.html notes.ini"),
         call("edit_file", path="test_cart.py", old="# more", new="def test_empty():\n    assert cart.total() == 42"),
         say(json.dumps({"command": "python -m pytest test_cart.py", "kind": "feature"})),
     ]
     project.commit(files, [{"id": "A", "behavior": words}])
 
     def script(seen):
-        return tester[seen.turn] if seen.role == "tester" and seen.turn < 3 else STOP
+        return tester[seen.turn] if seen.role == "tester" and seen.turn < 4 else STOP
 
     requests = requests_of(project, script, flow="tested", check="python -m pytest -q")
-    testers, developers = requests[0].last, requests[3].last
+    testers, developers = requests[0].last, requests[4].last
+    assert "SHOWN BY A COMMAND" in developers
     assert "cart.py, lines 401 to 402 of 805" in testers and "cart.total() >= 0" in testers
     assert "needs a new test" not in testers and "UNRELATED" not in testers
     assert all(text in developers for text in ("+def test_empty", "assert 0 == 42", "return 0", "READ BY THE TESTER"))

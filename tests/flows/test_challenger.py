@@ -54,6 +54,14 @@ def test_a_challenge_that_holds_goes_to_the_developer_and_lands_with_the_mended_
     assert landed.risk == "normal" and "passed before this work" in landed.review[0] and "mended" in landed.review[0]
 
 
+def test_a_probe_has_the_projects_services_on_the_code_that_it_tries(calc):
+    web = {"run": "grep -c def calc.py > $TMPDIR/served; sleep 600", "ready": "test -s $TMPDIR/served"}
+    probes = [call("probe", command="echo $(cat $TMPDIR/served) functions"), answer()]
+    cast = Cast({"developer": turn({"calc.py": RIGHT}), "challenger": probes})
+    cast.run(calc, challenge=True, services={"web": web})
+    assert "-1 functions\n+2 functions" in cast.asked("challenger")[1].last
+
+
 def test_the_tester_sets_a_wrong_challenge_aside_and_the_work_lands_as_it_was(calc):
     cast, landed = run(
         calc,

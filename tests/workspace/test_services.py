@@ -118,9 +118,15 @@ def test_an_agents_services_last_for_its_turn_and_follow_its_edits(mode, open_wo
     assert "no such service" in out("$GREENLINE_APP/restart db")
     assert out("echo begun; sleep 600", timeout=0.5).endswith("[stopped at the time limit of 0.5 s]")
     out("echo broken > kept.txt")
-    assert out("echo new > kept.txt") == "[the service web ends with exit 1 before it is ready]"
+    assert out("echo new > kept.txt").endswith("before this call, the service web ends with exit 1 before it is ready]")
     assert out(get(port)) == "[restarted on your changes: web]\nnew"
     assert out(f"kill -0 {job} && echo alive") == "alive"
+
+
+def test_a_failure_comes_with_what_the_app_said_once_it_was_ready(sandboxed, open_workspace):
+    ready = open_workspace(services={"web": says(8000, first="echo migrating; ")})
+    ready.run(get(8000), beside="services")
+    assert "GET /kept.txt" in ready.workspace.service_logs and "migrating" not in ready.workspace.service_logs
 
 
 def test_an_agent_whose_sandbox_met_a_limit_gets_a_new_one(sandboxed, open_workspace):

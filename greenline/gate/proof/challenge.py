@@ -3,7 +3,6 @@
 Nothing here refuses work. A challenge that cannot be judged is dropped, and one that stays unmet waits for a person.
 """
 
-import textwrap
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -31,6 +30,7 @@ from greenline.gate.proof.tests import asserts_nothing, require_sound
 from greenline.git.code import Code
 from greenline.git.tree import Tree
 from greenline.project_files import holds_cases
+from greenline.shortening import shortened
 
 Verify = Callable[[Dossier, Findings], Awaitable[Outcome]]
 """Judges a dossier's work, with these findings added."""
@@ -110,7 +110,7 @@ def _what_it_shows(held: Held, made: Challenge, objection: Objection) -> str:
 
 
 def _short(text: str) -> str:
-    return textwrap.shorten(text, _LONGEST_REASON, placeholder=" …")
+    return shortened(text, _LONGEST_REASON)
 
 
 def _pin(feature: Feature, made: Challenge) -> Pin:

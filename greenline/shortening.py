@@ -1,4 +1,4 @@
-"""Shortens a long text for a reader without cutting a sentence."""
+"""Shortens a long text for a reader, between sentences or between words."""
 
 import re
 
@@ -18,3 +18,9 @@ def whole_sentences(text: str, most: int) -> str:
     line = " ".join(kept)
     is_whole = len(kept) == len(sentences) and len(line) <= _LONGEST_SENTENCE
     return line if is_whole else f"{line[:_LONGEST_SENTENCE]} (…)"
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut between words where there is more than one. Some languages, and many paths, have no spaces."""
+    line = " ".join(text.split())
+    return line if len(line) <= width else (line[:width].rpartition(" ")[0] or line[: width - 1]) + "…"
