@@ -88,6 +88,44 @@ CASES = {
         workflow("{run: go vet, continue-on-error: true}", "run: cargo clippy || true", "run: npm publish"),
         ["other npm publish"],
     ),
+    "Maven": (
+        workflow(
+            "run: mvn install -DskipTests=true",
+            "run: mvn -B package --file pom.xml",
+            "run: ./mvnw -U -P ci clean install -DskipTests=false",
+            "run: mvn spotless:check",
+            "run: mvn -B verify deploy",
+        ),
+        [
+            "build mvn -o verify -DskipTests=true",
+            "tests mvn -o -B package --file pom.xml",
+            "tests ./mvnw -o -P ci clean verify -DskipTests=false",
+            "lint mvn -o spotless:check",
+            "other mvn verify deploy",
+        ],
+    ),
+    "Gradle": (
+        workflow("run: gradle build -x test", "run: ./gradlew --no-daemon :app:check --scan", "run: gradle publish"),
+        [
+            "build gradle --no-daemon --offline --no-build-cache build -x test",
+            "tests ./gradlew --offline --no-build-cache --no-daemon :app:check",
+            "other gradle publish",
+        ],
+    ),
+    "flags of the whole workflow": (
+        {
+            ".github/workflows/ci.yml": "on: push\nenv: {RUSTFLAGS: -Dwarnings, DATABASE_URL: ci}\n"
+            "jobs: {ci: {steps: [run: cargo test, {run: cargo clippy, env: {RUSTFLAGS: -g}}]}}"
+        },
+        ["tests RUSTFLAGS=-Dwarnings cargo test", "lint RUSTFLAGS=-g cargo clippy"],
+    ),
+    "what is not known is named by its task": (
+        {
+            **workflow("run: cargo outdated --exit-code 1", "run: pre-commit run"),
+            ".pre-commit-config.yaml": "repos: [hooks: [id: uv-lock]]",
+        },
+        ["other cargo outdated", "other pre-commit uv-lock"],
+    ),
     "a workflow for tags": (workflow("run: go test", on="{push: {tags: [v*]}}"), []),
     "broken files": ({**PYTHON, ".travis.yml": "[", "tox.ini": "x", **workflow("3", "run: [a]", "run: uvx")}, []),
 }
@@ -101,11 +139,17 @@ def test_the_projects_own_steps_are_proposed(tmp_path, case):
 
 @pytest.mark.parametrize(
     ("command", "fault"),
-    [("cargo fmt", "rewrites"), ("ruff check --fix", "rewrites"), ("go test ${{ matrix.package }}", "only CI")],
+    [
+        ("cargo fmt", "rewrites"),
+        ("ruff check --fix", "rewrites"),
+        ("go test ${{ matrix.package }}", "only CI"),
+        ("mvn verify -P ${{ matrix.profile }}", "only CI"),
+        ("git diff --exit-code", "not yet committed"),
+    ],
 )
 def test_a_step_that_cannot_judge_code_here_says_why(tmp_path, command, fault):
     [step] = proposed(tmp_path, workflow(f"run: {command}"))
-    assert fault in step.fault
+    assert fault in step.fault and not step.setup
 
 
 def test_the_members_of_a_uv_workspace_share_a_set_up_and_are_tested_in_their_folders(tmp_path):

@@ -51,6 +51,11 @@ PROJECTS = {
         ),
     ),
     "CMake without tests": ({"CMakeLists.txt": "project(a)"}, (None, None)),
+    "Meson": (
+        {"meson.build": "subdir('t')", "t/meson.build": "test('a', a)"},
+        (None, "meson setup build && meson test -C build --print-errorlogs"),
+    ),
+    "Meson without tests": ({"meson.build": "project('a')"}, (None, None)),
     "two languages": (
         {"go.mod": "", "package.json": PACKAGE},
         ("npm install && go mod download", "npm test && go test ./..."),
@@ -120,7 +125,7 @@ def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project,
     skipping = (
         "import pytest\ndef test_a(): ...\n@pytest.mark.skip\n@pytest.mark.parametrize('n', 'abc')\ndef test_b(n): ..."
     )
-    steps = "make build; make lint; make types; mvn package"
+    steps = "make build; make lint; make types; mvn deploy"
     project.commit(
         {
             ".github/workflows/ci.yml": f"on: push\njobs: {{ci: {{steps: [run: {steps}]}}}}",
@@ -134,7 +139,7 @@ def test_the_steps_of_ci_that_pass_in_a_clean_checkout_become_the_check(project,
     said = capsys.readouterr().out
     assert load_settings(project.root, {}).check == "make build && python3 -m pytest && make lint"
     assert re.search(r"left out +make types\n +it fails: cat: local: No such file", said)
-    assert "not tried  mvn package:" in said
+    assert "not tried  mvn deploy:" in said
     assert "skips 3 tests" in said and "make" not in (project.root / "AGENTS.md").read_text()
 
 
@@ -163,6 +168,30 @@ def test_a_language_whose_set_up_fails_is_left_out_with_its_steps(project, capsy
     settings, said = load_settings(project.root, {}), capsys.readouterr().out
     assert (settings.setup, settings.check) == (None, "python3 -m pytest")
     assert "this set-up fails" in said and "it needs the set-up of JavaScript (npm)" in said
+    assert "delete greenline.toml and run `greenline init` again" in said
+
+
+def test_the_set_up_fetches_what_cis_own_call_of_maven_needs(project):
+    wrapper = '#!/bin/sh\ncase "$*" in -o*verify) test -f fetched ;; *verify*) touch fetched ;; esac\n'
+    project.write({"mvnw": wrapper, "pom.xml": "", "src/test/ATest.java": "", ".gitignore": "fetched"})
+    (project.root / "mvnw").chmod(0o755)
+    project.commit({".travis.yml": "script: ./mvnw -B verify"})
+    init(project.root)
+    assert load_settings(project.root, {}).check == "./mvnw -o -B verify"
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("npm error code E404\nnpm error 404 Not Found - GET left-pad", "left-pad"),
+        ("warning: network error\n" * 3 + "error: failed to get `serde`", "it fails: error: failed to get"),
+        ("text.go:14:22: should be inlined\n  if a {\n  ^\n1 issues:\n* govet: 1", "text.go:14:22"),
+    ],
+)
+def test_a_step_that_is_left_out_shows_the_lines_that_name_the_cause(project, capsys, output, cause):
+    project.commit({".travis.yml": "script: sh lint.sh", "lint.sh": "cat said; exit 1", "said": output})
+    init(project.root)
+    assert cause in capsys.readouterr().out
 
 
 def test_a_list_in_an_unusual_place_gets_no_example_beside_it(project, capsys):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from greenline.cli.starting.ci_files import Line, ci_jobs
+from greenline.cli.starting.jvm_tasks import is_jvm_tool, jvm_call
 from greenline.cli.starting.python_tasks import expanded
 from greenline.cli.starting.toolchains import Toolchain, in_folder, make_targets
 from greenline.cli.starting.working_files import WorkingFiles
 from greenline.gate.commands import programs
 from greenline.gate.commands.trace import trace
-from greenline.gate.known_runners.others import WRITE_XML
 from greenline.git.tree import Tree
 
 Kind = Literal["build", "tests", "lint", "other"]
@@ -36,6 +36,8 @@ _PLUMBING = re.compile(
     r"|find|tee|tar|exit|which|coverage|codecov|coveralls|\S+ (install|ci|i|config|mod|get|python|venv))( |$)"
     r"|.* --version"
 )
+_COMPARES_WITH_COMMIT = re.compile(r"git diff\b.* --(exit-code|quiet)\b")
+_HAS_SUBCOMMANDS = {"cargo", "go", "deno", "dotnet", "meson", "mvn", "mvnw", "gradle", "gradlew", "pre-commit"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Step:
     scripts: frozenset[tuple[str, str]] = frozenset()  # the package scripts that it runs
     packages: tuple[str, ...] = ()  # what it needs in the Python environment of its folder
     fault: str = ""  # why it cannot be part of a check
+    setup: str = ""  # a further set-up that it needs, in its folder
 
 
 async def proposed_steps(files: WorkingFiles, tree: Tree, toolchains: Sequence[Toolchain]) -> list[Step]:
@@ -80,14 +83,19 @@ async def _step(line: Line, tree: Tree, toolchains: Sequence[Toolchain]) -> Step
     how, subject = programs.interpreted(words)
     subject = subject if how in ("module", "file") and subject else words
     plain = " ".join([programs.program(subject[0]).partition("@")[0], *subject[1:]])
-    if _PLUMBING.match(plain):
+    if _COMPARES_WITH_COMMIT.match(plain):
+        why = (
+            "it would fail on any work that is not yet committed, so files that the steps before it write go unchecked"
+        )
+        return Step(plain, line.origin, "lint", fault=why)
+    if _PLUMBING.match(plain) and not is_jvm_tool(words[0]):
         return None
-    own = line._replace(words=[word.replace("py.test", "pytest") for word in line.words])
+    jvm = jvm_call(line.words)
+    own = line._replace(words=jvm.words if jvm else [word.replace("py.test", "pytest") for word in line.words])
     found = await trace(tree, in_folder(line.folder, shlex.join(own.words)))
-    kind = _kind(plain, is_script=how == "file", runs_tests=bool(found.runners))
+    kind = jvm.kind if jvm else _kind(plain, is_script=how == "file", runs_tests=bool(found.runners))
     if kind == "other":
-        has_tasks = words[0] in _TASK_RUNNERS or plain.split()[0] in WRITE_XML
-        return Step(" ".join(plain.split()[: 3 if has_tasks else 1]), line.origin, kind)
+        return Step(_short_name(plain), line.origin, kind)
     python = next((each for each in toolchains if each.is_python and each.folder == line.folder), None)
     uses_python = python and any(map(_PYTHON_PROGRAM.fullmatch, [*found.programs, plain.split()[0]]))
     command = _in_environment(own, python) if python and uses_python else shlex.join(own.words)
@@ -99,7 +107,16 @@ async def _step(line: Line, tree: Tree, toolchains: Sequence[Toolchain]) -> Step
     packages = line.packages if uses_python and not fault else ()
     started = frozenset({*found.programs, *found.runners})
     command = in_folder(line.folder, command)
-    return Step(command, line.origin, kind, line.folder, started, frozenset(found.scripts), packages, fault)
+    setup = jvm.setup if jvm and not fault else ""
+    return Step(command, line.origin, kind, line.folder, started, frozenset(found.scripts), packages, fault, setup)
+
+
+def _short_name(plain: str) -> str:
+    """Name a command by its program, and by its task if the program has many."""
+    program, *arguments = plain.split()
+    has_tasks = program in _TASK_RUNNERS or program in _HAS_SUBCOMMANDS
+    tasks = [word for word in arguments if has_tasks and re.fullmatch(r"\w[\w:-]+", word)]
+    return " ".join([program, *tasks[:2]])
 
 
 def _kind(plain: str, is_script: bool, runs_tests: bool) -> Kind:

@@ -87,11 +87,15 @@ def _decides(job_or_step: dict[str, Any]) -> bool:
 
 def _workflow_job(job: dict[str, Any], workflow: dict[str, Any], origin: str) -> Iterator[Line]:
     defaults = table_in(workflow, "defaults", "run") | table_in(job, "defaults", "run")
+    # Flags such as RUSTFLAGS decide what passes. A job's other variables mostly describe CI's own machine and services.
+    shared = table_in(workflow, "env") | table_in(job, "env")
+    flags = {name: value for name, value in shared.items() if name.endswith("FLAGS")}
     for step in filter(_decides, map(table_in, list_of(job.get("steps")))):
         given = table_in(step, "with")
         action = _ACTIONS.get(str(step.get("uses")).partition("@")[0], "")
         arguments = given.get("args", "check" if "ruff" in action else "")
         script = str(step.get("run") or action.format(command=given.get("command"), args=arguments))
-        variables = [f"{name}={value}" for name, value in table_in(step, "env").items() if "$" not in str(value)]
+        environment = flags | table_in(step, "env")
+        variables = [f"{name}={value}" for name, value in environment.items() if "$" not in str(value)]
         for line in lines_of(script, origin, str((defaults | step).get("working-directory", ""))):
             yield line._replace(words=[*variables, *line.words])

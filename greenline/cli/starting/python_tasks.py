@@ -181,7 +181,7 @@ def _pre_commit(_: Sequence[str], files: WorkingFiles) -> Iterator[Line]:
         version = re.fullmatch(r"v?(\d+(\.\d+)+)", frozen.get(revision, revision))
         for hook in map(table_in, list_of(repository.get("hooks"))):
             if not (command := _HOOKS.get(str(hook.get("id")))):
-                yield Line(["pre-commit"], name)
+                yield Line(["pre-commit", str(hook.get("id"))], name)
                 continue
             package = command.split()[0] + (f"=={version[1]}" if version else "")
             plugins = pip_packages(list(map(str, list_of(hook.get("additional_dependencies")))))

@@ -73,7 +73,7 @@ def in_folder(folder: str, command: str) -> str:
 def find_toolchains(files: WorkingFiles) -> list[Toolchain]:
     """Those of the root, and those of parts such as `web/` in another language.
 
-    CMake and make count only where no language's own runner has tests, since a runner reports each test.
+    CMake, make and Meson count only where no language's own runner has tests, since a runner reports each test.
     """
     found = _languages(files)
     manifests = files.matching(*(f"*/{name}" for name in MANIFESTS))
@@ -85,7 +85,7 @@ def find_toolchains(files: WorkingFiles) -> list[Toolchain]:
     if not any(each.is_python for each in found) and files.matching("*.py"):
         bare = _python_with(files, "Python", "", "python3")
         found += [bare] if bare.has_tests or not found else []
-    for builder in (_cmake, _make):
+    for builder in (_cmake, _make, _meson):
         if not any(each.has_tests for each in found) and (toolchain := builder(files)):
             found.insert(0, toolchain)
     return found
@@ -269,6 +269,15 @@ def _cmake(files: WorkingFiles) -> Toolchain | None:
     build = "cmake -B build && echo '*' > build/.gitignore && cmake --build build"
     check = f"{build} && ctest --test-dir build --output-on-failure --output-junit ctest.xml"
     return Toolchain("C or C++ (CMake)", "ctest", None, check, f"{check} -R example", has_tests)
+
+
+def _meson(files: WorkingFiles) -> Toolchain | None:
+    if "meson.build" not in files:
+        return None
+    scripts = map(files.text, files.matching("meson.build", "*/meson.build"))
+    has_tests = any(re.search(r"^\s*test\s*\(", script, re.M) for script in scripts)
+    check = "meson setup build && meson test -C build --print-errorlogs"
+    return Toolchain("C or C++ (Meson)", "meson", None, check, f"{check} example", has_tests)
 
 
 def make_targets(files: WorkingFiles) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from greenline.bus.bus import Bus
@@ -25,6 +25,10 @@ from greenline.workspace.workspace import borrow
 
 _ORDER = ("build", "tests", "lint")
 _MANY_SKIPPED = 0.1
+_CAUSE_LINES = 3
+_ERROR = re.compile(r"\berror\b|Error\b|not found|No such file|^\S+:\d+:\d+: ", re.IGNORECASE)
+_WARNING = re.compile(r"\W*(npm )?warn", re.IGNORECASE)
+_INDENT = "\n               "
 
 
 @dataclass
@@ -68,6 +72,15 @@ def _setup_of(toolchains: Sequence[Toolchain]) -> str:
     return " && ".join(in_folder(each.folder, each.setup) for each in toolchains if each.setup)
 
 
+def _with_needs(toolchain: Toolchain, steps: Sequence[Step]) -> Toolchain:
+    """The toolchain with a set-up that also installs what the steps in its folder need."""
+    here = [step for step in steps if step.folder == toolchain.folder]
+    if toolchain.is_python:
+        return with_packages(toolchain, [name for step in here for name in step.packages])
+    further = [step.setup for step in here if step.programs.intersection(toolchain.programs.split())]
+    return replace(toolchain, setup=" && ".join(filter(None, [toolchain.setup, *further])) or None)
+
+
 class _Trial:
     def __init__(self, store: Store, runner: CommandRunner, settings: Settings, say: Callable[[str], None]) -> None:
         self._store, self._runner, self._settings, self._say = store, runner, settings, say
@@ -98,15 +111,18 @@ class _Trial:
             choice.check = " && ".join(filter(None, [choice.check, usual.check]))
             choice.left_out.pop(usual.check, None)
             choice.warnings.append("no tests passed, so the check holds the usual command. `greenline doctor` helps.")
+        if self._not_set_up:
+            choice.warnings.append(
+                "a set-up failed, so the check may hold less than your CI runs. "
+                "Once it works, delete greenline.toml and run `greenline init` again."
+            )
         return choice
 
     async def _set_up(self, toolchains: Sequence[Toolchain], steps: Sequence[Step]) -> list[Toolchain]:
-        """The toolchains whose set-up works, with CI's further packages where those can be installed."""
+        """The toolchains whose set-up works, with what CI's steps need besides, where that can be installed."""
         working: list[Toolchain] = []
         for toolchain in toolchains:
-            wanted = [name for step in steps if step.folder == toolchain.folder for name in step.packages]
-            full = with_packages(toolchain, wanted) if toolchain.is_python else toolchain
-            for attempt in dict.fromkeys([full, toolchain]):
+            for attempt in dict.fromkeys([_with_needs(toolchain, steps), toolchain]):
                 if not attempt.setup or await self._installs([*working, attempt]):
                     working.append(attempt)
                     break
@@ -177,11 +193,11 @@ class _Trial:
 
     def _leave_out(self, command: str, why: str) -> None:
         self._choice.left_out[command] = why
-        self._say(f"  left out   {command}\n               {why}")
+        self._say(f"  left out   {command}{_INDENT}{why}")
 
 
 def _cause(output: str) -> str:
-    """The first line that speaks of an error, or else the last line."""
+    """The first lines that speak of an error, or else the last lines. One alone is often just a code or a count."""
     lines = [line for line in re.sub(r"\x1b\[[\d;]*m", "", output).splitlines() if line.strip()] or ["no output"]
-    errors = (line for line in lines if re.search(r"\berror\b|Error\b|not found|No such file", line, re.IGNORECASE))
-    return one_line(next(errors, lines[-1]).strip(), 160)
+    errors = [line for line in lines if _ERROR.search(line) and not _WARNING.match(line)]
+    return _INDENT.join(one_line(line.strip(), 160) for line in errors[:_CAUSE_LINES] or lines[-_CAUSE_LINES:])
