@@ -200,4 +200,4 @@ def _cause(output: str) -> str:
     """The first lines that speak of an error, or else the last lines. One alone is often just a code or a count."""
     lines = [line for line in re.sub(r"\x1b\[[\d;]*m", "", output).splitlines() if line.strip()] or ["no output"]
     errors = [line for line in lines if _ERROR.search(line) and not _WARNING.match(line)]
-    return _INDENT.join(one_line(line.strip(), 160) for line in errors[:_CAUSE_LINES] or lines[-_CAUSE_LINES:])
+    return _INDENT.join(one_line(line.strip(), 400) for line in errors[:_CAUSE_LINES] or lines[-_CAUSE_LINES:])
