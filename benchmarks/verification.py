@@ -120,7 +120,9 @@ def nodes(release: Release) -> Iterator[str]:
             listed.append(makes(name))
             project.commit(files, listed)
             env, start = project.env | {"GREENLINE_TOKEN": cluster.token}, time.monotonic()
-            subprocess.run([sys.executable, "-m", "greenline", *words], env=env, check=True, capture_output=True)
+            done = subprocess.run([sys.executable, "-m", "greenline", *words], env=env, capture_output=True, text=True)
+            if done.returncode:
+                raise SystemExit(f"{done.stdout}{done.stderr}The head said:\n{cluster.nodes[0].output.read_text()}")
             seconds = time.monotonic() - start
             project.git("merge", "-q", BRANCH)
             listed[:] = project.listed()
