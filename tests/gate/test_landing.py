@@ -58,6 +58,17 @@ def test_nothing_runs_twice_on_the_same_tree(project):
     assert len(trees) == 6
 
 
+def test_the_proofs_of_a_trains_cars_run_side_by_side(project, tmp_path):
+    """On a merge, each command waits until another has begun on one too."""
+    (met := tmp_path / "met").mkdir()
+    meets = f"touch {met}/$(ls ?.txt | wc -l); until test -f {met}/2 -a -f {met}/3; do sleep 0.05; done"
+    listed = [
+        feature(name, f"test -f {name}.txt && {{ (( $(ls ?.txt | wc -l) < 2 )) || {{ {meets}; }}; }}") for name in "ABC"
+    ]
+    view = project.commit(features=listed).run(agent_cmd=TOUCH, caches=[str(met)], verify_slots=3, command_timeout=60)
+    assert view.exit_code == 0 and not any(ran.fault for ran in project.events(Ran))
+
+
 def counted(tmp_path, fails_when):
     """A command that counts its runs outside the workspace, and fails on the runs that `fails_when` picks."""
     (tmp_path / "count").mkdir()

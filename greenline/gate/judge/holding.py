@@ -21,7 +21,7 @@ from greenline.gate.judge.comparing import (
 from greenline.gate.judge.steadiness import Control, settle
 from greenline.gate.judge.trials import Seen, Trial
 from greenline.gate.judge.verdicts import Refuse
-from greenline.gate.results import RunResult
+from greenline.gate.results import Report, RunResult
 
 _CONFIRMED = 3  # of the likely tests that fail; to run all of them again would take as long as the first run did
 
@@ -91,7 +91,8 @@ def _hold_proof(seen: Seen, trial: Trial, proof: Proof, control: Control | None)
 
 def hold_likely_tests(seen: Seen, case: Case, files: tuple[str, ...], check: RunResult) -> None:
     """None of the tests in these files that passed in the check fails now. A pass here proves nothing."""
-    has_old_failure = any(test.partition("::")[0] in files for test in red_tests(check))  # it would end the run
+    report = check.report or Report()
+    has_old_failure = any(report.file_of(test) in files for test in red_tests(check))  # it would end the run
     trial = case.on_work(check.command)._replace(only=files, stops_early=not has_old_failure)
     if not (failed := red_tests(seen.run(trial)) & check.passed):
         return
