@@ -94,6 +94,15 @@ def test_init_keeps_the_services_that_start_and_doctor_starts_them(project):
     assert "become ready: db" in project.cli("doctor", "--agent-cmd", "true").stdout
 
 
+def test_each_step_of_tests_gets_fresh_data_as_it_did_alone(project):
+    need("psql")
+    test = "import subprocess\ndef test_it():\n    subprocess.run(['psql', '-c', 'create table t ()'], check=True)\n"
+    workflow = "on: push\njobs: {a: {steps: [run: pytest test_a.py]}, b: {steps: [run: pytest test_b.py]}}"
+    files = {"compose.yml": "services: {db: {image: postgres}}", ".github/workflows/ci.yml": workflow}
+    project.commit(files | {"a.py": "", "test_a.py": test, "test_b.py": test}).cli("init")
+    assert "passes in a clean checkout (2 tests)" in project.cli("doctor", "--agent-cmd", "true").stdout
+
+
 def test_a_step_that_is_left_out_is_explained_by_its_own_output_and_not_by_the_apps_log(project):
     procfile = "web: echo Error in the log; python3 -m http.server $PORT --bind 127.0.0.1\n"
     project.commit({"Procfile": procfile, "Makefile": "test:\n\t@echo Error of the step; exit 1\n"})

@@ -81,6 +81,14 @@ def _with_needs(toolchain: Toolchain, steps: Sequence[Step]) -> Toolchain:
     return replace(toolchain, setup=" && ".join(filter(None, [toolchain.setup, *further])) or None)
 
 
+def _check_of(steps: Sequence[Step], app: Proposal) -> str:
+    """Each step of tests has passed on fresh data, as a job of CI does, so none may get what another has left."""
+    servers = [name for name, service in app.services.items() if service.use]
+    later_tests = [step for step in steps if step.kind == "tests"][1:] if servers else []
+    restart = f"$GREENLINE_APP/restart {' '.join(servers)}"
+    return " && ".join(f"{restart} && {step.command}" if step in later_tests else step.command for step in steps)
+
+
 class _Trial:
     def __init__(self, store: Store, runner: CommandRunner, settings: Settings, say: Callable[[str], None]) -> None:
         self._store, self._runner, self._settings, self._say = store, runner, settings, say
@@ -103,7 +111,7 @@ class _Trial:
                 await self._try_usual_tests(toolchain)
         if others := dict.fromkeys(step.command for step in steps if step.kind == "other"):
             self._say(f"  not tried  {', '.join(others)}: not recognised; add to `check` what matters")
-        choice.check = " && ".join(step.command for step in self._kept)
+        choice.check = _check_of(self._kept, app)
         usual = untried(toolchains)
         if usual.check and not any(step.kind == "tests" for step in self._kept):
             # With no tests in the check, a run would land work that breaks them. With red ones, it refuses to start.
