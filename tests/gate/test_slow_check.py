@@ -57,6 +57,11 @@ def test_what_stood_on_a_culprit_keeps_its_work_and_lands_only_behind_it(project
     assert mends or (states(view)["B"], view.kept("B").node) == ("not_started", "land")
 
 
+def test_slow_proofs_also_let_the_last_train_carry_the_record(project):
+    assert project.commit(features=[makes("A")]).run(agent_cmd=TOUCH).exit_code == 0
+    assert [(list(each.commits), each.records) for each in project.events(Landed) if not each.opens] == [(["A"], True)]
+
+
 def test_a_record_that_the_check_refuses_stays_behind_and_blames_nobody(project):
     check = "! grep -q evidence .agent/feature_list.json"
     view = project.commit(features=[makes("A")]).run(agent_cmd=TOUCH, check=check)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from greenline.bus.events.gate import Landed
+from greenline.gate import observing
 from greenline.gate.context import GateContext
 from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.landing.closing import record_commit
@@ -41,11 +42,11 @@ async def still_fits(gate: GateContext, riders: Sequence[Rider]) -> bool:
 
 
 async def record_behind(gate: GateContext, riders: Sequence[Rider]) -> str | None:
-    """Return the record commit for the batch's last train to carry, so that one run of a slow check serves both.
+    """Return the record commit for the batch's last train to carry, so that slow tests run once for both.
 
     Signing would change the commits that the record names, so signed commits get their record afterwards.
     """
-    if not _is_last_train(gate, riders) or not await gate.check_is_slow():
+    if not _is_last_train(gate, riders) or not await _is_slow_to_show(gate, riders):
         return None
     if (await rules_of(gate.view.spec, gate.bus)).signs or not await still_fits(gate, riders):
         return None
@@ -57,6 +58,13 @@ async def record_behind(gate: GateContext, riders: Sequence[Rider]) -> str | Non
         return await record_commit(gate, view, tip, [*gate.landings.lessons, *landed.lessons])
     except Refuse:
         return None  # the batch's end says why
+
+
+async def _is_slow_to_show(gate: GateContext, riders: Sequence[Rider]) -> bool:
+    """Beside a quick check, the features' own commands may be what takes time, as those in a browser do."""
+    proofs = (feature.standing_proof for feature in standing_after(gate, riders).values())
+    seconds = sum(gate.runner.seconds.get(command, 0) for command in {proof.command for proof in proofs if proof})
+    return await gate.check_is_slow() or (seconds > observing.SLOW_SECONDS and not gate.settings.check_every_commit)
 
 
 def _is_last_train(gate: GateContext, riders: Sequence[Rider]) -> bool:
