@@ -16,6 +16,7 @@ _TEST_NAME = re.compile(
     re.X,
 )
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|c|cc|cpp|swift|php|rb|sh|bats)$")
+_PAGE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig|s?css)$")
 _SHARED_BY_TESTS = re.compile(
     r"(^|/)(conftest|__init__|__mocks__|support|helpers?|utils?|common|setup|fixtures?|__fixtures__|test_?data|data)[./]"
     r"|(^|/)(?!test)[^/]*(?<!_test)(?<!_tests)\.py$"
@@ -31,6 +32,11 @@ def is_test_file(path: str) -> bool:
 
 def is_source(path: str) -> bool:
     return bool(_SOURCE.search(path))
+
+
+def is_page(path: str) -> bool:
+    """A page, its template or its style sheet."""
+    return bool(_PAGE.search(path))
 
 
 def is_test_source(path: str) -> bool:

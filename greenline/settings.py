@@ -118,7 +118,7 @@ class Settings(Record):
         ("migrations/", "**/alembic/versions/", "**/db/migrate/", "**/db/migration/", "drizzle/"),
         "Globs of folders to which two features may not add files side by side.",
     )
-    generated: dict[str, str] = about({}, "By glob, the command that writes those files. It settles their conflicts.")
+    generated: dict[str, str] = about({}, "By glob, the command that writes those files. The gate keeps them current.")
     challenge: bool = about(True, "Has a challenger look for faults in verified features, changes and refactorings.")
     review_later: bool = about(False, "Lands work that would wait for approval, with its `review` lines.")
     max_file_mb: Positive = about(50.0, "Megabytes of the largest file that work may add.")

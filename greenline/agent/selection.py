@@ -8,7 +8,7 @@ from greenline.agent.context import files_named
 from greenline.agent.excerpts import Span, defines, definition_of, shown, span_around
 from greenline.agent.job import Job
 from greenline.agent.text import paragraphs
-from greenline.project_files import is_source
+from greenline.project_files import is_page, is_source
 
 MOST_FILES = 8
 WORD = re.compile(r"[A-Za-z_]\w{2,}", re.A)
@@ -17,11 +17,10 @@ _SMALL_FILE = 3000  # characters; such a file is always shown whole
 _MOST_TERMS = 60
 _MOST_PLACES = 3  # a name that is defined in more places says nothing about the feature
 _LONGEST_LINE = 300  # a longer one is generated
-_TEMPLATE = re.compile(r"\.(html?|jinja2?|j2|erb|ejs|hbs|vue|svelte|tmpl|twig)$")
 
 
 def is_code(path: str) -> bool:
-    return is_source(path) or bool(_TEMPLATE.search(path))
+    return is_source(path) or is_page(path)
 
 
 class Selection:
@@ -86,7 +85,7 @@ class Selection:
             if len(part) <= room:
                 room -= len(part)
                 parts.append(part)
-                templates = filter(_TEMPLATE.search, files_named(part, self.known))
+                templates = filter(is_page, files_named(part, self.known))
                 waiting += [each for each in templates if each not in waiting][: MOST_FILES - len(waiting)]
         return paragraphs(*parts).encode(errors="replace").decode()
 

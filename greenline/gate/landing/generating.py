@@ -1,4 +1,4 @@
-"""Settles conflicts in files that a program writes, by running that program on the merged sources."""
+"""Runs the programs that write some of a project's files: on new work, and to settle conflicts in those files."""
 
 from collections.abc import Collection, Mapping
 
@@ -43,6 +43,18 @@ async def written_again(gate: GateContext, tree: str, branch: str, conflicts: Co
             return None
         tree = await store.edit(tree, _generated_by(settings, command, output))
     return tree
+
+
+async def outdated_files(gate: GateContext, work: Code) -> Written:
+    """Return the generated files that the work's own sources would write differently.
+
+    A generator that fails says nothing here. If that matters, the tests or the check fail too.
+    """
+    tree, outdated = await gate.store.tree(work.commit), Written()
+    for command in dict.fromkeys(gate.settings.generated.values()):
+        written = _generated_by(gate.settings, command, await _written_by(gate, tree, work.commit, command) or {})
+        tree, outdated = await gate.store.edit(tree, written), outdated | written
+    return outdated
 
 
 def _generated_by(settings: Settings, command: str, written: Mapping[str, Blob | None]) -> Written:

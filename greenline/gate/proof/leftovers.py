@@ -1,5 +1,6 @@
 """Takes out of the work what nobody meant to commit: files that a test run wrote, and names that break a checkout."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable
 
@@ -14,7 +15,7 @@ from greenline.gate.proof.cases import command_for_new_tests
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.protection.prose import is_prose
 from greenline.git.code import Code
-from greenline.project_files import is_source
+from greenline.project_files import is_page, is_source
 
 _RECORDED_ON_PURPOSE = re.compile(r"snapshots?(__)?/|cassettes?/|golden|\.(snap|ambr)$|approved\.|proptest-regressions")
 _UNPORTABLE = re.compile(r'[<>:"|?*\\\x00-\x1f]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.[^/]*)?(/|$)', re.I)
@@ -70,7 +71,13 @@ async def _written_by_tests(gate: GateContext, candidate: Candidate, findings: F
 
 def _may_be_left_over(candidate: Candidate, path: str) -> bool:
     is_work = is_source(path) or is_prose(path) or is_manifest(path) or _RECORDED_ON_PURPOSE.search(path)
-    return not (is_work or _is_asked_for(candidate, path))
+    return not (is_work or _is_among_pages(candidate, path) or _is_asked_for(candidate, path))
+
+
+def _is_among_pages(candidate: Candidate, path: str) -> bool:
+    """A page in a folder that has pages already is the app's own. Elsewhere it may be a runner's report."""
+    folder = posixpath.dirname(path)
+    return is_page(path) and any(is_page(old) and posixpath.dirname(old) == folder for old in candidate.old.files)
 
 
 def _is_asked_for(candidate: Candidate, path: str) -> bool:

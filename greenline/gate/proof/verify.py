@@ -4,6 +4,7 @@ from functools import partial
 
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
+from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
 from greenline.gate.commands.inferred import joined
@@ -14,6 +15,7 @@ from greenline.gate.judge.holding import hold_holdout, hold_likely_tests
 from greenline.gate.judge.probing import Probe, probe_command
 from greenline.gate.judge.proving import proof_of
 from greenline.gate.judge.verdicts import Findings, Land, Refuse
+from greenline.gate.landing.generating import outdated_files
 from greenline.gate.likely import likely_tests
 from greenline.gate.observing import together
 from greenline.gate.outcomes import concluded, feedback_on
@@ -26,6 +28,7 @@ from greenline.gate.proof.logins import wait_for_logins
 from greenline.gate.proof.pinning import given_pin
 from greenline.gate.proof.reviewing import note_for_review, relied_on
 from greenline.gate.proof.sight import unseen_code
+from greenline.gate.protection.prose import is_prose
 
 EARLY_WARNING_SECONDS = 30.0  # a check that takes longer is worth a short run of its likeliest tests first
 
@@ -89,6 +92,8 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
     dossier = await without_leftovers(gate, candidate, found)
     if dossier.work != candidate.work:
         candidate = await candidate_of(gate, feature, dossier)
+    if (dossier := await _with_generated_files(gate, candidate, dossier, found)).work != candidate.work:
+        candidate = await candidate_of(gate, feature, dossier)
     if kind := await kind_without_tester(candidate):
         dossier = candidate.dossier = dossier.but(kind=kind)
     case, stumbled = await case_of(gate, candidate), set[str]()
@@ -113,6 +118,21 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
     if proof := outcome.dossier.proof:
         return outcome._replace(dossier=outcome.dossier.but(proof=_of_kind(proof, case.kind)))
     return outcome
+
+
+async def _with_generated_files(gate: GateContext, candidate: Candidate, dossier: Dossier, found: Findings) -> Dossier:
+    """A command that generates files before it tests would pass on a commit in which they are out of date."""
+    changes_sources = any(not (is_prose(path) or path in candidate.tests.files) for path in candidate.paths)
+    if not (gate.settings.generated and changes_sources):
+        return dossier
+    outdated = {
+        path: new for path, new in (await outdated_files(gate, candidate.work)).items() if path not in dossier.locked
+    }
+    if not outdated:
+        return dossier
+    found.note("remark", f"{named(outdated)} did not match the work, and was generated again")
+    tree = await gate.store.edit(await gate.store.tree(candidate.work.commit), outdated)
+    return dossier.but(work=await gate.store.work(tree, candidate.base, after=candidate.work.commit))
 
 
 async def _warn_early(gate: GateContext, candidate: Candidate, case: Case) -> None:

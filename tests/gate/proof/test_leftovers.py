@@ -1,5 +1,6 @@
 import pytest
 
+from greenline.bus.events.gate import Ran
 from greenline.gate.proof.leftovers import unportable_names
 from tests.project import feature, writes
 
@@ -39,6 +40,24 @@ def test_what_a_test_run_wrote_stays_out_of_the_commit_and_the_data_that_the_wor
         "nul cannot be checked out on Windows or macOS, and was left out",
         "running the tests writes scratch.db, state.json, so that change was left out",
     )
+
+
+def test_a_template_costs_no_run_to_see_whether_tests_write_it(project):
+    test = (
+        "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        open('pages/b.html').close()\n"
+    )
+    project.commit({"tests/test_b.py": test, "pages/a.html": ""}, [feature("A", "python -m unittest tests/test_b.py")])
+    assert project.run(agent_cmd=writes({"pages/a.html": "a", "pages/b.html": "b"})).exit_code == 0
+    assert "leftovers" not in {ran.purpose for ran in project.events(Ran)}
+
+
+def test_generated_files_land_as_the_works_sources_write_them(project):
+    generate = "cp api.py client/api.py"
+    listed = [feature("A", f"{generate} && grep new client/api.py")]
+    project.commit({"api.py": "old = 1\n", "client/api.py": "old = 1\n"}, listed)
+    landed = project.run(agent_cmd="echo new = 1 > api.py", generated={"client/**": generate}).features["A"]
+    assert project.show("client/api.py") == "new = 1"
+    assert "client/api.py did not match the work, and was generated again" in landed.review
 
 
 def test_with_no_tester_plain_docs_land_as_docs_and_a_feature_of_only_prose_waits(project):
