@@ -125,9 +125,8 @@ async def _with_generated_files(gate: GateContext, candidate: Candidate, dossier
     changes_sources = any(not (is_prose(path) or path in candidate.tests.files) for path in candidate.paths)
     if not (gate.settings.generated and changes_sources):
         return dossier
-    outdated = {
-        path: new for path, new in (await outdated_files(gate, candidate.work)).items() if path not in dossier.locked
-    }
+    written = await outdated_files(gate, candidate.work)
+    outdated = {path: new for path, new in written.items() if path not in dossier.locked}
     if not outdated:
         return dossier
     found.note("remark", f"{named(outdated)} did not match the work, and was generated again")
