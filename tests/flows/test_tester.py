@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
+
 from greenline.bus.events.gate import Ran
 from greenline.testing import call, say
 from tests.flows.cast import Cast, answer, builds, edges, shell_test, turn
-from tests.project import feature, makes, states, writes
+from tests.project import feature, makes, need, states, writes
 
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
 CODE = {"calc.py": "def add(a, b):\n    return a + b\n"}
@@ -139,3 +141,27 @@ def test_an_outside_program_is_the_tester_where_the_flow_has_one(project):
     agent = f'if [ "$GREENLINE_ROLE" = tester ]; then\n{writes({"tests/test_add.py": TEST})}\nelse\n{writes(CODE)}\nfi'
     view = project.run(agent_cmd=agent, flow="tested")
     assert (view.features["A"].proof.origin, view.progress["A"].attempt) == ("tester", 1)
+
+
+@pytest.mark.parametrize(
+    ("added", "runs_old"),
+    [
+        ("it('halves (4)', () => assert.equal(half(4), 2))", False),
+        (
+            "describe('half', () => {\n  for (const n of [2]) {\n    it(`of ${n}`, () => assert(half(n)))\n  }\n})",
+            False,
+        ),
+        ("for (const n of [2]) {\n  it(`of ${n}`, () => assert(half(n)))\n}", True),
+    ],
+    ids=["by its title", "by its new group", "with no title that is known"],
+)
+def test_a_proof_in_javascript_runs_only_the_new_tests_of_an_old_file(project, added, runs_old):
+    need("node")
+    old = "const {describe, it} = require('node:test')\nconst assert = require('assert')\n"
+    old += "const {half} = require('./calc.js')\nit('old', () => assert(half))\n"
+    project.commit({"calc.js": "exports.half = n => 0\n", "calc.test.js": old}, [feature("A")])
+    tester = [call("write_file", path="calc.test.js", content=f"{old}{added}\n"), answer(kind="feature")]
+    cast = Cast({"tester": tester, "developer": turn({"calc.js": "exports.half = n => n / 2\n"})})
+    landed = cast.run(project, check="node --test").features["A"]
+    assert landed.state == "passing" and landed.proof.tests
+    assert ("--test-name-pattern" not in landed.proof.command) == runs_old

@@ -25,7 +25,7 @@ _ONLY_CHECKS = re.compile(
     r"^(ruff|mypy|pyright|flake8|black|isort|biome|prettier|shellcheck|rubocop|phpstan|echo|printf|true|set|grep)\b"
     r"|^(go vet|cargo (clippy|check))|^(\S+ run )?\S*(lint|fmt|format|type-?check)|^(make|yarn|pnpm) \S*lint"
 )
-_BUILDS = re.compile(r"^(tsc|cmake|maturin)\b|(\b|pre)(build|build_ext|compile|generate|codegen|migrate)\b")
+_BUILDS = re.compile(r"^(tsc|cmake|maturin|restart)\b|(\b|pre)(build|build_ext|compile|generate|codegen|migrate)\b")
 
 
 def program(word: str) -> str:

@@ -40,7 +40,7 @@ class JavaScriptRunner(Runner):
     has_globals = False  # so it can run a file that shows no sign of any runner
 
     def claims(self, path: str, text: str) -> bool:
-        if not (_SOURCE.search(path) and _DECLARES_TEST.search(text)):
+        if not (is_script(path) and _DECLARES_TEST.search(text)):
             return False
         owner = _owner(text)
         return owner == self.name or (owner is None and self.has_globals)
@@ -63,6 +63,10 @@ class JavaScriptRunner(Runner):
     def name_pattern(self, names: list[str]) -> str:
         """Runners join a test's titles in different ways, so this asks for the last title alone."""
         return "|".join(dict.fromkeys(escaped(name.rpartition(" > ")[2]) for name in names))
+
+
+def is_script(path: str) -> bool:
+    return bool(_SOURCE.search(path))
 
 
 def escaped(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from greenline.bus.dossier import Dossier
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
-from greenline.gate.commands.inferred import command_for_tests, joined
+from greenline.gate.commands.inferred import joined
 from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext
 from greenline.gate.judge.case import NOTHING, Case, Commands, Diff, EditedFile, Kind
@@ -14,6 +14,7 @@ from greenline.gate.judge.trials import Form
 from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.examining import examine
 from greenline.gate.proof.kinds import kind_of, landed_proof
+from greenline.gate.proof.new_tests import command_for_new_tests
 from greenline.gate.proof.pinning import cases_behind, pins_of
 from greenline.gate.proof.revert import commits_of
 from greenline.gate.proof.tests import asserts_nothing
@@ -115,23 +116,6 @@ async def _commands(gate: GateContext, candidate: Candidate, kind: Kind) -> Comm
         filtered=frozenset([command for command in known if (await trace(candidate.new, command)).filtered]),
         holdout=feature.holdout,
     )
-
-
-async def command_for_new_tests(candidate: Candidate) -> str:
-    """Derive a command for the tests that the work wrote. Where the check guards the rest, it runs only those."""
-    written = {path: candidate.tests.files[path] for path in candidate.written}
-    only_adds = not any(file.edits for file in written.values())
-    if not (candidate.view.settings.check and only_adds and all(path.endswith(".py") for path in written)):
-        return await candidate.command_for(candidate.new, written)
-    tests = [path for path, file in written.items() if not file.old_tests and file.written]
-    for path, file in written.items():
-        fresh = [unit for unit in file.written.values() if unit.sort in ("test", "group") and file.old_tests]
-        groups = {(*unit.groups, unit.name) for unit in fresh if unit.sort == "group"}
-        tests += ["::".join([path, *unit.groups, unit.name]) for unit in fresh if unit.groups not in groups]
-    by_id = (
-        await command_for_tests(candidate.new, tests, candidate.usual_commands) if any("::" in t for t in tests) else ""
-    )
-    return by_id or await candidate.command_for(candidate.new, written)
 
 
 async def _diff(gate: GateContext, candidate: Candidate, commands: Commands) -> Diff:

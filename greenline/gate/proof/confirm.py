@@ -17,9 +17,10 @@ from greenline.gate.judge.trials import Trial
 from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.outcomes import no_test_written, refused
 from greenline.gate.proof.candidate import Candidate
-from greenline.gate.proof.cases import candidate_of, command_for_new_tests, new_tests_form
+from greenline.gate.proof.cases import candidate_of, new_tests_form
 from greenline.gate.proof.examining import protected_edits_of, require_distinct_names
 from greenline.gate.proof.kinds import is_test_work, kind_of
+from greenline.gate.proof.new_tests import command_for_new_tests
 from greenline.gate.proof.pinning import givers
 from greenline.gate.proof.tests import asserts_nothing, require_sound
 from greenline.gate.protection.manifests import is_manifest

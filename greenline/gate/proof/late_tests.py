@@ -10,7 +10,8 @@ from greenline.gate.judge.verdicts import Refuse
 from greenline.gate.outcomes import no_test_written, refused
 from greenline.gate.proof import verify
 from greenline.gate.proof.candidate import sides_of
-from greenline.gate.proof.cases import candidate_of, command_for_new_tests
+from greenline.gate.proof.cases import candidate_of
+from greenline.gate.proof.new_tests import command_for_new_tests
 from greenline.git.code import Code
 
 

@@ -11,7 +11,7 @@ from greenline.gate.context import GateContext
 from greenline.gate.judge.trials import Trial
 from greenline.gate.judge.verdicts import Findings
 from greenline.gate.proof.candidate import Candidate
-from greenline.gate.proof.cases import command_for_new_tests
+from greenline.gate.proof.new_tests import command_for_new_tests
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.protection.prose import is_prose
 from greenline.git.code import Code

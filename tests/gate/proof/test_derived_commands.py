@@ -38,6 +38,7 @@ FILES = {
             "tests/test_a.py",
             ". .venv/bin/activate && pytest -m 'not slow'",
         ),
+        ("go test && $GREENLINE_APP/restart db && pytest", "tests/test_a.py", '"$GREENLINE_APP/restart" db && pytest'),
         ("make check", "tests/test_a.py", ".venv/bin/pytest -x"),
         ("cd api && python3 -m unittest discover", "api/tests/test_b.py", "cd api && python3 -m unittest"),
         ("npm test", "test/more/a.js", "TZ=UTC npx mocha --require test/env --exit"),
