@@ -18,7 +18,9 @@ _SHORTEST = 0.05  # seconds that a file is taken to cost at least
 
 async def likely_tests(candidate: Candidate, check: RunResult) -> list[str]:
     """Return files of tests, the likeliest to fail first, that together take a small share of the check's time."""
-    seconds = {path: spent for path, spent in check.seconds_by_file.items() if path in candidate.new.files}
+    # A file in which nothing passed cannot break, and its time says nothing of what it would take.
+    guarding = set(map(check.report.file_of, check.passed)) & candidate.new.files.keys() if check.report else set()
+    seconds = {path: spent for path, spent in check.seconds_by_file.items() if path in guarding}
     scores = await _scores(candidate, seconds) if seconds else {}
     # Dividing by the root of its time lets a long file go first only if it is much likelier than a short one.
     ranked = sorted(scores, key=lambda path: (-scores[path] / math.sqrt(max(seconds[path], _SHORTEST)), path))
