@@ -8,7 +8,7 @@ import configparser
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -25,7 +25,9 @@ _HOOKS = {
     "black": "black --check .",
     "isort": "isort --check .",
     "flake8": "flake8 --extend-exclude .venv",
+    "mypy": "mypy",
 }
+_MYPY_FLAGS = ["--ignore-missing-imports", "--scripts-are-modules"]  # those of its hook, unless `args` gives others
 
 
 def expanded(job: Sequence[Line], files: WorkingFiles) -> Iterator[Line]:
@@ -185,7 +187,22 @@ def _pre_commit(_: Sequence[str], files: WorkingFiles) -> Iterator[Line]:
                 continue
             package = command.split()[0] + (f"=={version[1]}" if version else "")
             plugins = pip_packages(list(map(str, list_of(hook.get("additional_dependencies")))))
-            yield Line(command.split(), name, packages=(package, *plugins))
+            arguments = _mypy_arguments(hook, files) if command == "mypy" else []
+            yield Line([*command.split(), *arguments], name, packages=(package, *plugins))
+
+
+def _mypy_arguments(hook: Mapping[str, object], files: WorkingFiles) -> list[str]:
+    """pre-commit names every file to mypy. This names their top folders, so that new files are checked too."""
+    flags = list(map(str, list_of(hook["args"]))) if "args" in hook else _MYPY_FLAGS
+    if hook.get("pass_filenames") == "false":
+        return flags
+    wanted, excluded = str(hook.get("files", "")), str(hook.get("exclude", "^$"))
+    try:
+        paths = [path for path in files.matching("*.py") if re.search(wanted, path) and not re.search(excluded, path)]
+    except re.error:
+        return flags
+    exclusion = ["--exclude", excluded.replace("$", r"\Z")] if "exclude" in hook else []  # `$` would be taken for CI's
+    return [*flags, *exclusion, *sorted({path.partition("/")[0] for path in paths})]
 
 
 _TOOLS = {"tox": _tox, "nox": _nox, "pre-commit": _pre_commit, "prek": _pre_commit}
