@@ -133,7 +133,7 @@ CASES = {
             **dict.fromkeys(["src/a.py", "examples/b.py"], ""),
             ".pre-commit-config.yaml": "repos: [hooks: [{id: mypy, args: [--strict], exclude: '^[^s].*$'}]]",
         },
-        [r"lint .venv/bin/mypy --strict --exclude '^[^s].*\Z' src"],
+        [r"lint .venv/bin/mypy --strict --exclude '^[^s].*\Z' setup.py src"],
     ),
     "a workflow for tags": (workflow("run: go test", on="{push: {tags: [v*]}}"), []),
     "broken files": ({**PYTHON, ".travis.yml": "[", "tox.ini": "x", **workflow("3", "run: [a]", "run: uvx")}, []),
