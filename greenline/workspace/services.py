@@ -192,7 +192,7 @@ class Services:
         done = await self._session.run(command, self._settings.service_timeout)
         self._logs[name].write(done.output.encode(errors="replace"))
         if done.code:
-            raise ServiceFailed(name, f"has no data, since `{command}` fails (exit {done.code})", self.log(name))
+            raise ServiceFailed(name, f"is not ready, since `{command}` fails (exit {done.code})", self.log(name))
 
     async def _wait_for(self, name: str, waiter: str, otherwise: str) -> None:
         """A command that ends with exit 0 may have left a server behind, so the wait goes on then."""

@@ -35,7 +35,8 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
         require_hideable(gate.settings)
     base, joined, branch, restacked = await find_base(gate)
     await _require_ready(gate, base)
-    check = await _baseline(gate, base, joined)
+    if check := await _baseline(gate, base, joined):
+        await _tell_of_gaps(gate, check)
 
     claims = {feature.id: feature for feature in view.claims}
     standing = [f.but(proof=f.standing_proof) for f in claims.values() if f.standing_proof or f.verification]
@@ -89,12 +90,21 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
         before = await gate.run(Trial(joined.commit, command, "check"))
         if broken := {test for test in before.passed - gate.learned.unsteady if is_red(result, test)}:
             raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
-    if steps := failed_steps(result):
+    return result
+
+
+async def _tell_of_gaps(gate: GateContext, check: RunResult) -> None:
+    """What is red from the start is tolerated, so the user must learn how much of the check that leaves out."""
+    commands = " ".join(feature.verification or "" for feature in gate.view.features.values())
+    if red := {test for test in red_tests(check) if test.partition("::")[0] not in commands}:  # the others are work
+        skipped = len(check.report.having("skipped")) if check.report else 0
+        unrun = f", and does not run {skipped:,} more" if skipped else ""
+        await gate.tell(f"the check is red from the start in {named(red)}{unrun}. They guard nothing yet")
+    if steps := failed_steps(check):
         shown = named([f"`{step}`" for step in steps])
         await gate.tell(
             f"beside its red tests, the check already fails in {shown}, which guards nothing until it passes"
         )
-    return result
 
 
 class _Opening:
