@@ -57,6 +57,16 @@ def test_what_stood_on_a_culprit_keeps_its_work_and_lands_only_behind_it(project
     assert mends or (states(view)["B"], view.kept("B").node) == ("not_started", "land")
 
 
+def test_on_the_second_day_tests_that_were_red_cost_no_further_check_and_a_new_break_is_refused(project):
+    project.commit(units(3) | {"no_0": ""}, [makes("A")]).run(agent_cmd=TOUCH, check=UNITTEST)
+    project.commit({"notes.txt": ""}).run(agent_cmd=TOUCH, check=UNITTEST)
+    tip = project.git("rev-parse", BRANCH)
+    assert {ran.commit for ran in checks(project) if ran.command == UNITTEST} == {tip}
+    assert len({ran.commit for ran in checks(project)}) == 2, "the red test was tried alone on the branch"
+    view = project.commit({"no_1": ""}).run(agent_cmd=TOUCH, check=UNITTEST)
+    assert view.exit_code == 2 and "break the check (test_1" in str(view.ended)
+
+
 def test_slow_proofs_also_let_the_last_train_carry_the_record(project):
     assert project.commit(features=[makes("A")]).run(agent_cmd=TOUCH).exit_code == 0
     assert [(list(each.commits), each.records) for each in project.events(Landed) if not each.opens] == [(["A"], True)]

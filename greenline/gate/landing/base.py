@@ -8,7 +8,7 @@ from greenline.bus.events.gate import Landed
 from greenline.errors import Refusal, named
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
-from greenline.gate import runs
+from greenline.gate import observing, runs
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
 from greenline.gate.judge.comparing import failed_steps, is_red, proof_faults, red_tests
@@ -85,12 +85,23 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
             f"{await hidden_causes(gate.store, gate.settings, result.output)}\n"
             "Its output: greenline log --check"
         )
-    if joined and red_tests(result):
-        # The user may delete tests and add red ones. What passed on the branch and is still there must pass.
-        before = await gate.run(Trial(joined.commit, command, "check"))
-        if broken := {test for test in before.passed - gate.learned.unsteady if is_red(result, test)}:
-            raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
+    if joined and red_tests(result) and (broken := await _broken_since(gate, joined, result)):
+        raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
     return result
+
+
+async def _broken_since(gate: GateContext, branch: Code, now: RunResult) -> set[str]:
+    """The user may delete tests and add red ones. What passed on the branch and is still there must pass.
+
+    A slow check is not run there if the red tests alone are red there too.
+    """
+    whole = Trial(branch.commit, now.command, "check")
+    if now.seconds > observing.SLOW_SECONDS:
+        alone = await gate.run(whole._replace(only=tuple(sorted(red_tests(now)))))
+        if red_tests(now) <= red_tests(alone):
+            return set()
+    before = await gate.run(whole)
+    return {test for test in before.passed - gate.learned.unsteady if is_red(now, test)}
 
 
 async def _tell_of_gaps(gate: GateContext, check: RunResult) -> None:

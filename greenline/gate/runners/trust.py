@@ -49,7 +49,9 @@ class Trust:
             async with self._examining:
                 if suspects.isdisjoint(self.harmful) and (start.commit, command) not in self._examined:
                     seen = run if on_base and command == result.command else None
-                    await self._examine(_Bench(workspace, base, start.commit), command, suspects, seen)
+                    bench = _Bench(workspace, base, start.commit)
+                    if seen or command != check or not await _is_red_without_hooks(bench, result, check):
+                        await self._examine(bench, command, suspects, seen)
                     self._examined.add((start.commit, command))
         return not suspects.isdisjoint(self.harmful)
 
@@ -117,6 +119,14 @@ class _Bench:
         if not run or not run.result.green:
             return False
         return bool(run.result.passed or printed.summary(run.output)) and not printed.tells_of_failure(run.output)
+
+
+async def _is_red_without_hooks(bench: _Bench, result: RunResult, check: str) -> bool:
+    """Whether some tests of a red check fail on the user's commit with no hook, which spares a whole run there."""
+    if result.command != check or not (red_tests := await command_for_tests(bench.tree, result.failures, [check])):
+        return False
+    run = await bench.run(red_tests, set(HOOKS))
+    return bool(run and printed.tells_of_failure(run.output))
 
 
 def _is_spoiled(result: RunResult) -> bool:
