@@ -103,6 +103,16 @@ def test_each_step_of_tests_gets_fresh_data_as_it_did_alone(project):
     assert "passes in a clean checkout (2 tests)" in project.cli("doctor", "--agent-cmd", "true").stdout
 
 
+def test_beside_a_server_no_test_runs_behind_a_generator(project):
+    files = {
+        "Procfile": "web: python3 -m http.server $PORT --bind 127.0.0.1\n",
+        ".github/workflows/ci.yml": "on: push\njobs: {ci: {steps: [run: make generate, run: make test]}}",
+        "Makefile": "generate:\n\tcp schema client\ntest:\n\ttest -f client\n",
+    }
+    project.commit(files | {"schema": "x", "client": "x"}).cli("init")
+    assert tomllib.loads((project.root / "greenline.toml").read_text())["check"] == "make test && make generate"
+
+
 def test_a_step_that_is_left_out_is_explained_by_its_own_output_and_not_by_the_apps_log(project):
     procfile = "web: echo Error in the log; python3 -m http.server $PORT --bind 127.0.0.1\n"
     project.commit({"Procfile": procfile, "Makefile": "test:\n\t@echo Error of the step; exit 1\n"})

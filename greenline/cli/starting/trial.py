@@ -95,6 +95,7 @@ class _Trial:
         self._commit = store.source.head.commit
         self._choice = Choice("", "")
         self._kept: list[Step] = []
+        self._last: list[Step] = []  # kept too, but no other step runs behind them
         self._passed: set[str] = set()
         self._not_set_up: list[Toolchain] = []
 
@@ -111,7 +112,7 @@ class _Trial:
                 await self._try_usual_tests(toolchain)
         if others := dict.fromkeys(step.command for step in steps if step.kind == "other"):
             self._say(f"  not tried  {', '.join(others)}: not recognised; add to `check` what matters")
-        choice.check = _check_of(self._kept, app)
+        choice.check = _check_of([*self._kept, *self._last], app)
         usual = untried(toolchains)
         if usual.check and not any(step.kind == "tests" for step in self._kept):
             # With no tests in the check, a run would land work that breaks them. With red ones, it refuses to start.
@@ -181,9 +182,17 @@ class _Trial:
         self._say(f"  kept       {step.command} ({counted}{step.origin})")
         self._warn_of_gaps(step, result)
         if step.kind == "build":
-            for glob in await generated_by(self._store, settings, step.command):
-                self._choice.generated[glob] = step.command
-                self._say(f"  generated  {glob}, by that step")
+            await self._note_generated(step, settings)
+
+    async def _note_generated(self, step: Step, settings: Settings) -> None:
+        """Beside a server, a generator goes last: a page breaks if its files are written while a test loads it."""
+        globs = await generated_by(self._store, settings, step.command)
+        for glob in globs:
+            self._choice.generated[glob] = step.command
+            self._say(f"  generated  {glob}, by that step")
+        if globs and any(not service.use for service in settings.services.values()):
+            self._kept.remove(step)
+            self._last.append(step)
 
     def _warn_of_gaps(self, step: Step, result: RunResult) -> None:
         warnings = self._choice.warnings
