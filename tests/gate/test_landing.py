@@ -73,7 +73,7 @@ def test_the_user_learns_which_tests_guard_nothing_from_the_start(project):
     tests = "import pytest\ndef test_a(): ...\ndef test_login(): assert 0\n@pytest.mark.skip\ndef test_b(): ...\n"
     view = project.commit({"test_x.py": tests}, [makes("A")]).run(agent_cmd=TOUCH, check="python -m pytest")
     assert view.exit_code == 0
-    assert "red from the start in test_x.py::test_login, and does not run 1 more" in view.notices[0]
+    assert "red from the start in test_x.py::test_login, and does not run 1 more" in view.notices[-1]
 
 
 def counted(tmp_path, fails_when):
