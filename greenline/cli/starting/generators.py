@@ -1,10 +1,10 @@
 """Finds the committed files that a build step writes, for the setting `generated`."""
 
-import posixpath
 from collections.abc import Collection
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from greenline.gate.known_runners.runner import folders_around
 from greenline.git.code import Code
 from greenline.git.store import Store
 from greenline.settings import Settings
@@ -44,16 +44,10 @@ def _times(workspace: Workspace, paths: Collection[str]) -> dict[str, int]:
 
 def _globs(generated: set[str], files: Collection[str]) -> list[str]:
     """Name each file by the widest folder that holds nothing else."""
-    with_others = {folder for path in files if path not in generated for folder in _folders_of(path)}
+    with_others = {folder for path in files if path not in generated for folder in folders_around(path)}
     globs = set()
     for path in generated:
-        own_folders = [folder for folder in _folders_of(path) if folder not in with_others]
-        name, below = (own_folders[0], "/**") if own_folders else (path, "")
+        own_folders = [folder for folder in folders_around(path) if folder and folder not in with_others]
+        name, below = (own_folders[-1], "/**") if own_folders else (path, "")
         globs.add(f"/{GitIgnoreSpecPattern.escape(name)}{below}")
     return sorted(globs)
-
-
-def _folders_of(path: str) -> list[str]:
-    """Return the folders around a file, the widest first."""
-    folder = posixpath.dirname(path)
-    return [*_folders_of(folder), folder] if folder else []

@@ -122,8 +122,7 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
 
 async def _with_generated_files(gate: GateContext, candidate: Candidate, dossier: Dossier, found: Findings) -> Dossier:
     """A command that generates files before it tests would pass on a commit in which they are out of date."""
-    changes_sources = any(not (is_prose(path) or path in candidate.tests.files) for path in candidate.paths)
-    if not (gate.settings.generated and changes_sources):
+    if not gate.settings.generated or all(is_prose(path) or path in candidate.tests.files for path in candidate.paths):
         return dossier
     written = await outdated_files(gate, candidate.work)
     outdated = {path: new for path, new in written.items() if path not in dossier.locked}
