@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from greenline.errors import Refusal
-from greenline.workspace.workspace import require_ready
+from greenline.workspace.readiness import require_ready
 from tests.project import BRANCH, TOUCH, Project, feature, makes, need
 from tests.workspace.helpers import (
     PROGRAM,

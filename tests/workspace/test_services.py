@@ -8,8 +8,8 @@ import pytest
 
 from greenline.client.config import load_settings
 from greenline.errors import Refusal
+from greenline.workspace.readiness import require_ready
 from greenline.workspace.services import ServiceFailed
-from greenline.workspace.workspace import require_ready
 from tests.project import feature, need, shell_agent, states
 from tests.workspace.helpers import PROGRAM, with_and_without_sandbox
 

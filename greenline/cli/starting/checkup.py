@@ -31,7 +31,7 @@ from greenline.sandbox import status
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 from greenline.workspace.hidden import hidden_causes
-from greenline.workspace.workspace import require_ready
+from greenline.workspace.readiness import require_ready
 
 Diagnoses = AsyncIterator[Diagnosis]
 _TRIED_COMMANDS = 3  # of the features, where there is no check

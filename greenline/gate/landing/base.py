@@ -25,7 +25,7 @@ from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
 from greenline.workspace.hidden import hidden_causes
-from greenline.workspace.workspace import require_ready
+from greenline.workspace.readiness import require_ready
 
 
 async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) -> Landed:
