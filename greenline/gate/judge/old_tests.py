@@ -90,7 +90,8 @@ class OldTests:
             self.compared[command] = Comparison(before, now)
             return
         expects_other_data = bool(diff.data) or any(not edit.name for edit in diff.edits)
-        released, broken = broken_tests(seen, old, base, partial(self._is_released, command), expects_other_data)
+        is_foreseen, has_permission = partial(self._is_foreseen, command), partial(self._has_permission, command)
+        released, broken = broken_tests(seen, old, base, is_foreseen, has_permission, expects_other_data)
         if aided := [test for test in broken if test in now.passed and not (diff.edits or diff.data or diff.settings)]:
             why = "these tests pass only with the test code that you added, and must pass without it"
             raise Refuse("tests", f"{why}: {named(aided)}", broken[aided[0]], aided)
@@ -116,10 +117,13 @@ class OldTests:
         """Judge the tests that fail under one more form. One that an earlier form has judged keeps that verdict."""
         judged = {*self._released, *self._broken, *self._may_fail}
 
-        def is_released(test: str) -> bool:
-            return test in judged or (is_permitted(test) and self._kind_excuses(test))
+        def has_permission(test: str) -> bool:
+            return is_permitted(test) and self._kind_excuses(test)
 
-        released, broken = broken_tests(self._seen, trial, base, is_released, with_steps)
+        def is_foreseen(test: str) -> bool:
+            return test in judged or (self._is_itself_edited(test) and has_permission(test))
+
+        released, broken = broken_tests(self._seen, trial, base, is_foreseen, has_permission, with_steps)
         self._released |= released - judged
         self._broken |= broken
 
@@ -134,11 +138,13 @@ class OldTests:
             raise Refuse("tampered", f"the run itself writes to test files: {named(rewritten)}", now)
         return now
 
-    def _is_released(self, command: str, test: str) -> bool:
+    def _is_foreseen(self, command: str, test: str) -> bool:
+        """True if the work sets out to end this very test's old form, so that its failure needs no further run."""
+        return test in self._may_fail or (self._is_itself_edited(test) and self._has_permission(command, test))
+
+    def _has_permission(self, command: str, test: str) -> bool:
         """True if a test fails in its old form, and a change that had permission accounts for that."""
         case, diff = self._case, self._diff
-        if test in self._may_fail:
-            return True
         if not self._kind_excuses(test):
             return False
         unaided = self._seen.run(case.on_work(command, diff.unaided_forms))
@@ -151,6 +157,12 @@ class OldTests:
 
     def _is_edited_with_permission(self, test: str) -> bool:
         return any(edit.is_about(test) for edit in self._diff.edits if edit.path in self._diff.permitted)
+
+    def _is_itself_edited(self, test: str) -> bool:
+        """True if an edit with permission is of the test, and not just of a helper in its group."""
+        return any(
+            edit.is_about(test) and not edit.group for edit in self._diff.edits if edit.path in self._diff.permitted
+        )
 
     def _kind_excuses(self, test: str) -> bool:
         """A revision or a drop may touch only its own feature's tests, even in a file that it shares with others."""

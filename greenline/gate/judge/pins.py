@@ -22,20 +22,29 @@ def lost_tests(before: RunResult, after: RunResult, with_steps: bool = False) ->
 
 
 def broken_tests(
-    seen: Seen, trial: Trial, base: Trial, is_released: Callable[[str], bool], with_steps: bool = False
+    seen: Seen,
+    trial: Trial,
+    base: Trial,
+    is_foreseen: Callable[[str], bool],
+    has_permission: Callable[[str], bool] = lambda test: False,
+    with_steps: bool = False,
 ) -> tuple[set[str], dict[str, RunResult]]:
     """Compare a pin's run on the work with its run on the base.
 
     Returns the tests that no longer pass and were released, and those that were not, each with the run that shows it.
+    A test whose failure is foreseen is released after one run. Any other must first be shown not to fail by chance.
     """
-    before = seen.run(base)
-    released = set(filter(is_released, lost_tests(before, seen.run(trial), with_steps)))
+    before, first = seen.run(base), seen.run(trial)
+    released = set(filter(is_foreseen, lost_tests(before, first, with_steps)))
 
     def faults_of(run: RunResult) -> set[str]:
         return lost_tests(before, run, with_steps) - released
 
-    run, faults = settle(seen, trial, faults_of, control_of(seen, trial, base, before))
-    return released, dict.fromkeys(faults, run)
+    while True:  # the rule stops at the first faults of which it is sure, and others may lie behind those
+        run, faults = settle(seen, trial, faults_of, control_of(seen, trial, base, before))
+        if not (permitted := set(filter(has_permission, faults))):
+            return released, dict.fromkeys(faults, run)
+        released |= permitted
 
 
 def require_landed_pin(seen: Seen, pin: Pin, head: str, commit: str, released: set[str]) -> None:

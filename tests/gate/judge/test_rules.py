@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from greenline.features.proof import Proof
+from greenline.gate.judge import stumble_line
 from greenline.gate.judge.case import Pin
 from greenline.gate.judge.holding import baseline, hold_landed_proof, hold_likely_tests
+from greenline.gate.judge.pins import broken_tests
 from greenline.gate.judge.trials import Form, Trial
 from tests.gate.judge.world import ALWAYS, CHECK, SKIPPED, Commit, Turns, World, told
 
@@ -250,3 +252,35 @@ def test_a_break_of_a_likely_test_is_confirmed_without_a_whole_check():
     world.runs.clear()
     verdict = world.decide(lambda seen: hold_likely_tests(seen, world.case(), ("old.py",), check))
     assert told(verdict).startswith("refused: tests that passed now fail") and set(world.runs) == {"alone"}
+
+
+def with_a_second_test(value, **options):
+    """The work changes the rate and its test. The second test is left alone, and reads this value."""
+    return world_of({"vat": 7}, {"old.py": {"test_vat": ("vat", 7)}}, RATE | {"vat": value}, EXPECTS_20, **options)
+
+
+@pytest.mark.parametrize("seconds", [1, 60])
+@pytest.mark.parametrize("permission", [{"permitted": ["old.py"]}, {"kind": "change"}])
+def test_a_test_that_fails_by_chance_in_its_old_form_is_not_released(permission, seconds):
+    world = with_a_second_test(Turns(7, 8, 7), seconds=seconds)
+    world.decide(lambda seen: seen.run(Trial("work", CHECK, "check")))
+    world.decide(lambda seen: seen.run(Trial("work", CHECK, "check", forms=world.case().diff.old_forms)))
+    verdict = world.verdict(**permission)
+    assert verdict.suite.released == ("old.py::test_rate",)
+    assert told(verdict) == f"lands; {CHANGED}; {stumble_line('old.py::test_vat')}"
+
+
+def test_a_test_that_was_itself_edited_with_permission_is_released_after_one_run():
+    world = with_a_second_test(7)
+    assert world.verdict(permitted=["old.py"]).suite.released == ("old.py::test_rate",)
+    assert world.runs[CHECK] == 3  # the base, the work, and the work under the old tests
+
+
+def test_a_release_does_not_end_the_search_for_a_break_of_an_unsteady_test():
+    world = world_of({"vat": 7}, {"old.py": {"test_vat": ("vat", 7)}}, RATE | {"vat": 8}, {})
+    world.unsteady = {"old.py::test_vat"}
+    work, base = Trial("work", CHECK, "check"), Trial("base", CHECK, "check")
+    released, broken = world.decide(
+        lambda seen: broken_tests(seen, work, base, lambda test: False, lambda test: test.endswith("rate"))
+    )
+    assert (released, set(broken)) == ({"old.py::test_rate"}, {"old.py::test_vat"})
