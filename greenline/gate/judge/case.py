@@ -111,6 +111,8 @@ class Diff:
     data_text: str = ""  # their diff
     old_forms: tuple[Form, ...] = ()  # the base's tests, data and settings, to lay over the work
     unaided_forms: tuple[Form, ...] = ()  # what takes back just the changes to tests that had no permission
+    testers_forms: tuple[Form, ...] = ()  # the files that the tester wrote to, to lay over the old code
+    before_rewrites: tuple[Form, ...] = ()  # what takes back the tester's rewrites of helpers, fixtures and data
     patching: tuple[str, ...] = ()  # the files in which the developer wrote test code that patches something
     examples: tuple[str, ...] = ()  # the documents in which it adds or changes an example
     may_skip: frozenset[str] | None = None  # the files that ask for a skip; none if any test may be skipped

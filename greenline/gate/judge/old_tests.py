@@ -104,12 +104,16 @@ class OldTests:
     def _hold_with_data_as_work(self, command: str) -> None:
         """A file that only tests name may be the work itself. Its old form would then hide what it breaks."""
         case, diff = self._case, self._diff
-        forms = tuple(
-            form._replace(files=tuple(p for p in form.files if p not in diff.data)) for form in diff.old_forms
-        )
-        has_permission = diff.permitted.issuperset(edit.path for edit in diff.edits)
-        trial, base = case.on_work(command, forms), case.on_base(command)
-        self._hold_further_form(trial, base, lambda test: has_permission, with_steps=True)
+
+        def without_data(forms: tuple[Form, ...]) -> tuple[Form, ...]:
+            return tuple(form._replace(files=tuple(p for p in form.files if p not in diff.data)) for form in forms)
+
+        def is_permitted(test: str) -> bool:
+            all_permitted = diff.permitted.issuperset(edit.path for edit in diff.edits)
+            return all_permitted and not self._is_only_weakened(command, test, without_data(diff.unaided_forms))
+
+        trial, base = case.on_work(command, without_data(diff.old_forms)), case.on_base(command)
+        self._hold_further_form(trial, base, is_permitted, with_steps=True)
 
     def _hold_further_form(
         self, trial: Trial, base: Trial, is_permitted: Callable[[str], bool], with_steps: bool = False
@@ -151,9 +155,21 @@ class OldTests:
         old = self._seen.run(case.on_work(command, diff.old_forms))
         if test in old.failures - red_tests(old) or not (unaided.report and old.report):
             return not unaided.fails(test) and diff.unaided_forms != diff.old_forms
-        if is_red(unaided, test):
+        if is_red(unaided, test) or self._is_only_weakened(command, test, diff.unaided_forms):
             return False
         return is_red(old, test) or self._is_edited_with_permission(test) or case.kind.changes_behaviour
+
+    def _is_only_weakened(self, command: str, test: str, unaided: tuple[Form, ...]) -> bool:
+        """True if a test needs the tester's rewrite of shared code to pass, and that asks nothing new of the product.
+
+        Such a test passes on the old code and on the new alike, so it may have stopped seeing what the work breaks.
+        """
+        case, diff, seen = self._case, self._diff, self._seen
+        if not diff.before_rewrites or self._is_itself_edited(test):
+            return False
+        if test not in seen.run(case.on_base(command, (*diff.testers_forms, *diff.unaided_forms))).passed:
+            return False
+        return test not in seen.run(case.on_work(command, (*unaided, *diff.before_rewrites))).passed
 
     def _is_edited_with_permission(self, test: str) -> bool:
         return any(edit.is_about(test) for edit in self._diff.edits if edit.path in self._diff.permitted)

@@ -20,6 +20,7 @@ from greenline.gate.proof.revert import commits_of
 from greenline.gate.proof.tests import asserts_nothing
 from greenline.gate.protection.doctests import gains_examples, may_hold_doctests
 from greenline.gate.protection.edits import patches
+from greenline.gate.protection.fields import only_gains_fields
 from greenline.gate.protection.rust import is_rust_code
 from greenline.git.tree import Tree
 from greenline.project_files import holds_cases
@@ -150,6 +151,8 @@ async def _diff(gate: GateContext, candidate: Candidate, commands: Commands) -> 
         data_text=await candidate.diff(tests.data) if tests.data else "",
         old_forms=_old_forms(candidate, unaided),
         unaided_forms=unaided,
+        testers_forms=tests.form(candidate.work.commit, candidate.testers),
+        before_rewrites=tests.form(candidate.base.commit, await _rewritten_by_tester(candidate)),
         patching=tuple(
             path for form in unaided for path in form.files if path in tests.files and patches(tests.files[path])
         ),
@@ -189,6 +192,20 @@ async def _edited_file(gate: GateContext, candidate: Candidate, path: str) -> Ed
         existed=path in old.files and path not in candidate.tests.data,
         remains=path in new.files,
     )
+
+
+async def _rewritten_by_tester(candidate: Candidate) -> list[str]:
+    """Return the files in which the tester did more to what tests share than add fields, on its own authority."""
+    paths = [path for path in candidate.testers if path not in candidate.permitted]
+    return [path for path in paths if await _rewrites_shared_code(candidate, path)]
+
+
+async def _rewrites_shared_code(candidate: Candidate, path: str) -> bool:
+    if path in candidate.tests.data:
+        return not only_gains_fields(path, await candidate.old.text(path), await candidate.new.text(path))
+    file = candidate.tests.files[path]
+    shared = [edit for edit in file.edits if edit.name not in file.old_tests]
+    return not all(edit.how == "changed" and only_gains_fields(path, edit.before, edit.after) for edit in shared)
 
 
 async def _unaided_forms(candidate: Candidate) -> tuple[Form, ...]:
