@@ -10,7 +10,7 @@ import pytest
 
 from greenline.gate import runners
 from greenline.gate.commands.manner import Manner
-from greenline.gate.runners import hooking
+from greenline.gate.runners import hooking, listening, trust
 from tests.gate.samples import GO, JS_RIGHT, NODE, PY_RIGHT, PYTEST, RUST, UNITTEST
 from tests.project import need
 
@@ -18,6 +18,7 @@ MAKE = "include tools.mk\n\ntest: lint\n\t@$(RUN)\n\nlint:\n\ttrue\n"
 PYTEST_SAYS = {"tests/test_calc.py::test_add": "passed", "tests/test_calc.py::test_mul": "failed"}
 UNITTEST_SAYS = {"tests/test_calc.py::Calc::test_add": "passed", "tests/test_calc.py::Calc::test_mul": "failed"}
 NODE_SAYS = {"test/calc.test.js::calc > adds": "passed", "test/calc.test.js::calc > multiplies": "failed"}
+ONLY_RED = "def test_mul():\n    assert False\n"
 
 
 def scripts(**named):
@@ -252,3 +253,23 @@ def test_work_that_fails_only_under_a_hook_does_not_get_it_left_out(judge_of):
     judge = judge_of(UNITTEST | {"calc.py": PY_RIGHT}, "true")
     shy = PY_RIGHT + "import sys\nassert 'greenline_run' not in sys.modules\n"
     assert not judge.run("python -m unittest", {"calc.py": shy}).green
+
+
+@pytest.mark.parametrize(("on_base", "whole_runs"), [({}, 0), ({"calc.py": PY_RIGHT}, 1)])
+def test_tests_that_fail_without_hooks_on_the_users_commit_spare_a_whole_check_there(
+    judge_of, monkeypatch, on_base, whole_runs
+):
+    check, heard = "python -m pytest -q", []
+    judge = judge_of(PYTEST | on_base, "true", check=check)
+
+    async def listen(workspace, tree, command, manner, without):
+        heard.append((command, without))
+        return await listening.listen(workspace, tree, command, manner, without)
+
+    monkeypatch.setattr(trust, "listen", listen)
+    trust._trusts.clear()  # as in a process that has not made the opening run
+    red = {"tests/test_calc.py": ONLY_RED}
+    assert judge.run(check, red).report.red
+    alone = (f"{check} tests/test_calc.py::test_mul", set(hooking.HOOKS))
+    assert heard == [alone] + [(check, set())] * whole_runs
+    assert not trust.trust_in(judge.gate.store).harmful

@@ -48,10 +48,7 @@ class Trust:
         for command in filter(None, probes):
             async with self._examining:
                 if suspects.isdisjoint(self.harmful) and (start.commit, command) not in self._examined:
-                    seen = run if on_base and command == result.command else None
-                    bench = _Bench(workspace, base, start.commit)
-                    if seen or command != check or not await _is_red_without_hooks(bench, result, check):
-                        await self._examine(bench, command, suspects, seen)
+                    await self._examine(_Bench(workspace, base, start.commit), command, run, on_base)
                     self._examined.add((start.commit, command))
         return not suspects.isdisjoint(self.harmful)
 
@@ -75,23 +72,24 @@ class Trust:
         if run.result.passed and (run.result.green or len(run.hooks) == 1):
             self._working |= run.hooked
 
-    async def _examine(self, bench: "_Bench", command: str, suspects: frozenset[Hook], seen: Run | None) -> None:
-        if not seen and suspects <= self._working:
+    async def _examine(self, bench: "_Bench", command: str, run: Run, on_base: bool) -> None:
+        """Find out whether the hooks of a red run spoil a command on the user's commit, and note those that do."""
+        suspects, is_same_command = run.hooked, command == run.result.command
+        if is_same_command and (on_base or command == bench.check) and await bench.fails_without_hooks(run.result):
             return
-        seen = seen or await bench.run(command, self.harmful)
-        if not seen:
-            return
-        self._note(seen)
-        if not _is_spoiled(seen.result):
-            return
-        # The red tests alone show soonest that they are red without the hooks too.
-        red_tests = await command_for_tests(bench.tree, seen.result.failures, [command])
-        if not await bench.is_green(red_tests or command, set(HOOKS)):
+        if not (is_same_command and on_base) and not await self._is_spoiled_on_base(bench, command, suspects):
             return
         for blamed in [{hook} for hook in sorted(suspects)] + [set(suspects)] * (len(suspects) > 1):
             if await self._makes_the_difference(bench, command, blamed):
                 self.harmful |= blamed
                 return
+
+    async def _is_spoiled_on_base(self, bench: "_Bench", command: str, suspects: frozenset[Hook]) -> bool:
+        """True if the command is red under the hooks on the user's commit, and its red tests do not explain that."""
+        if suspects <= self._working or not (seen := await bench.run(command, self.harmful)):
+            return False
+        self._note(seen)
+        return _is_spoiled(seen.result) and not await bench.fails_without_hooks(seen.result)
 
     async def _makes_the_difference(self, bench: "_Bench", command: str, blamed: set[Hook]) -> bool:
         for _ in range(_TRIALS):
@@ -105,6 +103,7 @@ class _Bench:
 
     def __init__(self, beside: Workspace, tree: Tree, commit: str) -> None:
         self._store, self._settings, self.tree, self._commit = beside.store, beside.settings, tree, commit
+        self.check = beside.settings.check
 
     async def run(self, command: str, without: set[Hook]) -> Run | None:
         """None if the set-up fails."""
@@ -120,13 +119,11 @@ class _Bench:
             return False
         return bool(run.result.passed or printed.summary(run.output)) and not printed.tells_of_failure(run.output)
 
-
-async def _is_red_without_hooks(bench: _Bench, result: RunResult, check: str) -> bool:
-    """Whether some tests of a red check fail on the user's commit with no hook, which spares a whole run there."""
-    if result.command != check or not (red_tests := await command_for_tests(bench.tree, result.failures, [check])):
-        return False
-    run = await bench.run(red_tests, set(HOOKS))
-    return bool(run and printed.tells_of_failure(run.output))
+    async def fails_without_hooks(self, result: RunResult) -> bool:
+        """True if some red tests of a run fail here with no hook too. They show that sooner than a whole run would."""
+        red_tests = await command_for_tests(self.tree, result.failures, [result.command])
+        run = await self.run(red_tests, set(HOOKS)) if red_tests else None
+        return bool(run and printed.tells_of_failure(run.output))
 
 
 def _is_spoiled(result: RunResult) -> bool:
