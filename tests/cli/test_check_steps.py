@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from greenline.cli.starting.check_steps import proposed_steps
+from greenline.cli.starting.ci_files import lines_of
 from greenline.cli.starting.toolchains import find_toolchains, with_packages
 from greenline.cli.starting.working_files import WorkingFiles
 from greenline.git.store import Blob
@@ -174,3 +175,8 @@ def test_what_ci_installs_for_its_steps_joins_the_set_up(tmp_path):
     packages = [name for step in proposed(tmp_path, {**PYTHON, **steps, "tox.ini": TOX}) for name in step.packages]
     [python] = find_toolchains(WorkingFiles(tmp_path, set(PYTHON)))
     assert with_packages(python, packages).setup.endswith("install -q 'ruff<1' -e '.[yaml]' mypy==1.9 --group doc")
+
+
+def test_a_folder_of_one_subshell_does_not_reach_the_next():
+    lines = lines_of("(cd api && pytest) && (cd web && npm test)", "ci.yml")
+    assert [line.folder for line in lines] == ["api", "web"]

@@ -57,13 +57,13 @@ def ci_jobs(files: WorkingFiles) -> Iterator[list[Line]]:
 
 def lines_of(script: str, origin: str, folder: str = "") -> Iterator[Line]:
     """The commands whose exit code counts, each with the folder to which the script has changed."""
-    folders = [folder]  # of this shell, and of each subshell that is open
+    folders: dict[shell.Subshells, str] = {(): folder}
     for command in shell.commands(re.sub(r"\$\{\{.*?\}\}", UNKNOWN, script)):
-        folders = (folders + folders[-1:] * command.depth)[: command.depth + 1]
+        here = command.enter(folders)
         if command.words[0] == "cd":
-            folders[-1] = posixpath.join(folders[-1], command.words[-1])
+            folders[command.subshells] = posixpath.join(here, command.words[-1])
         elif not (command.branches or command.examined) and programs.launched(command.words):
-            where = posixpath.normpath(folders[-1])
+            where = posixpath.normpath(here)
             yield Line(command.words, origin, "" if where == "." else where)
 
 

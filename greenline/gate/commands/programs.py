@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from greenline.gate.known_runners import RUNNERS
@@ -16,6 +16,10 @@ _LAUNCHERS = {"env", "exec", "command", "time", "timeout", "nice", "nohup", "cro
 _LAUNCHERS |= {"bunx", "c8", "nyc", "xargs"}
 _LAUNCHING = {(name, "run") for name in ("uv", "poetry", "pdm", "pipenv", "hatch", "rye", "pixi", "conda")}
 _LAUNCHING |= {(name, "exec") for name in ("npm", "pnpm", "yarn", "bundle")}
+_LAUNCHING |= {("bun", "x")}
+_FIND_IN_NODE_MODULES = {"npx", "bunx", *PACKAGE_MANAGERS}
+_FIND_PROGRAMS = {"uvx", *_FIND_IN_NODE_MODULES, *(name for name, _ in _LAUNCHING)}
+_LAUNCHERS_FROM_NPM = {"cross-env", "c8", "nyc", "tsx"}
 _LAUNCHER_VALUES = {"--with", "--extra", "--group", "--python", "--project", "--package", "--directory", "--from"}
 _LAUNCHER_VALUES |= {"--env-file", "-p", "-u", "-n", "-k", "-s"}
 _INTERPRETER_VALUES = {"-W", "-X", "-r", "--require", "--import", "--loader", "-o", "-eo", "-euo", "--rcfile"}
@@ -53,6 +57,35 @@ def launched(words: Sequence[str]) -> list[str]:
         else:
             break
     return rest
+
+
+def outside_package(words: Sequence[str], local: Collection[str] = ()) -> tuple[str, ...]:
+    """Return words of a package's script as they must be elsewhere. `local` names programs in node_modules.
+
+    The first such program needs `npx`, unless a launcher ahead of it finds programs itself.
+    """
+    for at, word in enumerate(words):
+        if program(word) in _FIND_PROGRAMS:
+            break
+        if word in local or word in _LAUNCHERS_FROM_NPM:
+            return (*words[:at], "npx", *words[at:])
+    return tuple(words)
+
+
+def handed_down(launchers: Sequence[str]) -> tuple[str, ...]:
+    """Return the launchers that also shape what their program starts. A last `npx` only finds that program."""
+    for at in reversed(range(len(launchers))):
+        if program(launchers[at]) in _FIND_IN_NODE_MODULES:
+            return tuple(launchers[:at])
+        if program(launchers[at]) in _LAUNCHERS:
+            break
+    return tuple(launchers)
+
+
+def within(launchers: Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
+    """Return the words behind the launchers. Only the shell reads assignments, so behind a program they need `env`."""
+    needs_env = words and ASSIGNMENT.match(words[0]) and not all(map(ASSIGNMENT.match, launchers))
+    return (*launchers, *(["env"] if needs_env else []), *words)
 
 
 def interpreted(words: Sequence[str]) -> tuple[str, list[str]]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -14,9 +15,13 @@ _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _SEQUENCES = {"list", "pipeline", "redirected_statement", "negated_command"}
 _BRANCHING = {"if_statement", "case_statement", "for_statement", "c_style_for_statement", "while_statement"}
 _BRANCHING |= {"function_definition", "negated_command"}
+_PIPES = {"|", "|&"}
 _PASSES_ON = {"tee", "tail", "head", "cat"}
 _LITERAL = re.compile(r"""(?:'[^']*'|"[^"$`\\]*"|[\w@%+=:,./^-])+""")
 _DEEPEST_SUBSHELL = 8
+
+T = TypeVar("T")
+Subshells = tuple[int, ...]  # a number for each subshell around a command, the outermost first
 
 
 @dataclass
@@ -25,10 +30,22 @@ class Command:
 
     words: list[str]  # without their quotes
     start: int  # its offset in the text's bytes
-    depth: int  # the subshells around it
+    subshells: Subshells  # brackets make one, as do a substitution, a part of a pipeline and a job in the background
+    substituted: bool  # it runs to make a word of another command
     examined: bool  # what it prints is kept or looked at, so its exit code is not the verdict
     branches: bool = False  # a loop or a condition decides how often it runs, or what its failure means
     inputs: list[str] = field(default_factory=list)  # files given with `<`
+
+    @property
+    def outer_shells(self) -> list[Subshells]:
+        """The shells around its own, the outermost first."""
+        return [self.subshells[:depth] for depth in range(len(self.subshells))]
+
+    def enter(self, states: dict[Subshells, T]) -> T:
+        """Return the state of its shell. A subshell that is new to `states` starts with that of the shell around it."""
+        for shell in (*self.outer_shells, self.subshells):
+            states.setdefault(shell, states[shell[:-1]])
+        return states[self.subshells]
 
 
 class Link(NamedTuple):
@@ -54,22 +71,25 @@ def commands(text: str) -> list[Command]:
     found: list[tuple[int, Command]] = []
     by_node: dict[int, Command] = {}
     sequences = []
-    ahead = [(_parse(text), 0, False, False)]
+    piped: set[int] = set()
+    ahead: list[tuple[Node, Subshells, bool, bool]] = [(_parse(text), (), False, False)]
     while ahead:
-        node, depth, examined, branches = ahead.pop()
+        node, subshells, substituted, branches = ahead.pop()
+        if node.type in ("subshell", *_SUBSTITUTIONS) or node.id in piped or _is_in_background(node):
+            subshells = (*subshells, node.id)
         if node.type in _SIMPLE and not (node.parent and node.parent.type in _SIMPLE):
-            by_node[node.id] = command = Command([], node.start_byte, depth, examined, branches)
+            by_node[node.id] = command = Command([], node.start_byte, subshells, substituted, substituted, branches)
             for part in [node] if node.type == "variable_assignment" else node.children:
                 _add(command, part)
             found.append((node.end_byte, command))
         elif node.type in _SEQUENCES and not (node.parent and node.parent.type in _SEQUENCES):
-            sequences.append(node)
-        substitutes = node.type in _SUBSTITUTIONS
-        depth += substitutes or node.type == "subshell"
+            sequences.append(parts := _flattened(node))
+            piped |= _piped(parts)
+        substituted |= node.type in _SUBSTITUTIONS
         branches |= node.type in _BRANCHING or any(child.type == "||" for child in node.children)
-        ahead += [(child, depth, examined or substitutes, branches) for child in node.named_children]
-    for sequence in sequences:
-        _connect(_flattened(sequence), by_node)
+        ahead += [(child, subshells, substituted, branches) for child in node.named_children]
+    for parts in sequences:
+        _connect(parts, by_node)
     return [command for _, command in sorted(found, key=lambda pair: pair[0]) if command.words]
 
 
@@ -150,6 +170,16 @@ def _flattened(statement: Node) -> list[Node]:
     return found
 
 
+def _is_in_background(statement: Node) -> bool:
+    return bool(statement.next_sibling and statement.next_sibling.type == "&")
+
+
+def _piped(parts: Sequence[Node]) -> set[int]:
+    """Return the ids of the parts of a statement that stand on either side of a pipe."""
+    row = [part for part in parts if not part.type.endswith("_redirect")]
+    return {part.id for pair in pairwise(row) if any(each.type in _PIPES for each in pair) for part in pair}
+
+
 def _connect(parts: Sequence[Node], by_node: dict[int, Command]) -> None:
     """Gives each command of a statement its redirections, and notes whose output is piped to a reader."""
     last: Command | None = None
@@ -158,7 +188,7 @@ def _connect(parts: Sequence[Node], by_node: dict[int, Command]) -> None:
         if part.type.endswith("_redirect"):
             if last:
                 _add(last, part)
-        elif part.type in ("|", "|&"):
+        elif part.type in _PIPES:
             piped = last
         else:
             last = by_node.get(part.id)
@@ -170,7 +200,7 @@ def _connect(parts: Sequence[Node], by_node: dict[int, Command]) -> None:
 def _links(block: Node, source: bytes, decides: bool, depth: int) -> Iterator[Link]:
     statements = [child for child in block.named_children if child.type != "comment"]
     for statement in statements:
-        if statement.next_sibling and statement.next_sibling.type == "&":
+        if _is_in_background(statement):
             continue
         is_last = decides and statement == statements[-1]
         for parts in _joined_by_and(_flattened(statement)):

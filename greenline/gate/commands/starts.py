@@ -13,8 +13,6 @@ from greenline.gate.known_runners.runner import Runner, Start, Wanted, folders_a
 from greenline.git.tree import Tree
 from greenline.project_files import holds_cases
 
-_FROM_NPM = {"cross-env", "c8", "nyc", "tsx"}
-
 
 class Usual(NamedTuple):
     """A start of a runner in a command of the project."""
@@ -84,15 +82,11 @@ def start_of(tree: Tree, runner: Runner, invocation: Invocation) -> Start:
 
 
 def _head(invocation: Invocation) -> tuple[str, ...]:
-    """Outside its package's script, a program of node_modules needs `npx`."""
-    head = list(invocation.words[: invocation.arguments_at])
-    if invocation.way.packaged and invocation.runner and "npx" not in head:
-        local = _FROM_NPM | ({invocation.runner.name} if invocation.runner.from_npm else set())
-        first = next(at for at, word in enumerate(head) if not programs.ASSIGNMENT.match(word))
-        if head[first] not in programs.PACKAGE_MANAGERS:
-            at = next((at for at, word in enumerate(head) if word in local), None)
-            head = head if at is None else [*head[:at], "npx", *head[at:]]
-    return (*invocation.way.launchers, *head)
+    """Return the words that start its runner from outside its script."""
+    head, runner = invocation.words[: invocation.arguments_at], invocation.runner
+    if invocation.way.packaged and runner:
+        head = programs.outside_package(head, [runner.name] if runner.from_npm else [])
+    return programs.within(invocation.way.launchers, head)
 
 
 def _substitutes(invocation: Invocation) -> bool:

@@ -9,7 +9,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,17 +30,9 @@ _TASK_FILES |= {"invoke": ("tasks.py",), "rake": ("Rakefile",), "turbo": ("turbo
 _TEST_OPERAND = re.compile(r"(?!.*node_modules/)[\w.][\w./-]*\.(py|[cm]?[jt]sx?)(::|$)")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _OWN_FOLDER = re.compile(r"\$\((cd \W*\$\()?dirname [^()]*\)([^()]*pwd\))?|\$\{(0|BASH_SOURCE[^%]*)%/\*\}")
-_NOT_FROM_NPM = {
-    "export",
-    "unset",
-    "node",
-    "make",
-    "cargo",
-    "go",
-    "python",
-    *programs.SHELLS,
-    *programs.PACKAGE_MANAGERS,
-}
+_NOT_FROM_NPM = {"export", "unset", "node", "make", "cargo", "go", "python", *programs.SHELLS}
+_CHANGE_THE_SHELL = {"export", "unset", "source", "."}
+_KEEP_VARIABLES = {"declare", "local", "readonly", "typeset", *_CHANGE_THE_SHELL}
 _DEEPEST = 12
 _MOST_KEPT, _LONGEST_KEPT = 10_000, 1000
 
@@ -53,6 +45,25 @@ class Way(NamedTuple):
     packaged: bool = False  # it is in a package's script
     guessed: bool = False  # it is in a file of tasks, of which any or none may run
     is_incomplete: bool = False  # something before or around it may shape it in a way that is not known
+
+    @property
+    def exports(self) -> list[tuple[str, ...]]:
+        """The prepared steps that change only their own shell."""
+        return [step for _, step in self.prepared if _changes_the_shell(step)]
+
+    def after(self, folder: str, step: tuple[str, ...]) -> "Way":
+        """Return it with one more prepared step. Steps that only repeat those just before them are kept once."""
+        steps = (*self.prepared, (folder, step))
+        repeated = (n for n in range(1, len(steps) // 2 + 1) if steps[-n:] == steps[-2 * n : -n])
+        return self._replace(prepared=steps[: len(steps) - next(repeated, 0)])
+
+
+class _Shell(NamedTuple):
+    """What the steps so far have made of a shell or a subshell."""
+
+    folder: str
+    way: Way
+    values: Mapping[str, str]  # of its variables
 
 
 class Invocation(NamedTuple):
@@ -136,9 +147,10 @@ def _options(words: Sequence[str], flags: set[str]) -> tuple[list[str], list[str
 class _Tracer:
     def __init__(self, tree: Tree) -> None:
         self._tree, self.found = tree, Trace()
-        self._values: dict[str, str] = {"PWD": "."}
+        self._values: Mapping[str, str] = {"PWD": "."}  # of the variables that the present step sees
         self._open: list[tuple[str, str]] = []
         self._followed: dict[tuple[str, str], list[str]] = {}  # with the runners that each led to
+        self._assigned: dict[tuple[str, str], dict[str, str]] = {}  # the variables that each of those changed
         self._executed: list[str] = []
         self._way = Way()  # of the texts that the present step runs
         self._test_steps = 0  # the steps so far that start a runner, known or not
@@ -149,62 +161,84 @@ class _Tracer:
         if key in self._followed or len(self._open) > _DEEPEST:
             self.found.runners += self._followed.get(key, [])[:1]
             self._test_steps += bool(self._followed.get(key))
+            self._values = {**self._values, **self._assigned.get(key, {})}
             return
         self._followed[key] = []
         self._open.append(key)
-        outer, found = self._way, shell.commands(text)
+        outer, values, found = self._way, self._values, shell.commands(text)
         last = next((s for s in reversed(found) if s.words[0] not in ("echo", "tee", "tail", "head", "exit")), None)
-        shells = [(folder, outer)]  # the folder and the way of this shell, and of each subshell that is open
+        shells: dict[shell.Subshells, _Shell] = {(): _Shell(folder, outer, values)}
         for command in found:
-            shells = (shells + shells[-1:] * command.depth)[: command.depth + 1]
             known = self._test_steps
-            shells[-1] = await self._command(command, *shells[-1], verdict and command is last)
+            await self._command(command, shells, verdict and command is last)
             if len(self._open) == 1 and self._test_steps > known:
                 self.found.tests_at.add(command.start)
-        self._way = outer
+        self._way, self._values = outer, shells[()].values
+        self._assigned[key] = dict(self._values.items() - values.items())
         self._open.pop()
         self._followed[key] = self.found.runners[before:]
 
-    async def _command(self, command: shell.Command, folder: str, way: Way, verdict: bool) -> tuple[str, Way]:
-        """Returns the folder and the way of the command after it."""
-        words = [_VARIABLE.sub(self._value, word) for word in command.words]
-        for match in filter(None, map(programs.ASSIGNMENT.match, words)):
-            self._values[match[1]] = match[2][:1000]
-            self.found.variables.add(match[1])
-        whole = [*words[0].split(), *words[1:]] if command.words[0].startswith("$") else words
+    async def _command(self, command: shell.Command, shells: dict[shell.Subshells, _Shell], verdict: bool) -> None:
+        """Follows one command, and notes in `shells` what it leaves for the commands after it."""
+        folder, way, values = command.enter(shells)
+        whole = self._expanded(command, values)
         words = programs.launched(whole)
+        assigned = {match[1]: match[2][:1000] for match in map(programs.ASSIGNMENT.match, whole) if match}
+        self._values = {**values, **assigned}
+        self.found.variables.update(assigned)
         self.found.exports |= _exports(whole, words)
-        if not words:
-            return folder, way
-        if words[0] in ("cd", "pushd"):
-            return self._locate(folder, words[-1], self._tree.folders) or "", way
+        if words and words[0] in ("cd", "pushd"):
+            folder = self._locate(folder, words[-1], self._tree.folders) or ""
+        elif words and not await self._leads_to_tests(command, whole, folder, way, verdict):
+            for outer in () if command.substituted else command.outer_shells:
+                shells[outer] = shells[outer]._replace(
+                    way=_behind_subshell(shells[outer].way, way, folder, whole, command)
+                )
+            way = _behind(way, folder, whole, command)
+        keeps_variables = not words or words[0] in _KEEP_VARIABLES
+        shells[command.subshells] = _Shell(folder, way, self._values if keeps_variables else values)
+
+    @staticmethod
+    def _expanded(command: shell.Command, values: Mapping[str, str]) -> list[str]:
+        """Return a command's words with the values of the variables that are known."""
+
+        def value(match: re.Match[str]) -> str:
+            return values.get(match[1] or match[3], match[2] or match[0])
+
+        words = [_VARIABLE.sub(value, word) for word in command.words]
+        return [*words[0].split(), *words[1:]] if command.words[0].startswith("$") else words
+
+    async def _leads_to_tests(
+        self, command: shell.Command, whole: list[str], folder: str, way: Way, verdict: bool
+    ) -> bool:
+        """Follows the program that a command starts, and tells whether a runner lies behind it."""
+        words = programs.launched(whole)
         own_way = way._replace(is_incomplete=way.is_incomplete or command.branches or command.examined)
         known, invocation = self._test_steps, Invocation.of(folder, whole, own_way)
-        self._way = own_way._replace(launchers=(*way.launchers, *whole[: max(0, len(whole) - len(words))]))
+        launchers = programs.handed_down(whole[: max(0, len(whole) - len(words))])
+        launchers = programs.outside_package(launchers) if way.packaged else launchers
+        self._way = own_way._replace(launchers=programs.within(way.launchers, launchers))
         if invocation.runner or words[0] in programs.PACKAGE_MANAGERS:
             self.found.invocations.append(invocation)
         if len(self._open) == 1 and invocation.runner and not {"-I", "-E", "-S"} & set(words):
             self.found.named.add(invocation.runner.name)
         self._operands(words, command.inputs, folder)
         await self._step(words, folder, verdict and not command.examined, command.examined)
-        return folder, way if self._test_steps > known else _behind(way, folder, whole, command)
+        return self._test_steps > known
 
     async def _follow_each(self, texts: Sequence[tuple[str, bool]], folder: str, way: Way) -> None:
         """Follows texts that each get a shell of their own, one after the other. A build lasts, an export does not."""
-        outer = self._way
+        outer, values = self._way, self._values
         for text, verdict in texts:
-            known, self._way = self._test_steps, way
+            known, self._way, self._values = self._test_steps, way, values
             await self.follow(text, folder, verdict)
             for command in shell.commands(text) if self._test_steps == known else ():
                 if command.words[0] == "cd":
                     way = way._replace(is_incomplete=True)
                     break
-                if command.words[0] not in ("export", "unset", "source", "."):
+                if command.words[0] not in _CHANGE_THE_SHELL:
                     way = _behind(way, folder, command.words, command)
-        self._way = outer
-
-    def _value(self, match: re.Match[str]) -> str:
-        return self._values.get(match[1] or match[3], match[2] or match[0])
+        self._way, self._values = outer, values
 
     def _locate(self, folder: str, word: str, known: Any) -> str | None:
         """A path that starts at an unknown variable is looked for here, and at the root."""
@@ -365,15 +399,30 @@ def _behind(way: Way, folder: str, whole: Sequence[str], command: shell.Command)
     words = programs.launched(whole)
     role = programs.role(words) if words else "checks"
     if role == "prepares" and not command.examined:
-        local = ["npx"] if way.packaged and words[0] not in _NOT_FROM_NPM and "/" not in words[0] else []
-        step = (*whole[: len(whole) - len(words)], *local, *words)
-        return way._replace(prepared=(*way.prepared, (folder, step)))
+        local = [] if words[0] in _NOT_FROM_NPM or "/" in words[0] else words[:1]
+        step = (*whole[: len(whole) - len(words)], *words)
+        return way.after(folder, programs.outside_package(step, local) if way.packaged else step)
     return way if role == "checks" else way._replace(is_incomplete=True)
+
+
+def _behind_subshell(way: Way, inner: Way, folder: str, whole: Sequence[str], command: shell.Command) -> Way:
+    """The same for a step in a subshell whose way is `inner`. A build lasts, and an export does not.
+
+    A build that follows one of the subshell's exports cannot be repeated outside it.
+    """
+    if _changes_the_shell(whole):
+        return way
+    behind = _behind(way, folder, whole, command)
+    return behind if behind == way or inner.exports == way.exports else way._replace(is_incomplete=True)
+
+
+def _changes_the_shell(whole: Sequence[str]) -> bool:
+    return not _CHANGE_THE_SHELL.isdisjoint(programs.launched(whole)[:1])
 
 
 def _exports(whole: Sequence[str], launched: Sequence[str]) -> bool:
     """Whether a step may change the environment of a runner other than itself."""
-    if launched[:1] in ([], ["export"], ["source"], ["."], ["unset"]):
+    if not launched or launched[0] in _CHANGE_THE_SHELL:
         return True
     return not programs.runner(launched) and any(map(programs.ASSIGNMENT.match, whole[: -len(launched)]))
 

@@ -50,3 +50,75 @@ FILES = {
 def test_it_keeps_the_launcher_and_the_flags_and_names_only_the_file(check, path, derived):
     operand = {"pkg/a_test.go": "./pkg", "tests/more.rs": "--test=more"}.get(path, path.removeprefix("api/"))
     assert asyncio.run(command_for(tree_of(FILES), [path], [check])) == f"{derived} {operand}"
+
+
+def derived_in_web(check, **scripts):
+    files = {
+        "generate.sh": "",
+        "env.sh": "B=sourced",
+        "sets.sh": "B=inner",
+        "api/tests/test_b.py": "def test_b(): pass",
+        "web/package.json": json.dumps({"scripts": scripts}),
+        "web/a.spec.ts": "import {test} from '@playwright/test'; test('x', () => {})",
+    }
+    return asyncio.run(command_for(tree_of(files), ["web/a.spec.ts"], [check])).removesuffix(" a.spec.ts")
+
+
+WEB = "cd web && bunx playwright test"
+
+
+@pytest.mark.parametrize(
+    ("check", "derived"),
+    [
+        (f"( ./generate.sh && cd api && pytest ) && ( ./generate.sh && {WEB} )", f"./generate.sh && {WEB}"),
+        (f"(export A=1; cd api; pytest); ({WEB})", WEB),
+        (f"( (cd api && pytest) ) && ( ({WEB}) )", WEB),
+        (f"(cd api && make build) && {WEB}", "cd api && make build && cd ../web && bunx playwright test"),
+        (f"(export A=1 && make build) && {WEB}", WEB),
+        (f"A=$(cd api && pwd); ({WEB})", WEB),
+        (f"export A=1 && cd api && pytest &\n{WEB}", WEB),
+        (f"{{ export A=1; cd api; pytest; }} | tee log; {WEB}", WEB),
+        (f"export A=1 && pytest | tee log && {WEB}", f"export A=1 && {WEB}"),
+        ("cd web && bunx playwright test | tee log", WEB),
+        ("pytest 2>&1 | tee log && cd web && ls | cat && bunx playwright test", WEB),
+    ],
+)
+def test_of_a_subshell_only_its_builds_reach_the_steps_behind_it(check, derived):
+    assert derived_in_web(check) == derived
+
+
+@pytest.mark.parametrize(
+    ("before", "value"),
+    [
+        ("(B=inner; pytest)", "outer"),
+        ("sh sets.sh", "outer"),
+        ("sh -c 'B=inner'", "outer"),
+        ("B=inner pytest", "outer"),
+        ("B=later", "later"),
+        ("export B=later", "later"),
+        (". ./env.sh", "sourced"),
+        ("(. ./env.sh; pytest); . ./env.sh", "sourced"),
+    ],
+)
+def test_a_variable_lasts_as_long_as_the_shell_that_set_it(before, value):
+    assert derived_in_web(f"B=outer; {before}; ({WEB} --project=$B)").endswith(f"--project={value}")
+
+
+@pytest.mark.parametrize(
+    ("script", "derived"),
+    [
+        ("playwright test", "npx playwright test"),
+        ("bunx playwright test", "bunx playwright test"),
+        ("bun x playwright test", "bun x playwright test"),
+        ("timeout 9 pnpm exec playwright test", "timeout 9 pnpm exec playwright test"),
+        ("cross-env A=1 npx playwright test", "npx cross-env A=1 npx playwright test"),
+        ("bunx tsc && npx vite build && playwright test", "bunx tsc && npx vite build && npx playwright test"),
+        ("cross-env A=1 tsc && playwright test", "npx cross-env A=1 tsc && npx playwright test"),
+        ("cross-env A=1 npm run inner", "npx cross-env A=1 env TZ=UTC npx playwright test"),
+        ("timeout 9 npm run inner", "timeout 9 env TZ=UTC npx playwright test"),
+        ("A=1 bunx run-s inner", "A=1 TZ=UTC npx playwright test"),
+    ],
+)
+def test_a_program_of_a_packages_script_gets_the_one_launcher_that_it_needs(script, derived):
+    found = derived_in_web("cd web && bun run test", test=script, inner="TZ=UTC playwright test")
+    assert found == f"cd web && {derived}"
