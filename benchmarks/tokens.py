@@ -11,6 +11,7 @@ import argparse
 import json
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,19 +87,15 @@ def main() -> None:
         subprocess.run(["git", "clone", "-q", given.clone, project.root], check=True)
         taken = [take_out(project, commit) for commit in reversed(given.commits)]
         items = {f"F{number}": item for number, item in enumerate(reversed(taken), 1)}
-        names = list(items)
-        backlog = [
-            {"id": name, "behavior": items[name].subject, "depends_on": names[:at][-1:]}
-            for at, name in enumerate(names)
-        ]
-        project.commit({}, backlog)
+        project.commit({}, [{"id": name, "behavior": item.subject} for name, item in items.items()])
         with StandIn(player(items, given.test, given.always_read)) as stand_in:
             model = ("--model", "anthropic", "--base-url", stand_in.base_url("anthropic"))
             project.land_all(*model, "--flow", "tested", "--check", given.test)
-        runs = sum(isinstance(entry.event, Ran) for entry in project.entries())
+        runs = Counter(entry.event.purpose for entry in project.entries() if isinstance(entry.event, Ran))
     print(tally(stand_in.bills))
     each = (stand_in.ledger.input_tokens or 0) // len(items)
-    print(f"Scripted: {each:,} input tokens for each of {len(items)} landed features, and {runs} verifier runs")
+    print(f"Scripted: {each:,} input tokens for each of {len(items)} landed features")
+    print(f"{runs.total()} verifier runs:", ", ".join(f"{count} {purpose}" for purpose, count in runs.most_common()))
 
 
 if __name__ == "__main__":
