@@ -13,12 +13,13 @@ from greenline.errors import named
 from greenline.features.feature import Feature
 from greenline.features.proof import SuiteChange
 from greenline.gate import observing
+from greenline.gate.commands.splitting import Split
 from greenline.gate.faults import Inconclusive
 from greenline.gate.judge.trials import Form, Seen, Trial
 from greenline.gate.judge.verdicts import EnvironmentChanged, Refuse
 from greenline.gate.landing.commit_rules import HOOK_FILES
 from greenline.gate.landing.hooks import Hooks, rules_of
-from greenline.gate.last_check import forget_check, last_kept
+from greenline.gate.last_check import Kept, forget_check, last_kept
 from greenline.gate.observing import Observer, together
 from greenline.gate.proof.holdout import ATTACHMENT
 from greenline.gate.results import RunResult
@@ -133,20 +134,23 @@ class GateContext:
             return await self._in_parts(trial, which, parts)
         return await self._conclusive(trial, which, self.settings)
 
-    async def _parts_of(self, trial: Trial) -> list[str] | None:
+    async def _parts_of(self, trial: Trial) -> Split | None:
         if not (self.settings.split_check and trial.command == self.settings.check):
             return None
-        slots = self.runner.slots(self.settings)
-        if known := await self.latest_check():
-            return await parts_of(self.store, trial.code, known, self.head.commit, slots)
-        kept = await last_kept(self.store, self.settings)
-        return await parts_of(self.store, trial.code, kept.run, kept.tree, slots) if kept else None
+        if latest := await self.latest_check():
+            known: Kept | None = Kept(tree=await self.store.tree(self.head.commit), run=latest)
+        else:
+            known = await last_kept(self.store, self.settings)
+        return await parts_of(self.store, trial.code, trial.command, known, self.runner.slots(self.settings))
 
-    async def _in_parts(self, trial: Trial, which: Hashable, parts: list[str]) -> RunResult:
+    async def _in_parts(self, trial: Trial, which: Hashable, split: Split) -> RunResult:
         """The parts make one run of the check. Where a part cannot find its tests, the whole check is run instead."""
         shared = trial._replace(purpose="check", feature=None)
-        runs = await together(self._conclusive(shared._replace(command=part), which, self.settings) for part in parts)
-        if any(run.report and run.report.missing for run in runs):
+        commands = filter(None, [*split.parts, split.rest])
+        runs = await together(
+            self._conclusive(shared._replace(command=each), which, self.settings) for each in commands
+        )
+        if any(run.report.missing if run.report else run.command != split.rest for run in runs):
             return await self._conclusive(trial, which, self.settings)
         return as_one_run(trial.command, runs)
 

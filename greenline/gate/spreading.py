@@ -4,7 +4,8 @@ import heapq
 import posixpath
 from collections.abc import Mapping, Sequence
 
-from greenline.gate.commands.splitting import split
+from greenline.gate.commands.splitting import Split, split, split_in_shares
+from greenline.gate.last_check import Kept
 from greenline.gate.proof.side import Sides
 from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.results import Report, RunResult, Step
@@ -17,27 +18,32 @@ _WORTH_SPREADING = 30.0  # seconds
 _SHARE_WORTH_IT = 0.75  # of the check's time, at most, that is left once it is spread
 
 
-async def parts_of(store: Store, commit: str, known: RunResult, known_on: str, slots: int) -> list[str] | None:
+async def parts_of(store: Store, commit: str, check: str, known: Kept | None, slots: int) -> Split | None:
     """Return commands that together run the check on `commit`, or None if they might not add up to it.
 
-    `known` is the check's run on the commit or tree `known_on`, which says where its tests are and how long they take.
+    `known` is an earlier run, which says where the tests are and how long they take. Where there is none, or the
+    runner may now find other files, it is left to deal them out itself.
     """
-    seconds = known.seconds_by_file
-    count = min(slots, len(seconds), int(known.seconds / _SHORTEST_PART))
-    if count < 2 or not known.report or known.report.tests.keys() - known.report.files.keys():
-        return None
     tree = await Tree.at(store, commit)
-    if (added := await _added_files(store, known_on, commit, seconds)) is None:
+    if known is None:
+        return await split_in_shares(tree, check, slots)
+    report, seconds = known.run.report, known.run.seconds_by_file
+    count = min(slots, len(seconds), int(known.run.seconds / _SHORTEST_PART))
+    if count < 2 or not report or report.tests.keys() - report.files.keys():
         return None
-    usual = sum(seconds.values()) / len(seconds)
-    files = {path: seconds.get(path, usual) for path in (*known.report.files.values(), *added) if path in tree.files}
-    found = await split(tree, known.command, balanced(files, count))
-    return list(filter(None, [*found.parts, found.rest])) if found else None
+    if (added := await _added_files(store, known.tree, commit, seconds)) is not None:
+        usual = sum(seconds.values()) / len(seconds)
+        files = {path: seconds.get(path, usual) for path in (*report.files.values(), *added) if path in tree.files}
+        if by_duration := await split(tree, check, balanced(files, count)):
+            return by_duration
+    return await split_in_shares(tree, check, count)
 
 
 async def advice_to_split(store: Store, commit: str, known: RunResult, slots: int) -> str | None:
     """Return words for a user whose check is slow and could be spread. `known` is its run on the commit."""
-    if known.seconds < _WORTH_SPREADING or not await parts_of(store, commit, known, commit, slots):
+    if known.seconds < _WORTH_SPREADING:
+        return None
+    if not await parts_of(store, commit, known.command, Kept(tree=commit, run=known), slots):
         return None
     by_file = known.seconds_by_file
     longest = max(sum(by_file[path] for path in group) for group in balanced(by_file, slots))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from greenline.sandbox.folders import real
@@ -105,6 +106,7 @@ def settings_files() -> list[Path]:
     return [file for file in files if os.path.isfile(file) and os.access(file, os.R_OK)]
 
 
+@lru_cache(maxsize=64)  # every command asks it of the same files
 def anonymous(settings: bytes) -> bytes:
     """Return the content of a file of settings without its logins."""
     return os.fsencode(without_logins(os.fsdecode(settings)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from greenline.gate.commands.inferred import command_for, command_for_tests
-from greenline.gate.commands.splitting import split
+from greenline.gate.commands.splitting import split, split_in_shares
 from greenline.gate.runners import junit
 from greenline.git.tree import Tree
 from tests.gate.judging import Link
@@ -152,6 +152,12 @@ def test_a_runner_reports_and_runs_what_is_asked_of_it(judge_with, name):
     first, second, rest = map(judge.run, (*parts.parts, parts.rest))
     assert (first.report.tests.keys(), second.passed) == ({sample.green, sample.red}, {sample.other})
     assert (rest.green, rest.report, rest.steps[-1].output) == (True, None, "linted"), rest.output
+
+    shares = derived(judge, split_in_shares, check, 8)
+    assert bool(shares) == (name in ("pytest", "jest", "vitest", "playwright"))
+    if shares:
+        ran = [test for part in shares.parts for test in judge.run(part).report.tests]
+        assert (len(shares.parts), sorted(ran), shares.rest) == (2, sorted(whole.report.tests), parts.rest)
 
 
 @pytest.mark.slow

@@ -121,6 +121,25 @@ def test_the_parts_of_a_split_check_add_up_to_the_whole_and_its_other_steps_run_
     assert checks(project) and settings["check"] not in [ran.command for ran in checks(project)]
 
 
+@pytest.mark.parametrize("flags", ["", "-p xdist -n 2"])
+def test_the_first_check_is_split_too_and_runs_just_what_the_runner_finds(project, monkeypatch, flags):
+    monkeypatch.setattr(spreading, "_SHORTEST_PART", 1e-6)
+    settings = "[pytest]\npython_files = test_?.py odd.py\n"
+    files = units(3) | {"pytest.ini": settings, "odd.py": units(4)["test_3.py"], "test_ignored.py": "raise Exception"}
+    agent = shell_agent(A=f"{TOUCH}; touch conftest.py no_3", B=TOUCH)
+    project.commit(files, [makes("A", may_edit=["conftest.py"]), makes("B")])
+    check = f"python -m pytest -q {flags}"
+    view = project.run(agent_cmd=agent, check=check, split_check=True, verify_slots=2, max_fixes=0, max_conflicts=0)
+    assert project.landed() == ["B"] and "odd.py::T::test" in view.features["A"].blocker
+    assert check not in [ran.command for ran in checks(project)]
+
+
+def test_a_share_without_tests_lets_the_whole_check_run(project):
+    check = "python -m pytest -q --ignore=test_0.py"
+    project.commit(units(2), [makes("A")]).run(agent_cmd=TOUCH, check=check, split_check=True)
+    assert project.landed() == ["A"] and checks(project)[2].command == check
+
+
 def test_a_slow_check_that_could_be_split_gets_that_advice(project, monkeypatch):
     project.commit(units(4))
 

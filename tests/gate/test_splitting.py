@@ -6,7 +6,7 @@ import json
 import pytest
 
 from greenline.gate.commands.inferred import command_for, command_for_tests
-from greenline.gate.commands.splitting import split
+from greenline.gate.commands.splitting import split, split_in_shares
 from tests.gate.samples import tree_of
 
 CASE = "import unittest\nclass T(unittest.TestCase):\n    def test_x(self): pass"
@@ -80,6 +80,17 @@ def test_the_parts_keep_the_checks_flags_and_the_rest_keeps_its_other_steps():
 )
 def test_a_check_whose_parts_would_not_add_up_is_not_split(check):
     assert asyncio.run(split(tree_of(FILES), check, [[A], [B]])) is None
+    assert asyncio.run(split_in_shares(tree_of(FILES), check, 2)) is None
+
+
+def test_shares_keep_the_checks_operands_and_are_no_more_than_its_files():
+    parts = tuple(f"pytest --greenline-share={number}/2 -q tests" for number in (1, 2))
+    assert asyncio.run(split_in_shares(tree_of(FILES), "make check", 8)).parts == parts
+
+
+@pytest.mark.parametrize("check", ["sh run.sh", "pytest tests/*.py", f"pytest {A}", "python -m unittest"])
+def test_no_shares_are_made_of_unclear_operands_of_one_file_or_by_a_runner_that_cannot(check):
+    assert asyncio.run(split_in_shares(tree_of(FILES), check, 2)) is None
 
 
 def test_a_few_tests_need_not_reach_the_coverage_that_the_settings_ask_of_all():

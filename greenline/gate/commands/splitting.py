@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from greenline.gate.commands.inferred import joined, start_for
@@ -11,6 +11,7 @@ from greenline.gate.commands.manner import Manner
 from greenline.gate.commands.selection import only_runs_tests
 from greenline.gate.commands.starts import Usual, usual_starts
 from greenline.gate.commands.trace import trace
+from greenline.gate.known_runners.runner import Runner, folders_around
 from greenline.git.tree import Tree
 
 _MEASURING_LAUNCHERS = {"coverage", "c8", "nyc"}
@@ -32,9 +33,8 @@ async def split(tree: Tree, check: str, groups: Sequence[Sequence[str]]) -> Spli
     The groups must hold every test file that the check runs, and no other. The files of a runner that cannot be split
     are left to `rest`, which needs the hooks of `run_reporting`.
     """
-    traced, starts = await trace(tree, check), await usual_starts(tree, [check])
-    alone = [each for each in starts if traced.runners.count(each.runner.name) == 1]
-    splitting = {each.runner for each in alone if await _can_split(tree, each, "coverage" in traced.programs)}
+    starts = await usual_starts(tree, [check])
+    splitting = {each.runner for each in await _splittable(tree, check)}
     by_group = [await _by_start(tree, group, starts) for group in groups]
     splitting &= {usual.runner for found in by_group for usual in found if usual}
     has_stray_file = any(None in found for found in by_group)
@@ -47,10 +47,41 @@ async def split(tree: Tree, check: str, groups: Sequence[Sequence[str]]) -> Spli
             if usual and usual.runner in splitting:
                 commands += await usual.without(filters=False).commands(tree, dict.fromkeys(paths, ()))
         parts.append(joined(commands))
+    return Split(tuple(parts), _rest(check, splitting))
+
+
+async def split_in_shares(tree: Tree, check: str, most: int) -> Split | None:
+    """Split a check whose files are not known: each part has its runner find them all, and run one share."""
+    parts, splitting = list[str](), set[Runner]()
+    for usual in await _splittable(tree, check):
+        if (count := min(most, _files_to_share(tree, usual))) > 1:
+            plain = usual.without(filters=False)
+            parts += [plain.command_for_share(number, count) for number in range(1, count + 1)]
+            splitting.add(usual.runner)
+    return Split(tuple(parts), _rest(check, splitting)) if parts else None
+
+
+def _files_to_share(tree: Tree, usual: Usual) -> int:
+    """Count the files that a start is likely to find. It has none to share if one of its operands is unclear."""
+    places, operands = usual.places(tree), [each for each in usual.start.arguments if each.kind == "operand"]
+    if not usual.runner.share or None in places or len(places) != len(operands):
+        return 0
+    near = (path for path in tree.tests if usual.start.folder in folders_around(path))
+    found = (path for path in near if re.search(usual.runner.collected, path))
+    return sum(not places or usual.names(tree, path) for path in found)
+
+
+def _rest(check: str, splitting: Collection[Runner]) -> str:
     # `go test` also compiles and vets the packages that have no tests.
-    nothing_left = only_runs_tests(check) and all(runner.by_file for runner in splitting)
-    without = tuple(sorted(runner.name for runner in splitting))
-    return Split(tuple(parts), "" if nothing_left else Manner(without=without).before(check))
+    if only_runs_tests(check) and all(runner.by_file for runner in splitting):
+        return ""
+    return Manner(without=tuple(sorted(runner.name for runner in splitting))).before(check)
+
+
+async def _splittable(tree: Tree, check: str) -> list[Usual]:
+    traced = await trace(tree, check)
+    alone = [each for each in await usual_starts(tree, [check]) if traced.runners.count(each.runner.name) == 1]
+    return [each for each in alone if await _can_split(tree, each, "coverage" in traced.programs)]
 
 
 async def _by_start(tree: Tree, group: Sequence[str], starts: Sequence[Usual]) -> dict[Usual | None, list[str]]:

@@ -45,6 +45,11 @@ class Usual(NamedTuple):
             start = start._replace(arguments=(*added, *start.arguments))
         return [self._command(arguments) for arguments in await self.runner.select(tree, start, wanted)]
 
+    def command_for_share(self, number: int, count: int) -> str:
+        """Return the command that runs one share of the tests that this start would run. The first is number 1."""
+        own = [word for argument in self.start.arguments for word in argument.words]
+        return self._command([f"{self.runner.share}={number}/{count}", *own])
+
     def _command(self, arguments: Sequence[str]) -> str:
         own = {word for argument in self.start.arguments for word in argument.words}
         words = [*map(_quoted, self.start.head), *(_quoted(w) if w in own else shlex.quote(w) for w in arguments)]

@@ -19,6 +19,7 @@ class Jest(JavaScriptRunner):
     coverage = ("--coverage", "--collectCoverage", "--coverageThreshold")
     loading = (*JavaScriptRunner.loading, "--setupFiles", "--setupFilesAfterEnv")
     stop_early = ("--bail=1",)
+    share = "--shard"
     reports_filtered_as_skipped = True
 
     settings = "jest.config.* jest.setup.* setuptests.*"

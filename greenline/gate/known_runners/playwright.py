@@ -19,6 +19,7 @@ class Playwright(JavaScriptRunner):
     switches = r"--headed|--forbid-only|--fully-parallel|--pass-with-no-tests"
     harmless = r"-x|--reporter=(list|line|dot)"
     stop_early = ("-x",)
+    share = "--shard"
 
     settings = "playwright.config.*"
 

@@ -46,6 +46,7 @@ class Pytest(Runner):
     coverage = ("--cov", "--cov-branch", "--cov-report", "--cov-config", "--cov-fail-under")
     loading = ("-c", "--config-file", "-p", "--rcfile")
     stop_early = ("-x",)
+    share = "--greenline-share"  # the plugin adds it
 
     settings = "pytest.ini .pytest.ini pytest.toml .pytest.toml"
     collected = python.COLLECTED

@@ -100,6 +100,7 @@ class Runner:
     loading: tuple[str, ...] = ("-c", "--config", "--config-file", "-r", "--require", "--import", "--loader")
     needed: tuple[str, ...] = ()  # harmless words that it cannot start without
     stop_early: tuple[str, ...] = ()  # the words that make it stop at the first failure
+    share = ""  # the flag with which it runs only one share of the files that it finds, such as `--shard=2/8`
     reports_filtered_as_skipped = False
 
     # Its files.

@@ -17,6 +17,7 @@ class Vitest(JavaScriptRunner):
     coverage = ("--coverage", "--coverage.enabled")
     needed = ("run", "--run")  # or it would watch
     stop_early = ("--bail=1",)
+    share = "--shard"
     reports_filtered_as_skipped = True
 
     settings = "vitest.config.* vitest.setup.* vitest.workspace.* setuptests.*"

@@ -39,6 +39,22 @@ def _hook(**options: bool) -> Callable[[F], F]:
     return mark
 
 
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--greenline-share", metavar="NUMBER/COUNT", help="run only one share of the files of tests")
+
+
+@_hook(hookwrapper=True)
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Any:
+    """The files are dealt out by name before any plugin sees them, so every share deals alike."""
+    share = config.getoption("greenline_share")
+    if share:
+        number, count = map(int, share.split("/"))
+        files = sorted({item.nodeid.partition("::")[0] for item in items})
+        own = set(files[number - 1 :: count])
+        items[:] = [item for item in items if item.nodeid.partition("::")[0] in own]
+    yield
+
+
 def _canary() -> None:
     raise AssertionError("this test must fail")
 
