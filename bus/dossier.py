@@ -30,6 +30,7 @@ class Verdicts(Record):
     approved: str | None = None  # the `doubt` that a person has allowed
     told: tuple[str, ...] = ()  # the sorts of doubt of which the developer has been told
     challenge: Challenge | None = None  # none until the work has had its second look
+    settled: tuple[str, ...] = ()  # lines for `review`, on conflicts that needed no developer when saved work was moved
     unmarked: tuple[str, ...] = ()  # files whose conflict with the branch could hold no markers
     unmarked_work: Code | None = None  # the work as it was before that conflict
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from greenline.actors.conductor.history import History
-from greenline.actors.conductor.steps import Steps
+from greenline.actors.conductor.steps import UPDATE_VISIT, Steps
 from greenline.bus import entry as moves
 from greenline.bus.bus import Entry
 from greenline.bus.dossier import Dossier
@@ -292,6 +292,7 @@ class Batch:
         for need in sorted(self.view.unbuilt(feature)):
             self._edge_between(need, name)
         steps = Steps(feature, spec.flows[chosen.flow], chosen, self._prefix(name), start)
+        steps.awaits_update = steps.needs_update(self.view.head)
         entries = [start.node] if start.node else steps.flow.entries(after_parts=bool(feature.parts))
         return self._enter(steps, entries)
 
@@ -320,7 +321,8 @@ class Batch:
                 course.spec.flows[first.route.flow],
                 first.route,
                 self._prefix(name),
-                Kept(dossier=first.dossier, author=first.node if first.role != VERIFIER else None),
+                Kept(dossier=first.dossier, author=course.author),
+                awaits_update=first.visit == UPDATE_VISIT,
             )
             self._enter(steps, [task.node for task in course.entries])
             self._drain()
@@ -395,6 +397,7 @@ class Batch:
         if steps.flow.nodes[steps.names[node]].join == "first":
             for other in list(steps.running):
                 self._engine.cancel(other)
+        visit = UPDATE_VISIT if steps.awaits_update else visit
         stored = self._history.courses[steps.feature.id].tasks.get((steps.names[node], visit))
         task = stored or steps.start(node, visit)
         if task.role == PARTS:
@@ -408,6 +411,9 @@ class Batch:
         node = self._tasks.pop(done.task)
         steps = self._owners[node]
         task, name = steps.running.pop(node), steps.feature.id
+        if task.visit == UPDATE_VISIT:
+            self._update_done(steps, node, task, done)
+            return
         steps.ended(task, done)
         self._engine.finish(node, task.visit, steps.code(done.outcome))
         self._drain()
@@ -415,6 +421,15 @@ class Batch:
             self._seat(steps)
         elif self._active.get(name) is steps:
             self._block(name, (kept := steps.kept()).summary, kept)
+
+    def _update_done(self, steps: Steps, node: int, task: Task, done: TaskDone) -> None:
+        """The step itself starts now, unless another must resolve a conflict first."""
+        steps.updated(task, done)
+        following = steps.resolver(task.node) if done.outcome == "conflict" else task.node
+        if following == task.node:
+            self._start(steps, node, UPDATE_VISIT + 1)
+        else:
+            self._restart(moves.requeued(self._project.entries[steps.feature.id], steps.last.but(node=following)))
 
     def _cancel_tasks(self, steps: Steps, nodes: Iterable[int]) -> None:
         for node in nodes:

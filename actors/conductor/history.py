@@ -25,6 +25,7 @@ class Course:
     """An active feature's steps since it started, under the flows and settings of that moment."""
 
     spec: BatchSpec
+    author: str | None = None  # of the saved work from which it started
     entries: list[Task] = field(default_factory=list)
     tasks: dict[tuple[str, int], Task] = field(default_factory=dict)  # by node and visit
     done: list[TaskDone] = field(default_factory=list)
@@ -79,7 +80,8 @@ class History:
                 self.courses.pop(feature.id, None)
                 if feature.state == "active":
                     self.starts[feature.id] += 1
-                    self.courses[feature.id] = Course(view.spec)
+                    kept = view.kept(feature.id)
+                    self.courses[feature.id] = Course(view.spec, kept.author if kept else None)
             case FeatureRemoved():
                 self.moves[event.feature] += 1
                 self.closed = False

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Kept, Task, TaskDone, kept_after
 from greenline.features.feature import Feature
-from greenline.flows.flow import PERSON, Edge, Flow, Route
-from greenline.flows.outcomes import job
+from greenline.flows.flow import PERSON, VERIFIER, Edge, Flow, Route
+from greenline.flows.outcomes import PROVEN, WRITING, job
+from greenline.git.code import Code
 from greenline.native.engine import Engine
 from greenline.settings import Settings
+
+UPDATE_VISIT = 0  # before a step's first visit, the verifier may move saved work onto the branch's head
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Steps:
     stop: Kept | None = None  # after the step that will be the blocker, if nothing else leads on
     taken_edges: int = 0
     entered_at: Collection[str] = ()
+    awaits_update: bool = False
 
     def add_to(self, engine: Engine, parent: int, settings: Settings, entries: Collection[str]) -> list[int]:
         """Adds the flow under the feature's node, enters it, and returns its nodes."""
@@ -97,15 +101,37 @@ class Steps:
             self.stop = None
         return source, edge
 
+    def needs_update(self, head: Code | None) -> bool:
+        """True for saved work on another base than `head`, unless moving it would take away a proof that it needs."""
+        name, dossier = self.last.node, self.last.dossier
+        if not (name and head and dossier.base) or dossier.base.commit == head.commit:
+            return False
+        return dossier.proof is None or self.flow.nodes[name].role in WRITING
+
+    def resolver(self, name: str) -> str | None:
+        """Return the step that resolves a conflict which is found before the step `name`, if the flow allows one."""
+        nodes = self.flow.nodes
+        returns = (edge for node in nodes.values() if job(node) == "land" for edge in node.edges)
+        target = next((edge.to for edge in returns if edge.outcome == "conflict"), None)
+        if target and nodes[target].role == nodes[name].role:
+            return name
+        return target if (job(nodes[name]), "pass") in PROVEN else None
+
+    def updated(self, task: Task, done: TaskDone) -> None:
+        self.awaits_update, self.last = False, kept_after(self.last, task, done)
+
     def start(self, node: int, visit: int) -> Task:
         name = self.names[node]
+        role, options = self.flow.nodes[name].role, self.flow.nodes[name].options
+        if visit == UPDATE_VISIT:
+            role, options = VERIFIER, {"do": "update", "resolves": self.resolver(name) is not None}
         arrived = list(self.arrived.get(name, {}).values()) or [self.last.dossier]
         return Task(
             id=f"{self.prefix}.{name}.{visit}",
-            role=self.flow.nodes[name].role,
+            role=role,
             node=name,
             visit=visit,
-            options=self.flow.nodes[name].options,
+            options=options,
             feature=self.feature,
             route=self.route,
             dossier=arrived[0] if len(arrived) == 1 else Dossier.joined(arrived, self.fork),

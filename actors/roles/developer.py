@@ -26,7 +26,8 @@ async def developer(job: Job) -> Outcome:
     """Outcomes: pass (the turn ended), answered, gave_up, objects (to the tester's test), waits, stopped."""
     if taken := await taken_names(job):
         why = f"other work has landed a file at {named(taken)}, so this feature's test needs another name"
-        return Outcome("objects", job.dossier.but(feedback=why), why, "conflict")
+        turns = max(job.dossier.attempt, 1)  # a first turn that was cut short has left work to set aside, too
+        return Outcome("objects", job.dossier.but(feedback=why, attempt=turns), why, "conflict")
     if code := job.dossier.saved_work:
         await _take_up(job, code)
         job.keep(saved_work=None)

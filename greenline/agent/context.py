@@ -43,15 +43,19 @@ async def surroundings(job: Job) -> str:
 
 
 async def _landed_since(job: Job) -> str:
-    """Brings the shared map up to date."""
-    first = job.view.first_base or job.base
-    changes = await job.store.changes(first.commit, job.base.commit) if first.commit != job.base.commit else []
-    added = repository_map([change.path for change in changes if change.old is None], _NEW_FILES_LINES)
-    removed = repository_map([change.path for change in changes if change.new is None], _NEW_FILES_LINES)
-    return paragraphs(
-        added and f"# Files that have landed in this batch\n{added}",
-        removed and f"# Files that this batch has removed\n{removed}",
-    )
+    """Say how the work's base differs from the shared map, which may be the older or the newer of the two."""
+    store, first, base = job.store, (job.view.first_base or job.base).commit, job.base.commit
+    if first == base:
+        return ""
+    changes, shared = await store.changes(first, base), await store.files(await store.fork_point(first, base))
+    absent = [change.path for change in changes if change.new is None]
+    lists = {
+        "that have landed in this batch": [path for path, old, _ in changes if old is None and path not in shared],
+        "that this batch has removed": [path for path in absent if path in shared],
+        "that landed before this batch, which your files do not hold yet": [p for p in absent if p not in shared],
+    }
+    maps = {heading: repository_map(paths, _NEW_FILES_LINES) for heading, paths in lists.items()}
+    return paragraphs(*(f"# Files {heading}\n{listing}" for heading, listing in maps.items() if listing))
 
 
 async def _nested_rules(job: Job) -> str:

@@ -158,6 +158,8 @@ def _headlines(entry: Entry) -> Iterator[Item]:
             yield item(feature.id, title, feature.blocker or "", "verdict", failed=not feature.needs)
         case FeatureRemoved():
             yield item(event.feature, "removed from the list")
+        case TaskReady(task=task) if task.feature and task.options.get("do") == "update":
+            yield item(task.feature.id, "merge with the branch", kind="step")
         case TaskReady(task=task) if task.feature:
             again = f" (round {task.visit})" if task.visit > 1 else ""
             waits = " waits for approval" if task.role == PERSON else ""

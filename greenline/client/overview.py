@@ -15,6 +15,7 @@ _ORIGINS = {
     "other-work": "turned green by other work",
 }
 _JOBS = {
+    "update": "merging with the branch",
     "probe": "running its command",
     "confirm": "checking the new test",
     "verify": "verifying",

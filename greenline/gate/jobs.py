@@ -24,6 +24,7 @@ from greenline.gate.landing.landing import Announce, Landing
 from greenline.gate.landing.merging import require_resolved
 from greenline.gate.landing.message import conventional, feature_words
 from greenline.gate.landing.record import shortened
+from greenline.gate.landing.updating import update
 from greenline.gate.outcomes import refused
 from greenline.gate.proof import verify
 from greenline.gate.proof.by_hand import hand_in
@@ -147,6 +148,7 @@ CLOSE = "close"
 JOBS: dict[str, Job] = {
     "open": _open,
     CLOSE: _close,
+    "update": lambda asked: update(asked.gate, asked.task),
     "probe": _judging(verify.probe),
     "confirm": _judging(_confirm),
     "verify": _proving(verify.verify),

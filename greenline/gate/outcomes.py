@@ -69,7 +69,7 @@ async def concluded(store: Store, settings: Settings, dossier: Dossier, verdict:
     """For work on which every command holds. Outcomes: pass; fail, to tell the developer once; waits."""
     land = verdict.then if isinstance(verdict, Ask) else verdict
     findings = land.findings
-    dossier = dossier.but(review=review_lines(findings), proof=land.proof, suite=land.suite)
+    dossier = dossier.but(review=review_lines(findings, dossier.settled), proof=land.proof, suite=land.suite)
     dossier = dossier.but(risk=findings.risk, criteria=land.criteria, needs=None, shown=None, doubt=None)
     if not findings.doubts:
         return Outcome("pass", dossier, "verified")

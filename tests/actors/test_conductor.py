@@ -245,6 +245,25 @@ def test_a_comment_goes_to_the_author_with_the_kept_work_and_approves_nothing(ac
     assert "keep the old test" in task.dossier.feedback
 
 
+@pytest.mark.parametrize(
+    ("action", "merge", "step"),
+    [("retry", "pass", "developer"), ("retry", "conflict", "developer"), ("approve", "pass", "verify"),
+     ("approve", "conflict", "developer")],
+)  # fmt: skip
+def test_saved_work_on_an_older_base_is_moved_onto_the_head_before_its_step(action, merge, step):
+    batch = Conducted("A", flow="direct")
+    batch.end("A", "red", base=Code(commit="1" * 40)), batch.end("A", "pass", attempt=1)
+    batch.end("A", "waits", needs="approval", doubt="digest")
+    batch.steer(action, "A", comment="go on")
+    assert (batch.tasks["A"].role, batch.tasks["A"].options["do"]) == ("verifier", "update")
+    batch.end("A", merge, base=HEAD)
+    task = batch.tasks["A"]
+    assert (task.node, task.visit, task.dossier.base) == (step, 1, HEAD)
+    for _ in range(2 if step == "developer" else 1):
+        batch.end("A", "pass")
+    assert batch.tasks["A"].node == "land"
+
+
 def test_a_retry_with_no_comment_starts_from_nothing():
     batch = waiting_for_approval()
     batch.steer("retry", "A")

@@ -218,7 +218,7 @@ def _unmarked(path: str, sides: _Sides, branch: str, work: str) -> str:
 
 async def require_resolved(store: Store, dossier: Dossier) -> None:
     """Markers in a file that no test reads would land otherwise."""
-    if dossier.attempt < 2 or not (dossier.base and dossier.work):
+    if not (dossier.base and dossier.work):
         return
     await store.fetch(dossier.base, dossier.work)
     marker = rf"^(<{{7}} {re.escape(_BRANCH)}|>{{7}} {_YOURS})".replace("\\ ", " ")
