@@ -72,8 +72,7 @@ async def tester(job: Job) -> Outcome:
     dossier = outcome.dossier.but(attempt=arrived.attempt)
     if dossier.saved_work:
         changed = "is as it was" if dossier.work == arrived.locked_at else "has changed, so read it again"
-        command = dossier.verification or job.feature.verification
-        dossier = noted(job, dossier, f"The test (`{command}`) was looked at again, and {changed}. {outcome.summary}")
+        dossier = noted(job, dossier, f"The test was looked at again, and {changed}. {outcome.summary}")
     return outcome._replace(dossier=dossier.but(needs_test=True))
 
 

@@ -11,6 +11,7 @@ from greenline.features.mapping import further_text
 TESTERS_COMMAND = "testers_command"  # in a dossier's data: the command as the tester gave it
 
 _USER = "user"  # the name of a person's words among a dossier's notes
+_JUDGING = "# How the work is judged"
 _NEEDS_TEST = "No test proves this feature yet. It needs a new test that fails without the change."
 _MAY_NEED_TEST = "This needs no test, unless you change what the product's code does."
 _SLOW_CHECK_SECONDS = 10
@@ -20,9 +21,9 @@ def brief(job: Job) -> str:
     """The feature's words stand last, where a model heeds them most. Only what a person has added follows them."""
     feature, dossier = job.feature, job.dossier
     kind = kinds.brief(feature, dossier.kind)
-    rules = paragraphs(not feature.follow_up and kind, _proof(job), _check(job), _limits(job))
+    rules = paragraphs(not feature.follow_up and kind, _command(job), _test_wanted(job), _check(job), _limits(job))
     return paragraphs(
-        rules and f"# How the work is judged\n{rules}",
+        rules and f"{_JUDGING}\n{rules}",
         *(_note(role, note) for role, note in dossier.notes.items() if role != _USER),
         f"# Feature {feature.id}\n{feature.behavior.strip()}",
         further_text(feature),
@@ -49,16 +50,32 @@ def decides_kind(job: Job) -> bool:
     return undecided and job.task.role == "tester" and not job.task.options.get("after")
 
 
-def _proof(job: Job) -> str:
+def what_must_pass(job: Job) -> str:
+    """Return the command and the check as they are now, for a conversation that goes on."""
+    rules = paragraphs(_command(job), _check(job))
+    return rules and f"{_JUDGING} now\n{rules}"
+
+
+def changed_judging(job: Job, told: Sequence[str]) -> str:
+    """Return what must pass, if the last of the texts in `told` that speaks of it is out of date."""
+    last = next((text for text in reversed(told) if _JUDGING in text), None)
+    is_stale = last is not None and not all(f"{rule}\n" in f"{last}\n" for rule in (_command(job), _check(job)))
+    return what_must_pass(job) if is_stale else ""
+
+
+def _command(job: Job) -> str:
     command, testers = command_of(job), job.dossier.data.get(TESTERS_COMMAND)
     replaced = command and testers and command.split() != testers.split()
-    needs_test = job.dossier.needs_test and kinds.needs_red_test(job.feature) and not decides_kind(job)
-    is_plain = kinds.plain_kind(job.feature) and not job.dossier.kind
     return paragraphs(
         command and f"This command must pass:\n    {command}",
         replaced and f"The verifier runs that in place of the tester's command, `{testers}`.",
-        needs_test and (_MAY_NEED_TEST if is_plain else _NEEDS_TEST),
     )
+
+
+def _test_wanted(job: Job) -> str:
+    if not (job.dossier.needs_test and kinds.needs_red_test(job.feature)) or decides_kind(job):
+        return ""
+    return _MAY_NEED_TEST if kinds.plain_kind(job.feature) and not job.dossier.kind else _NEEDS_TEST
 
 
 def _check(job: Job) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from greenline.agent.brief import unseen_notes, why_back
+from greenline.agent.brief import changed_judging, unseen_notes, why_back
 from greenline.agent.context import mock_ups
 from greenline.agent.job import Asked, Job, Stopped
 from greenline.agent.text import paragraphs
@@ -82,10 +82,10 @@ class Conversation:
         self.messages.append(Message(role="user", text=text))
 
     def catch_up(self, job: Job, *then: str | Literal[False]) -> None:
-        """Begins a later visit with the notes that this conversation has not seen, and then the given words."""
+        """Begins a later visit with the rules and notes that it has not seen, and then the given words."""
         told = [message.text for message in self.messages if message.role == "user"]
         words = paragraphs(*then)
-        self.say(paragraphs(unseen_notes(job, [*told, words]), words))
+        self.say(paragraphs(changed_judging(job, told), unseen_notes(job, [*told, words]), words))
 
     async def ask(self, job: Job, tools: tuple[ToolSpec, ...] = (), schema: dict[str, Any] | None = None) -> Message:
         """Adds the model's next reply, and returns it."""
@@ -134,7 +134,8 @@ class Conversation:
         """Replaces the history by one message. All that was said since the brief was written follows it there."""
         back = why_back(job)
         since = unseen_notes(job, [self.brief]), back not in self.brief and f"The work came back: {back}"
-        text = paragraphs(len(self.messages) > 1 and self._so_far(summary), self.brief, *since)
+        so_far = len(self.messages) > 1 and self._so_far(summary)
+        text = paragraphs(so_far, self.brief, changed_judging(job, [self.brief]), *since)
         self.messages, self.size = [self.messages[0].but(text=text)], 0
 
     def _so_far(self, summary: str) -> str:

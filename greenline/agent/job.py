@@ -115,7 +115,7 @@ class Job:
         self.ready_at = ready_at  # by the log's clock, so the same in every run of the role
         self.base = task.dossier.base or view.head
         self.steps = journal[-1].step + 1 if journal else 0  # the number of the journal's next entry
-        self.check_seconds = 0.0  # what the project's check took on `base`, if that is known
+        self.check_seconds = 0.0  # what the project's check took in its latest accepted run, if there is one
         self.cancelled = False  # no other worker will take the task
         self._workspace: Workspace | None = None
         self._held = contextlib.AsyncExitStack()
@@ -153,7 +153,7 @@ class Job:
     async def play(self, role: Callable[["Job"], Awaitable[Outcome]]) -> Outcome:
         async with self._held:
             await self.store.fetch(self.base, self.work, self.view.first_base)
-            if check := self.view.checks.get(self.base.commit):
+            if check := next(reversed(self.view.checks.values()), None):
                 self.check_seconds = json.loads(await self.bus.get(check)).get("seconds", 0.0)
             await learn_secrets(self.store, self.view.settings)
             latest = self._journal[-1].work if self._journal else None

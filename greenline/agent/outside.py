@@ -12,7 +12,7 @@ from pathlib import Path
 
 from greenline.agent import context
 from greenline.agent.app_notes import app_notes
-from greenline.agent.brief import brief, persons_words, repair
+from greenline.agent.brief import brief, persons_words, repair, what_must_pass
 from greenline.agent.closing import MAY_ADD, commit_style, question_in, with_closing_words
 from greenline.agent.conversation import thread_name
 from greenline.agent.head_start import head_start
@@ -106,8 +106,9 @@ async def _converse(job: Job, program: Program | None, prompt: str) -> _Run:
     key, name = f"session/{thread_name(job)}", job.view.settings.agent
     saved = job.dossier.data.get(key) if job.dossier.feedback else None
     session, begun_with, fruitless = Session.model_validate(saved) if saved else None, job.work, 0
-    # The program may have summarised a person's words away, so they are said again.
-    news, fresh = paragraphs(persons_words(job), repair(job) if saved else context.INTERRUPTED), list[_Run]()
+    # The program may have summarised the command or a person's words away, so they are said again.
+    why = repair(job) if saved else context.INTERRUPTED
+    news, fresh = paragraphs(bool(saved) and what_must_pass(job), persons_words(job), why), list[_Run]()
 
     async def once(session: Session | None) -> _Run:
         if job.progress and job.progress != b"{}":

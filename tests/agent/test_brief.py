@@ -3,10 +3,13 @@
 import io
 import json
 import re
+import threading
 
 from PIL import Image
 
+from greenline.gate.context import GateContext
 from greenline.testing import StandIn, by_feature, call, say
+from tests.flows.cast import Cast, builds, shell_test, turn
 from tests.project import TOUCH, feature, makes
 
 STOP = call("give_up", reason="Enough seen.")
@@ -104,3 +107,39 @@ def test_a_revision_ends_with_the_comment(project):
     project.cli("revise", "A", "--comment", "Say it twice.")
     (seen,) = requests_of(project, [STOP])
     assert seen.last.endswith("Say it twice.") and "+done" in seen.last
+
+
+def test_a_developer_who_goes_on_is_told_the_command_that_replaced_the_testers(project):
+    def writes_test(path, total):
+        test = f"import cart\n\n\ndef test_total():\n    assert cart.total() == {total}\n"
+        return turn({path: test}, json.dumps({"command": f"pytest {path}"}))
+
+    project.commit({"cart.py": "def total():\n    return 0\n", ".gitignore": "__pycache__\n"}, [feature("A")])
+    tester = [
+        *writes_test("test_a.py", 24),
+        call("execute_code", command="rm test_a.py"),
+        *writes_test("test_b.py", 42),
+    ]
+    cast = Cast({"tester": tester, "developer": STOP})
+    cast.run(project, flow="tested", check="python -m pytest -q")
+    first, second = (seen.last for seen in cast.asked("developer"))
+    assert "must pass:\n    python -m pytest -q test_a.py" in first
+    assert "must pass:\n    python -m pytest -q test_b.py" in second and "test (`pytest" not in second
+
+
+def test_the_checks_time_is_that_of_its_latest_accepted_run(project, monkeypatch):
+    """B begins on the opening's commit, and its developer starts after A has made the check slow."""
+    stored, landed = GateContext.stored, threading.Event()
+
+    def timed(gate, check):
+        return stored(gate, check and check.but(seconds=600 if gate.view.head else 1))
+
+    def tester(seen):
+        assert landed.wait(60)
+        return shell_test("B")[min(seen.turn, 1)]
+
+    monkeypatch.setattr(GateContext, "stored", timed)
+    project.commit(features=[makes("A"), feature("B")])
+    cast = Cast({"developer A": builds("A"), "tester": tester, "developer B": STOP})
+    cast.run(project, flow="tested", check="true", on=lambda view, _: view.features["A"].done and landed.set())
+    assert "which takes about 10 minutes" in next(seen.last for seen in cast.asked("developer") if seen.feature == "B")
