@@ -8,7 +8,7 @@ from greenline.actors.roles.typed import Result, consult
 from greenline.agent.brief import words_of
 from greenline.agent.job import Asked, Job, Stopped
 from greenline.agent.outside import run_outside
-from greenline.agent.text import essentials, fenced, paragraphs
+from greenline.agent.text import fenced, paragraphs
 from greenline.bus.challenge import Challenge, Ruling
 from greenline.bus.events.task import Outcome
 from greenline.flows.routing import needs_model
@@ -31,7 +31,7 @@ async def rule(job: Job) -> Outcome:
         await change(job),
         f"# The challenge\nThe challenger showed that {challenge.line}.",
         await shown(job, challenge.files),
-        fenced(essentials(arrived.feedback)),
+        fenced(arrived.feedback),
         f"# The developer's answer\n{arrived.dispute or 'It left the test failing, and gave no reason.'}",
         words_of(job),
     )

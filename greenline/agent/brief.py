@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from greenline.agent.job import Job
-from greenline.agent.text import essentials, paragraphs, uncoloured
+from greenline.agent.text import paragraphs
 from greenline.errors import named
 from greenline.features import kinds
 from greenline.features.mapping import further_text
+from greenline.run_output import uncoloured
 
 TESTERS_COMMAND = "testers_command"  # in a dossier's data: the command as the tester gave it
 
@@ -119,12 +120,9 @@ def why_back(job: Job) -> str:
     """Why the work came back, in the words of the verifier, a role or a person. Empty if it did not."""
     if not (feedback := uncoloured(job.dossier.feedback)):
         return ""
-    # A person's words are passed on untouched. The verifier's quote a command's output after its prompt.
-    said, prompt, output = feedback.partition("\n\n$ ")
-    output = output if "The user says:" in feedback else essentials(output)
     ignored = job.dossier.data.get("ignored")
     return paragraphs(
-        said + prompt + output,
+        feedback,
         ignored
         and f"Git ignores {named(ignored)}, so that was left out of your work and may be gone from the "
         "workspace. If it is needed, write it again under another name, or add an exception to .gitignore.",

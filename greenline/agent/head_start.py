@@ -17,8 +17,9 @@ from greenline.agent.context import files_named, readable_files, request_words
 from greenline.agent.excerpts import Span
 from greenline.agent.job import Job
 from greenline.agent.selection import MOST_FILES, WORD, Selection, is_code
-from greenline.agent.text import essentials, fenced, paragraphs
+from greenline.agent.text import fenced, paragraphs
 from greenline.project_files import is_reserved, is_source, is_test_file
+from greenline.run_output import essentials
 from greenline.sandbox.process import clip
 
 _CHARACTERS = 32_000  # and at most about a quarter of the context

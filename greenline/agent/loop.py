@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from greenline.agent.conversation import Conversation
 from greenline.agent.job import Asked, Job, Stopped
-from greenline.agent.text import paragraphs, shows_code, uncoloured
+from greenline.agent.text import paragraphs, shows_code
 from greenline.agent.tool import Output, Tool, ToolFailed
 from greenline.agent.tools import ask_user, give_up
 from greenline.errors import suggestion
 from greenline.models.model import Message, ToolCall, ToolResult
+from greenline.run_output import uncoloured
 from greenline.secrets.mask import mask
 
 Opening = Callable[[], Awaitable[Conversation]]

@@ -22,7 +22,7 @@ from greenline.agent.outside_programs import Launch, Program, chosen_program
 from greenline.agent.outside_reports import Hindrance, Report, hindrance, is_context_full
 from greenline.agent.project import RULES_FILES, lessons, project
 from greenline.agent.screenshots import save_failure
-from greenline.agent.text import paragraphs, uncoloured
+from greenline.agent.text import paragraphs
 from greenline.bus.events.batch import Paused
 from greenline.bus.events.task import Outcome
 from greenline.git.command import GitError
@@ -30,6 +30,7 @@ from greenline.models.providers import PROVIDERS, Choice, choose
 from greenline.models.resets import reset_time
 from greenline.models.usage import Usage
 from greenline.record import Record
+from greenline.run_output import uncoloured
 from greenline.sandbox.bubblewrap import Access
 from greenline.sandbox.process import TIMED_OUT, Exit, clip
 from greenline.sandbox.status import require_sandbox

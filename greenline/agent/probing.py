@@ -4,8 +4,8 @@ import difflib
 
 from greenline.agent import files
 from greenline.agent.job import Job
-from greenline.agent.text import uncoloured
 from greenline.agent.tool import Tool, ToolFailed
+from greenline.run_output import uncoloured
 from greenline.sandbox.process import clip
 
 _OUTPUT_CHARACTERS = 8000

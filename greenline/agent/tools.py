@@ -5,11 +5,12 @@ import asyncio
 from greenline.agent import files
 from greenline.agent.browser import browser
 from greenline.agent.job import Job
-from greenline.agent.text import paragraphs, uncoloured
+from greenline.agent.text import paragraphs
 from greenline.agent.tool import Output, Tool, ToolFailed
 from greenline.bus.events.task import Noted
 from greenline.models.pictures import is_picture
 from greenline.project_files import is_source
+from greenline.run_output import uncoloured
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 

@@ -12,12 +12,14 @@ from greenline.gate.judge.verdicts import Ask, Doubt, Findings, Land, Refuse
 from greenline.gate.protection.leaks import without_keys
 from greenline.gate.results import RunResult
 from greenline.git.store import Store
+from greenline.run_output import essentials
 from greenline.sandbox.process import clip
 from greenline.settings import Settings
 
 _MOST_LINES = 40
 _SHOWN_CHARACTERS = 60_000
 _SHOWN_OUTPUT = 6000
+_SHOWN_BEFORE_FAILURE = 3000
 _IN_A_SUMMARY = 3
 
 
@@ -41,7 +43,17 @@ def no_test_written() -> Refuse:
 
 
 def quoted(run: RunResult | None) -> str:
-    return f"$ {run.command}\n{clip(run.output.strip(), _SHOWN_OUTPUT)}" if run else ""
+    return f"$ {run.command}\n{_excerpt(run)}" if run else ""
+
+
+def _excerpt(run: RunResult) -> str:
+    """Return the start and the end of a run's output, and the place at which it first names a test that failed."""
+    output = essentials(run.output)
+    failed = {*run.report.having("failed"), *run.report.broken} if run.report else set()
+    names = {test.rstrip(":").rpartition("::")[2] for test in failed} - {""}
+    first = min((at for name in names if (at := output.find(name)) >= 0), default=0)
+    line = output.rfind("\n", 0, first) + 1
+    return clip(output[:line], _SHOWN_BEFORE_FAILURE) + clip(output[line:], _SHOWN_OUTPUT)
 
 
 def review_lines(findings: Findings, earlier: Iterable[str] = ()) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 from greenline.agent.excerpts import defines, span_around
-from greenline.agent.text import essentials, shows_code
+from greenline.agent.text import shows_code
+from greenline.run_output import essentials
 
 # The lines that belong to `wanted` begin with a bar.
 SOURCES = {
