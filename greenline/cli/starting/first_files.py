@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
+from greenline.cli.starting import toml_text
 from greenline.cli.starting.toolchains import Toolchain, in_folder
 from greenline.cli.starting.trial import Choice
 from greenline.cli.text import one_line
@@ -20,19 +21,15 @@ WORKING_RULES = """## Working rules
 """
 
 
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _setting(name: str, value: object, example: object = None) -> str:
     """With its meaning above it. A setting with no value is a comment that shows an example."""
-    line = f"{name} = {_toml(value or example)}"
-    return f"# {Settings.model_fields[name].description}\n{line if value else f'# {line}'}\n"
+    line = toml_text.assignment(name, value or example)
+    return f"# {Settings.model_fields[name].description}\n{line if value else f'# {line}'}"
 
 
 def _generated(commands: Mapping[str, str]) -> list[str]:
-    lines = "".join(f"{_toml(glob)} = {_toml(command)}\n" for glob, command in commands.items())
-    return [f"# {Settings.model_fields['generated'].description}\n[generated]\n{lines}"] if commands else []
+    table = toml_text.table("generated", commands)
+    return [f"# {Settings.model_fields['generated'].description}\n{table}"] if commands else []
 
 
 def config(choice: Choice, folder: str = "") -> str:

@@ -1,6 +1,5 @@
 """The services that `init` proposes, from Compose, a Procfile, and the files of Playwright and of web frameworks."""
 
-import json
 import posixpath
 import re
 import shlex
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from greenline.cli.starting import toml_text
 from greenline.cli.starting.toolchains import MANIFESTS
 from greenline.cli.starting.working_files import WorkingFiles, table_in
 from greenline.cli.text import one_line
@@ -47,15 +47,13 @@ class Proposal:
             commented = "".join(f"# {line}\n" for line in _table(name, service).splitlines())
             tables.append(f"# This failed in a clean checkout. Mend it, and try `greenline doctor`:\n{commented}")
         if self.env:
-            tables.append("[env]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in self.env.items()))
+            tables.append(toml_text.table("env", self.env))
         heading = f"# {Settings.model_fields['services'].description}\n"
         return f"\n{heading}" + "\n".join(tables) if tables else ""
 
 
 def _table(name: str, service: Service) -> str:
-    given = service.model_dump(exclude_defaults=True)
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in given.items())
-    return f"[services.{name}]\n{''.join(lines)}"
+    return toml_text.table(f"services.{name}", service.model_dump(exclude_defaults=True))
 
 
 def propose(files: WorkingFiles, python_folders: list[str]) -> Proposal:
