@@ -7,7 +7,6 @@ from typing import Any
 
 from greenline.bus.dossier import Dossier
 from greenline.gate.context import GateContext
-from greenline.gate.judge.trials import Trial
 from greenline.git.store import Change, Store
 from greenline.project_files import is_test_file
 
@@ -91,10 +90,10 @@ async def _lint(gate: GateContext, feature: str, base: str, work: str, lines: _A
     command = gate.settings.lint or await _usual_linter(gate.store, base, list(lines.changes))
     if not command:
         return None
-    result = await gate.run(
-        Trial(work, f"PATH=$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH\n{command}", "lint", feature)
-    )
-    if result.exit_code in (126, 127):
+    # A figure is not worth further tries, which a linter that is not installed would cost for every feature.
+    with_path = f"PATH=$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH\n{command}"
+    result = await gate.runner.run_once(gate.settings, work, with_path, "lint", feature)
+    if result.fault or result.exit_code in (126, 127):
         return None
     places = _places(result.output, list(lines.changes))
     findings = sum([await lines.touch(path, line, line) for path, line in places])

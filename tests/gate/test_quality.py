@@ -1,5 +1,6 @@
 """Quality figures of a change, and the commands of a README."""
 
+from greenline.bus.events.gate import Ran
 from greenline.bus.events.task import TaskDone
 from greenline.project_files import command_blocks
 from tests.project import feature, need, writes
@@ -27,6 +28,7 @@ def test_a_linter_that_lists_lines_under_a_file_is_read_and_a_missing_one_gives_
     listing = r"printf '%s/app.py\n  1:1  error\n  8:1  error\n  9:5  error\n\nb.py\n  9:1  error\n' $PWD"
     assert quality(project, lint=listing)["lint"]["findings"] == 2
     assert quality(project, lint="no-such-linter", branch="other")["lint"] is None
+    assert [ran.purpose for ran in project.events(Ran) if "no-such-linter" in ran.command] == ["lint"]
 
 
 def test_a_readmes_shell_blocks_are_its_commands():
