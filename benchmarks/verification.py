@@ -7,6 +7,7 @@ The row `nodes` needs Linux, `unshare` and `ip`, and must be asked for alone.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -17,6 +18,8 @@ from pathlib import Path
 
 from benchmarks.cluster import URL, Cluster
 from benchmarks.compare import overhead
+from benchmarks.compare import start as starting
+from benchmarks.compare.ratio import in_turn
 from benchmarks.compare.schedule import Graph, with_greenline
 from benchmarks.nodes import OUTSIDE, enter_own_network
 from benchmarks.scale import script
@@ -151,6 +154,13 @@ def schedule(release: Release) -> Iterator[str]:
     yield f"16 workers against the agents' sleep alone: {sleep:.0f} s ÷ {seconds:.0f} s = {sleep / seconds:.0%}"
 
 
+def start_up(release: Release) -> Iterator[str]:
+    bare, ours = map(
+        statistics.median, in_turn(5, partial(starting.bare, release), partial(starting.ours, "gemini", release))
+    )
+    yield f"to the first model call ÷ `ray.init` and one actor: {ours:.1f} s ÷ {bare:.1f} s = {ours / bare:.1f}"
+
+
 def cost(release: Release) -> Iterator[str]:
     own, bare = overhead.ours(release), overhead.bare(earlier=True)
     yield f"our cost for a feature ÷ the bare script: {own:.2f} s ÷ {bare:.2f} s = {own / bare:.1f}"
@@ -169,7 +179,9 @@ def changelog(release: Release) -> Iterator[str]:
         yield f"8 features that each add a changelog line and an export: {len(rounds)} agent rounds"
 
 
-ROWS: dict[str, Row] = {row.__name__: row for row in (suite, chain, checks, scale, schedule, cost, changelog, nodes)}
+ROWS: dict[str, Row] = {
+    row.__name__: row for row in (suite, chain, checks, scale, schedule, start_up, cost, changelog, nodes)
+}
 
 
 def main() -> None:

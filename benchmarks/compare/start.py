@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.compare.ratio import Ratio, in_turn
 from benchmarks.scratch import makes, scratch
@@ -26,20 +27,21 @@ print(ray.get(One.remote().now.remote()), flush=True)
 """
 
 
-def bare() -> float:
+def bare(release: Path | None = None) -> float:
+    python = release.with_name("python") if release else sys.executable
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         start = time.time()
-        return float(subprocess.run([sys.executable, "-c", _BARE, folder], capture_output=True).stdout) - start
+        return float(subprocess.run([python, "-c", _BARE, folder], cwd=folder, capture_output=True).stdout) - start
 
 
-def ours(provider: str) -> float:
+def ours(provider: str, release: Path | None = None) -> float:
     calls: list[float] = []
 
     def script(seen: Seen) -> Reply:
         calls.append(time.time())
         return say("Done.") if seen.turn else call("write_file", path="A.txt", content="")
 
-    with scratch() as project, StandIn(script) as stand_in:
+    with scratch(release) as project, StandIn(script) as stand_in:
         project.commit({}, [makes("A")])
         start = time.time()
         project.run("--model", provider, "--base-url", stand_in.base_url(provider), quiet=True)
