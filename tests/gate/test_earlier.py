@@ -70,6 +70,14 @@ def test_small_commands_share_a_sandbox(project):
     assert runs(project) == {"earlier": 2}  # on the base, and on the record
 
 
+def test_a_write_to_greenlines_cache_does_not_break_a_shared_run_up(project):
+    """Here a command stands in for the other features, which store their work there while the run lasts."""
+    writing = 'touch "$GREENLINE_HOOKS/../{}"'
+    project.commit({}, [feature(name, writing.format(name), state="passing") for name in "ABCD"])
+    assert project.run(agent_cmd=TOUCH).exit_code == 0
+    assert runs(project) == {"earlier": 2}
+
+
 @pytest.mark.parametrize("place", ["made", "$TMPDIR/made"])
 def test_no_small_command_passes_by_what_another_left_behind(project, place):
     listed = [feature("Makes", f": > {place}"), feature("Needs", f"test -f ready || rm {place}")]

@@ -31,10 +31,11 @@ _MOST_SMALL = 200
 _SMALL_SECONDS = 1
 _PART_SECONDS = 5  # a shared run is split over the free slots, into parts no shorter than this
 
-# What one command leaves behind could help the next, so they count only if no file was touched.
-_UNTOUCHING = """( stamp=$(mktemp -d); touch "$stamp"; sleep 0.011
+# What one command leaves behind could help the next, so they count only if no file was touched. Greenline's cache
+# may lie in the temporary folder, and all other work writes to it meanwhile, so it is not looked at.
+_UNTOUCHING = """( stamp=$(mktemp -d); touch "$stamp"; sleep 0.011; cache=${{GREENLINE_HOOKS%/workspaces/*}}
 {commands} &&
-test -z "$(find . "${{TMPDIR:-/tmp}}" -path "$GREENLINE_HOOKS" -prune -o -cnewer "$stamp" -print -quit 2>/dev/null)"
+test -z "$(find . "${{TMPDIR:-/tmp}}" -path "$cache" -prune -o -cnewer "$stamp" -print -quit 2>/dev/null)"
 )"""
 
 
