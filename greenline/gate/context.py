@@ -67,6 +67,7 @@ class Learned:
     told_flaky: set[str] = field(default_factory=set)
     checks: dict[str, RunResult] = field(default_factory=dict)  # by commit: the check's run that was accepted
     weakened: dict[str, tuple[Form, ...]] = field(default_factory=dict)  # by commit: the tests before its edits
+    weakened_in: dict[str, tuple[Form, ...]] = field(default_factory=dict)  # the same by range of commits
     hooks_left_out: set[str] = field(default_factory=set)
     unanswered: set[int] = field(default_factory=set)  # the revisions of the batch in which nobody came to sign
 

@@ -26,6 +26,7 @@ from greenline.secrets.mask import mask
 # Never part of a candidate, whatever the project's own .gitignore says.
 _EXCLUDED = "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ *.egg-info/ .venv node_modules .DS_Store"
 _REMEMBERED_LISTINGS = 8
+_REMEMBERED_CHANGES = 256
 _FIXED_DATE = {"GIT_AUTHOR_DATE": "@1000000000 +0000", "GIT_COMMITTER_DATE": "@1000000000 +0000"}
 
 
@@ -69,6 +70,7 @@ class Store:
         self._codes: dict[str, Code] = {}
         self._trees: dict[str, str] = {}
         self._listings: dict[str, dict[str, Blob]] = {}
+        self._changes: dict[tuple[str, str], list[Change]] = {}
 
     async def fetch(self, *codes: Code | None) -> None:
         """Makes the commits readable here."""
@@ -201,6 +203,16 @@ class Store:
         return {path: blob for path in sorted(files) if (blob := files[path])}
 
     async def changes(self, old: str, new: str) -> list[Change]:
+        """The files that differ between two commits or trees. The last answers are remembered."""
+        trees = self._trees.get(old, old), self._trees.get(new, new)
+        if (found := self._changes.pop(trees, None)) is None:
+            found = await self._compare(*trees)
+        self._changes[trees] = found
+        if len(self._changes) > _REMEMBERED_CHANGES:
+            del self._changes[next(iter(self._changes))]
+        return list(found)
+
+    async def _compare(self, old: str, new: str) -> list[Change]:
         fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")[:-1]
         found = []
         for head, path in zip(fields[::2], fields[1::2], strict=True):

@@ -104,17 +104,18 @@ async def landed_pins(gate: GateContext, commit: str) -> list[Pin]:
     return list(filter(None, pins))
 
 
-async def _weakened_forms(gate: GateContext, commit: str) -> list[Form]:
+async def _weakened_forms(gate: GateContext, commit: str) -> tuple[Form, ...]:
     """Return the tests as they were before each commit that the user has neither taken nor approved, oldest first."""
-    store, known = gate.store, gate.learned.weakened
-    untaken = ("--no-merges", *OURS, commit, f"^{gate.view.spec.source.head.commit}")
-    forms: list[Form] = []
-    for each in reversed(await read_commits(store.git, *untaken)):
-        if each.trailer("Feature") and not each.trailer("Approved"):
-            if each.id not in known:
-                known[each.id] = await _weakened_by(gate, each.parents[0], each.id)
-            forms += known[each.id]
-    return forms
+    learned, span = gate.learned, f"{gate.view.spec.source.head.commit}..{commit}"
+    if span not in learned.weakened_in:
+        forms: list[Form] = []
+        for each in reversed(await read_commits(gate.store.git, "--no-merges", *OURS, span)):
+            if each.trailer("Feature") and not each.trailer("Approved"):
+                if each.id not in learned.weakened:
+                    learned.weakened[each.id] = await _weakened_by(gate, each.parents[0], each.id)
+                forms += learned.weakened[each.id]
+        learned.weakened_in[span] = tuple(forms)
+    return learned.weakened_in[span]
 
 
 async def _weakened_by(gate: GateContext, parent: str, commit: str) -> tuple[Form, ...]:
