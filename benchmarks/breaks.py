@@ -48,8 +48,9 @@ def main() -> None:
     parser.add_argument("--check", required=True)
     parser.add_argument("--setup", default="true")
     parser.add_argument("--features", type=int, default=7)
+    parser.add_argument("--release", type=Path, help="the `greenline` command of another installation, to run instead")
     given = parser.parse_args()
-    with scratch() as project:
+    with scratch(given.release) as project:
         subprocess.run(["git", "clone", "-q", given.clone, project.root], check=True)
         modules = sorted((project.root / given.source).rglob("*.py"))
         random.Random(0).shuffle(modules)
