@@ -76,6 +76,13 @@ def test_the_user_learns_which_tests_guard_nothing_from_the_start(project):
     assert "red from the start in test_x.py::test_login, and does not run 1 more" in view.notices[-1]
 
 
+def test_a_red_test_that_a_feature_is_to_mend_is_no_such_gap(project):
+    files = {"api/test_x.py": "import os\ndef test_a(): assert os.path.exists('../A.txt')\n"}
+    project.commit(files, [feature("A", "cd api && python -m pytest test_x.py")])
+    view = project.run(agent_cmd=TOUCH, check="cd api && python -m pytest")
+    assert view.exit_code == 0 and not any("red from the start" in notice for notice in view.notices)
+
+
 def counted(tmp_path, fails_when):
     """A command that counts its runs outside the workspace, and fails on the runs that `fails_when` picks."""
     (tmp_path / "count").mkdir()

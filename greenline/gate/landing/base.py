@@ -9,6 +9,7 @@ from greenline.errors import Refusal, named
 from greenline.features.feature import Feature
 from greenline.features.proof import Proof
 from greenline.gate import observing, runs
+from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
 from greenline.gate.judge.comparing import failed_steps, is_red, proof_faults, red_tests
@@ -24,6 +25,7 @@ from greenline.gate.last_check import check_seen_on
 from greenline.gate.proof.holdout import require_hideable
 from greenline.gate.results import RunResult
 from greenline.git.code import Code
+from greenline.git.tree import Tree
 from greenline.workspace.hidden import hidden_causes
 from greenline.workspace.readiness import require_ready
 
@@ -36,7 +38,7 @@ async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) ->
     base, joined, branch, restacked = await find_base(gate)
     await _require_ready(gate, base)
     if check := await _baseline(gate, base, joined):
-        await _tell_of_gaps(gate, check)
+        await _tell_of_gaps(gate, base, check)
 
     claims = {feature.id: feature for feature in view.claims}
     standing = [f.but(proof=f.standing_proof) for f in claims.values() if f.standing_proof or f.verification]
@@ -104,10 +106,13 @@ async def _broken_since(gate: GateContext, branch: Code, now: RunResult) -> set[
     return {test for test in before.passed - gate.learned.unsteady if is_red(now, test)}
 
 
-async def _tell_of_gaps(gate: GateContext, check: RunResult) -> None:
+async def _tell_of_gaps(gate: GateContext, base: Code, check: RunResult) -> None:
     """What is red from the start is tolerated, so the user must learn how much of the check that leaves out."""
-    commands = " ".join(feature.verification or "" for feature in gate.view.features.values())
-    if red := {test for test in red_tests(check) if test.partition("::")[0] not in commands}:  # the others are work
+    tree = await Tree.at(gate.store, base.commit)
+    commands = [each.verification for each in gate.view.features.values() if each.verification and not check.green]
+    traces = [await trace(tree, command) for command in commands]
+    to_be_built = {path for each in traces for path in each.judges}
+    if red := {test for test in red_tests(check) if test.partition("::")[0] not in to_be_built}:
         skipped = len(check.report.having("skipped")) if check.report else 0
         unrun = f", and does not run {skipped:,} more" if skipped else ""
         await gate.tell(f"the check is red from the start in {named(red)}{unrun}. They guard nothing yet")
