@@ -151,7 +151,7 @@ def files_at(project, commit):
     }
 
 
-SEEDS = [seed if seed in (0, 1, 3, 6) else pytest.param(seed, marks=pytest.mark.slow) for seed in range(24)]
+SEEDS = [seed if seed in (0, 1, 3, 6, 22) else pytest.param(seed, marks=pytest.mark.slow) for seed in range(24)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -191,7 +191,7 @@ class OldTests:
 
     def _hold_landed(self, pin: Pin) -> None:
         case = self._case
-        if pin.command == case.commands.check and pin.command not in self.compared:
+        if pin.command == case.commands.check and pin.command not in self.compared and not self._may_release(pin):
             return  # the train runs it with the slow check
         trial = case.on_work(pin.command, pin.forms)
         if self._seen.run(trial).green:
@@ -205,6 +205,11 @@ class OldTests:
             return is_free or self._is_edited_with_permission(test)
 
         self._hold_further_form(trial, base, is_permitted)
+
+    def _may_release(self, pin: Pin) -> bool:
+        """True if an approval or a permission may cover a failure of the pin. The train would refuse any."""
+        pinned = {path for form in pin.forms for path in form.paths}
+        return bool(self._case.approved or pin.free or pinned & self._diff.permitted)
 
     def _hold_command_that_runs(self, file: EditedFile) -> None:
         """Find a command that runs the old form of an edited file. If there is none, a person must judge the edit."""
