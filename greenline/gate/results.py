@@ -10,6 +10,7 @@ from greenline.record import Record
 Status = Literal["passed", "skipped", "failed"]
 RunVerdict = Literal["green", "red", "inconclusive"]
 FaultKind = Literal["setup", "service", "disk", "machine", "tool", "limit", "suspected"]
+WHOLE_RUN = ""  # in `broken`: the prefix of all ids
 _WORSE: dict[Status, int] = {"passed": 0, "skipped": 1, "failed": 2}
 _AFTER_LOGS = "\n[the command's output:]\n"
 

@@ -73,7 +73,15 @@ def test_the_user_learns_which_tests_guard_nothing_from_the_start(project):
     tests = "import pytest\ndef test_a(): ...\ndef test_login(): assert 0\n@pytest.mark.skip\ndef test_b(): ...\n"
     view = project.commit({"test_x.py": tests}, [makes("A")]).run(agent_cmd=TOUCH, check="python -m pytest")
     assert view.exit_code == 0
-    assert "red from the start in test_x.py::test_login, and does not run 1 more" in view.notices[-1]
+    assert "red from the start in test_x.py::test_login, and skips 1 more" in view.notices[-1]
+
+
+def test_a_suite_that_cannot_start_stops_the_run_unless_given_tests_may_explain_it(project):
+    files = {"conftest.py": "import os\nassert os.path.exists('A.txt')\n", "test_x.py": "def test_a(): ...\n"}
+    view = project.commit(files, [feature("A", None)]).run(agent_cmd=TOUCH, check="python -m pytest")
+    assert view.exit_code == 2 and "already fails" in view.ended.reason
+    view = project.commit({}, [makes("A")]).run(agent_cmd=TOUCH, check="python -m pytest")
+    assert view.exit_code == 0 and any("red from the start in the whole run" in notice for notice in view.notices)
 
 
 def test_a_red_test_that_a_feature_is_to_mend_is_no_such_gap(project):

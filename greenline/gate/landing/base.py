@@ -12,7 +12,7 @@ from greenline.gate import observing, runs
 from greenline.gate.commands.trace import trace
 from greenline.gate.context import GateContext
 from greenline.gate.faults import Inconclusive
-from greenline.gate.judge.comparing import failed_steps, is_red, proof_faults, red_tests
+from greenline.gate.judge.comparing import failed_steps, is_red, proof_faults, red_tests, shown_names
 from greenline.gate.judge.holding import baseline, hold_green, hold_holdout, hold_landed_proof, hold_proof, is_usable
 from greenline.gate.judge.proving import proof_of
 from greenline.gate.judge.trials import Trial
@@ -23,11 +23,13 @@ from greenline.gate.landing.record import shortened
 from greenline.gate.landing.standing_on import find_base
 from greenline.gate.last_check import check_seen_on
 from greenline.gate.proof.holdout import require_hideable
-from greenline.gate.results import RunResult
+from greenline.gate.results import WHOLE_RUN, RunResult
 from greenline.git.code import Code
 from greenline.git.tree import Tree
 from greenline.workspace.hidden import hidden_causes
 from greenline.workspace.readiness import require_ready
+
+_UNGUARDED = "What is red guards nothing yet. Its output: greenline log --check"
 
 
 async def open_batch(gate: GateContext, earlier: EarlierProofs | None = None) -> Landed:
@@ -81,7 +83,7 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
         if why.result and why.result.fault and why.result.fault.tool and gate.view.head is None:
             raise Refusal(f"the check {why}{spent}\nIts output: greenline log --check") from None
         raise
-    if not is_usable(result):
+    if not is_usable(result) or _is_broken_for_no_feature(gate, result):
         raise Refusal(
             f"the check `{command}` already fails (exit {result.exit_code}), so nothing could land.{spent}"
             f"{await hidden_causes(gate.store, gate.settings, result.output)}\n"
@@ -90,6 +92,12 @@ async def _baseline(gate: GateContext, base: Code, joined: Code | None) -> RunRe
     if joined and red_tests(result) and (broken := await _broken_since(gate, joined, result)):
         raise Refusal(_breaks(gate, f"the check ({named(broken)})"))
     return result
+
+
+def _is_broken_for_no_feature(gate: GateContext, check: RunResult) -> bool:
+    """Given tests can keep a whole suite from compiling. Where none is given, the runner itself cannot start."""
+    is_broken = red_tests(check) == {WHOLE_RUN} and not check.passed
+    return is_broken and not any(feature.verification for feature in gate.view.features.values() if not feature.done)
 
 
 async def _broken_since(gate: GateContext, branch: Code, now: RunResult) -> set[str]:
@@ -114,8 +122,8 @@ async def _tell_of_gaps(gate: GateContext, base: Code, check: RunResult) -> None
     to_be_built = {path for each in traces for path in each.judges}
     if red := {test for test in red_tests(check) if test.partition("::")[0] not in to_be_built}:
         skipped = len(check.report.having("skipped")) if check.report else 0
-        unrun = f", and does not run {skipped:,} more" if skipped else ""
-        await gate.tell(f"the check is red from the start in {named(red)}{unrun}. They guard nothing yet")
+        unrun = f", and skips {skipped:,} more" if skipped else ""
+        await gate.tell(f"the check is red from the start in {shown_names(red)}{unrun}. {_UNGUARDED}")
     if steps := failed_steps(check):
         shown = named([f"`{step}`" for step in steps])
         await gate.tell(
