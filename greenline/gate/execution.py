@@ -160,7 +160,7 @@ def _described(request: RunRequest) -> str:
         return f"the check {_shown(request.command)}"
     if request.purpose == "check":
         return "a part of the check"
-    return _shown(request.command) if request.feature else "the commands of earlier features"
+    return _shown(request.command) if request.feature else "the commands of several features"
 
 
 def _free(folder: Path) -> int:

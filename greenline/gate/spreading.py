@@ -11,7 +11,7 @@ from greenline.gate.protection.manifests import is_manifest
 from greenline.gate.results import Report, RunResult, Step
 from greenline.git.store import Store
 from greenline.git.tree import Tree
-from greenline.project_files import holds_cases
+from greenline.project_files import holds_cases, is_test_source
 
 _SHORTEST_PART = 2.0  # seconds; starting a runner costs about as much
 _WORTH_SPREADING = 30.0  # seconds
@@ -28,13 +28,16 @@ async def parts_of(store: Store, commit: str, check: str, known: Kept | None, sl
     if known is None:
         return await split_in_shares(tree, check, slots)
     report, seconds = known.run.report, known.run.seconds_by_file
-    count = min(slots, len(seconds), int(known.run.seconds / _SHORTEST_PART))
+    with_tests = set(report.files.values()) if report else set()
+    count = min(slots, len(with_tests), int(known.run.seconds / _SHORTEST_PART))
     if count < 2 or not report or report.tests.keys() - report.files.keys():
         return None
     if (added := await _added_files(store, known.tree, commit, seconds)) is not None:
         usual = sum(seconds.values()) / len(seconds)
-        files = {path: seconds.get(path, usual) for path in (*report.files.values(), *added) if path in tree.files}
-        if by_duration := await split(tree, check, balanced(files, count)):
+        files = {path: seconds.get(path, usual) for path in (*with_tests, *added) if path in tree.files}
+        groups = balanced(files, count) or [[]]
+        groups[0] += (seconds.keys() - with_tests) & tree.files.keys()  # alone, they would look like a run gone wrong
+        if by_duration := await split(tree, check, groups):
             return by_duration
     return await split_in_shares(tree, check, count)
 
@@ -60,7 +63,7 @@ async def _added_files(store: Store, old: str, new: str, known: Mapping[str, flo
     """Return the further files that the runner would find. Where only the runner could tell, return None."""
     sides, folders = Sides(store, new, new, (), known), {posixpath.dirname(path) for path in known}
     added = []
-    for path, _, blob in await store.changes(old, new):
+    for path, was, blob in await store.changes(old, new):
         name = posixpath.basename(path)
         if is_manifest(path) or name == "conftest.py" or ".config." in name or name.endswith((".ini", ".toml")):
             return None
@@ -68,6 +71,8 @@ async def _added_files(store: Store, old: str, new: str, known: Mapping[str, flo
             if not (holds_cases(path) and posixpath.dirname(path) in folders):
                 return None
             added.append(path)
+        elif not was and is_test_source(path):  # the runner may load it all the same
+            return None
     return added
 
 

@@ -7,7 +7,7 @@ import pytest
 from greenline.bus.events.gate import Boarded, Landed, Ran
 from greenline.bus.events.task import TaskDone
 from greenline.gate import observing, spreading
-from greenline.gate.proof import verify
+from greenline.gate.proof import early_warning
 from greenline.gate.results import Report, RunResult
 from greenline.git.repository import Repository
 from greenline.git.store import Store
@@ -88,14 +88,14 @@ def test_the_culprit_is_found_with_the_failing_tests_alone(project):
 
 
 def test_a_break_of_a_likely_test_comes_back_before_the_check(judge_of, monkeypatch):
-    monkeypatch.setattr(verify, "EARLY_WARNING_SECONDS", 0)
+    monkeypatch.setattr(early_warning, "LIKELY_TESTS_SECONDS", 0)
     test = "import unittest, rate\nclass T(unittest.TestCase):\n def test(self): assert rate.VAT == 19\n"
     judge = judge_of(units(2) | {"rate.py": "VAT = 19\n", "test_rate.py": test}, "test -f done", check=UNITTEST)
     assert "test_rate.py::T::test" in final(judge.verify({"done": "", "rate.py": "VAT = 20\n"}))
 
 
 def test_an_old_failure_does_not_hide_that_break_until_the_train(project, monkeypatch):
-    monkeypatch.setattr(verify, "EARLY_WARNING_SECONDS", 0)
+    monkeypatch.setattr(early_warning, "LIKELY_TESTS_SECONDS", 0)
     tests = "import rate\n\ndef test_red():\n    assert not rate.VAT\n\ndef test_vat():\n    assert rate.VAT == 19\n"
     project.commit({"rate.py": "VAT = 19\n", "test_rate.py": tests}, [makes("A")])
     view = project.run(agent_cmd=f"{TOUCH}; echo VAT = 20 > rate.py", check="python -m pytest -q", max_fixes=0)
@@ -134,10 +134,60 @@ def test_the_first_check_is_split_too_and_runs_just_what_the_runner_finds(projec
     assert check not in [ran.command for ran in checks(project)]
 
 
-def test_a_share_without_tests_lets_the_whole_check_run(project):
+def test_fewer_files_than_shares_cost_no_whole_check(project):
     check = "python -m pytest -q --ignore=test_0.py"
     project.commit(units(2), [makes("A")]).run(agent_cmd=TOUCH, check=check, split_check=True)
-    assert project.landed() == ["A"] and checks(project)[2].command == check
+    assert project.landed() == ["A"] and ["share" in ran.command for ran in checks(project)[:3]] == [True, True, False]
+
+
+SILENT = "import unittest, client\nclient.fetch\nclass T(unittest.TestCase):\n def test_net(self): assert client\n"
+
+
+@pytest.mark.parametrize(
+    ("check", "files", "work"),
+    [
+        ("python -m pytest -q -k 'not net'", {"test_quiet.py": SILENT}, ": > client.py"),
+        ("python -m pytest -q -p xdist -n 1 -k 'not net'", {"test_quiet.py": SILENT}, ": > client.py"),
+        (UNITTEST, {"test_quiet.py": "from client import fetch\n"}, ": > client.py"),
+        ("python -m pytest -q", {}, "echo import nothing > test_quiet.py"),
+    ],
+)
+def test_a_split_check_loads_the_files_in_which_no_test_runs(project, monkeypatch, check, files, work):
+    monkeypatch.setattr(spreading, "_SHORTEST_PART", 1e-6)
+    project.commit(units(2) | {"client.py": "fetch = 1\n"} | files, [makes("A")])
+    view = project.run(agent_cmd=f"{TOUCH}; {work}", check=check, split_check=True, verify_slots=2, max_fixes=0)
+    assert project.landed() == [] and "test_quiet" in view.features["A"].blocker
+
+
+def test_work_that_fails_a_quick_step_comes_back_before_any_whole_check(project, monkeypatch):
+    monkeypatch.setattr(early_warning, "_SHARE_FOR_STEPS", 10**6)
+    check = f"test ! -f bad && {UNITTEST}"
+    project.commit(units(1), [makes("A"), makes("B")])
+    view = project.run(agent_cmd=shell_agent(A=f"{TOUCH}; touch bad", B=TOUCH), check=check, max_fixes=0)
+    assert project.landed() == ["B"] and "this step fails: `test ! -f bad`" in view.features["A"].blocker
+    assert [ran.exit_code for ran in checks(project) if ran.command == check] == [0] * 2
+
+
+def test_a_step_that_keeps_the_tests_from_running_is_named_and_not_those_tests(judge_of, monkeypatch):
+    monkeypatch.setattr(observing, "SLOW_SECONDS", 3600)
+    judge = judge_of(units(1), "test -f done", check=f"test ! -f bad && {UNITTEST}")
+    assert "this step fails: `test ! -f bad`" in final(judge.verify({"done": "", "bad": ""}))
+
+
+def test_a_step_that_needs_the_tests_to_have_run_refuses_nothing_early(project, monkeypatch):
+    monkeypatch.setattr(early_warning, "_SHARE_FOR_STEPS", 10**6)
+    project.commit({"test_x.py": "def test_a(): open('ran.log', 'w')\n"}, [makes("A")])
+    assert project.run(agent_cmd=TOUCH, check="python -m pytest && test -f ran.log", max_fixes=0).exit_code == 0
+
+
+def test_who_broke_another_step_is_found_without_the_tests(project, monkeypatch):
+    monkeypatch.setattr(early_warning, "_SHARE_FOR_STEPS", -1)
+    check = f"{UNITTEST} && test ! -f bad"
+    project.commit(units(1), [makes(name) for name in "ABCDE"])
+    agent = f"{TOUCH}; [ $GREENLINE_FEATURE != C ] || touch bad"
+    view = project.run(agent_cmd=agent, check=check, max_fixes=0, max_conflicts=0)
+    assert sorted(project.landed()) == list("ABDE") and "`test ! -f bad`" in view.features["C"].blocker
+    assert len({ran.commit for ran in checks(project) if ran.command == check and ran.exit_code}) == 1
 
 
 def test_a_slow_check_that_could_be_split_gets_that_advice(project, monkeypatch):

@@ -44,13 +44,19 @@ def test_a_derived_command_starts_the_runner_as_the_check_does(check, path, comm
     ("tests", "command"),
     [
         ([f"{A}::T::test_x[1]", f"{A}::T::test_x[2]"], f"pytest {A}::T::test_x"),
-        ([f"{A}::T::test_x", f"{A}::", f"{B}::T::test_x"], f"pytest {A} {B}::T::test_x"),
+        ([f"{A}::T::test_x", f"{A}::", f"{B}::T::test_x"], f"( pytest -k fast {A} ) && ( pytest {B}::T::test_x )"),
         ([f"{A}::T::test_x", "com.example.Test::x"], ""),
         ([""], ""),
     ],
 )
 def test_chosen_tests_are_run_all_or_not_at_all(tests, command):
     assert asyncio.run(command_for_tests(tree_of(FILES), tests, ["pytest -k fast tests"])) == command
+
+
+def test_a_whole_file_of_known_tests_is_run_with_the_checks_filter():
+    tree, check = tree_of(FILES), ["pytest -k 'not live'"]
+    assert asyncio.run(command_for_tests(tree, [A], check)) == f"pytest -k 'not live' {A}"
+    assert asyncio.run(command_for_tests(tree, [A], check, are_new=True)) == f"pytest {A}"
 
 
 def test_the_parts_keep_the_checks_flags_and_the_rest_keeps_its_other_steps():

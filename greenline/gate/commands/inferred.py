@@ -34,11 +34,17 @@ async def command_for(
 
 
 async def command_for_tests(
-    tree: Tree, test_ids: Iterable[str], usual: Iterable[str | None] = (), *, stop_early: bool = False
+    tree: Tree,
+    test_ids: Iterable[str],
+    usual: Iterable[str | None] = (),
+    *,
+    stop_early: bool = False,
+    are_new: bool = False,
 ) -> str:
     """Runs these tests: by name where the runner can, or else their files. Empty unless it can run every one.
 
-    An entry of a report's `broken` stands for its whole file. Tests with like names may run too.
+    An entry of a report's `broken` stands for its whole file. Tests with like names may run too. Of a whole file, only
+    what the usual command's filter lets through is run, unless the tests `are_new`.
     """
     tests = sorted(test_ids)
     too_long = sum(map(len, tests)) > _MOST_CHARACTERS
@@ -49,8 +55,9 @@ async def command_for_tests(
             return ""
         for path in files:
             names[path].append("" if too_long or name.endswith(" > ") else name)
-    groups = await _by_start(tree, {path: each if all(each) else () for path, each in names.items()}, usual)
-    placed = {path for wanted in groups.values() for path in wanted}
+    wanted = {path: each if all(each) else () for path, each in names.items()}
+    groups = await _by_start(tree, wanted, usual, keeps_filters=not are_new)
+    placed = {path for group in groups.values() for path in group}
     return await _command(tree, groups, stop_early) if placed == set(names) else ""
 
 
@@ -75,12 +82,14 @@ async def _files_of(tree: Tree, scope: str, name: str) -> list[str]:
     return [path for runner in RUNNERS.values() for path in await runner.files_of(tree, scope, name)]
 
 
-async def _by_start(tree: Tree, wanted: Wanted, usual: Iterable[str | None]) -> dict[Usual, Wanted]:
+async def _by_start(
+    tree: Tree, wanted: Wanted, usual: Iterable[str | None], keeps_filters: bool = False
+) -> dict[Usual, Wanted]:
     starts = await usual_starts(tree, usual) if wanted else []
     groups: dict[Usual, dict[str, Sequence[str]]] = defaultdict(dict)
     for path, names in wanted.items():
         if found := await start_for(tree, path, starts, bool(names)) or await _default(tree, path, bool(names)):
-            groups[found.without(filters=True)][path] = names
+            groups[found.without(filters=bool(names) or not keeps_filters)][path] = names
     return dict(groups)
 
 

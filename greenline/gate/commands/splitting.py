@@ -11,6 +11,7 @@ from greenline.gate.commands.manner import Manner
 from greenline.gate.commands.selection import only_runs_tests
 from greenline.gate.commands.starts import Usual, usual_starts
 from greenline.gate.commands.trace import trace
+from greenline.gate.known_runners import RUNNERS
 from greenline.gate.known_runners.runner import Runner, folders_around
 from greenline.git.tree import Tree
 
@@ -30,11 +31,12 @@ class Split(NamedTuple):
 async def split(tree: Tree, check: str, groups: Sequence[Sequence[str]]) -> Split | None:
     """None if no runner of the check can be split, so that the parts say what its one run would.
 
-    The groups must hold every test file that the check runs, and no other. The files of a runner that cannot be split
-    are left to `rest`, which needs the hooks of `run_reporting`.
+    The groups hold the test files of which the check's report tells, and no other. The files of a runner that
+    cannot be split are left to `rest`, which needs the hooks of `run_reporting`.
     """
     starts = await usual_starts(tree, [check])
-    splitting = {each.runner for each in await _splittable(tree, check)}
+    known = {path for group in groups for path in group}
+    splitting = {each.runner for each in await _splittable(tree, check) if not _may_load_more(tree, each, known)}
     by_group = [await _by_start(tree, group, starts) for group in groups]
     splitting &= {usual.runner for found in by_group for usual in found if usual}
     has_stray_file = any(None in found for found in by_group)
@@ -61,14 +63,31 @@ async def split_in_shares(tree: Tree, check: str, most: int) -> Split | None:
     return Split(tuple(parts), _rest(check, splitting)) if parts else None
 
 
+async def without_tests(tree: Tree, check: str) -> str:
+    """Return the command for the check's other steps. It is empty if there are none, or if tests would still run."""
+    runners = [RUNNERS[name] for name in (await trace(tree, check)).runners]
+    can_leave_out = all(runner.splits and runners.count(runner) == 1 for runner in runners)
+    return _rest(check, runners) if runners and can_leave_out else ""
+
+
+def _may_load_more(tree: Tree, usual: Usual, known: set[str]) -> bool:
+    """A file in which no test runs is in no report. The check still loads it, and fails if that fails."""
+    return not usual.runner.times_every_file and not known.issuperset(_likely_files(tree, usual))
+
+
 def _files_to_share(tree: Tree, usual: Usual) -> int:
-    """Count the files that a start is likely to find. It has none to share if one of its operands is unclear."""
+    """A start has no files to share if one of its operands is unclear."""
     places, operands = usual.places(tree), [each for each in usual.start.arguments if each.kind == "operand"]
-    if not usual.runner.share or None in places or len(places) != len(operands):
-        return 0
+    is_clear = None not in places and len(places) == len(operands)
+    return len(_likely_files(tree, usual)) if usual.runner.share and is_clear else 0
+
+
+def _likely_files(tree: Tree, usual: Usual) -> list[str]:
+    """Return the files that a start is likely to find, by their names."""
+    pattern, places = usual.runner.collected, usual.places(tree)
     near = (path for path in tree.tests if usual.start.folder in folders_around(path))
-    found = (path for path in near if re.search(usual.runner.collected, path))
-    return sum(not places or usual.names(tree, path) for path in found)
+    found = (path for path in near if pattern and re.search(pattern, path))
+    return [path for path in found if not places or None in places or usual.names(tree, path)]
 
 
 def _rest(check: str, splitting: Collection[Runner]) -> str:

@@ -124,15 +124,16 @@ def regressed(reason: str, before: RunResult, after: RunResult, faults: Collecti
     """Word the refusal for a command that had to do no worse than on the base."""
     command, lost = f"`{after.command}`", before.passed.intersection(faults)
     broken = {test for test in lost if is_red(after, test)}
+    steps = set(faults) - lost - {after.command}
     if failed := broken & red_tests(after):
         summary = f"tests that passed now fail: {named(failed)}, in {command}"
     elif broken:
         summary = f"tests that passed now cannot load or finish: {named(broken)}, in {command}"
-    elif lost:
+    elif lost and not (steps and not _ran_tests(after)):  # a step that fails first keeps the tests from running
         summary = f"tests that passed are gone or skipped: {named(lost)}, in {command}"
     elif new := red_tests(after).intersection(faults):
         summary = f"new failures appear: {shown_names(new)}, in {command}"
-    elif steps := set(faults) - {after.command}:
+    elif steps:
         summary = f"this step fails: {named([f'`{step}`' for step in steps])}, in {command}"
     elif _ran_tests(before) and not _ran_tests(after):
         summary = f"{command} no longer runs any test"

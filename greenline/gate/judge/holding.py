@@ -101,6 +101,12 @@ def hold_likely_tests(seen: Seen, case: Case, files: tuple[str, ...], check: Run
     hold_no_worse(seen, alone, alone._replace(code=case.diff.base), "check", may_vanish=True)
 
 
+def hold_other_steps(seen: Seen, trial: Trial, base: str) -> None:
+    """The check without its tests does no worse than on `base`. A step that needs the tests fails there too."""
+    if not seen.run(trial).green:
+        hold_no_worse(seen, trial, trial._replace(code=base), "check", may_vanish=True)
+
+
 def hold_holdout(seen: Seen, commit: str, feature: str, command: str | None) -> None:
     """Only pass or fail comes back from held-out tests, and they are run once."""
     if command and not seen.run(Trial(commit, command, "holdout", feature)).green:

@@ -50,6 +50,7 @@ class Pytest(Runner):
 
     settings = "pytest.ini .pytest.ini pytest.toml .pytest.toml"
     collected = python.COLLECTED
+    times_every_file = True
 
     def arguments_at(self, call: Call) -> int | None:
         return call.after if call.program in ("pytest", "py.test") else None

@@ -110,6 +110,7 @@ class Runner:
     default_operand = ""  # what it runs if it is given none, where that is not all that it finds
     by_file = True  # its tests' ids begin with their file
     splits = True  # runs of separate files add up to a whole run
+    times_every_file = False  # its report has seconds even for a file that it loads without running a test
 
     def arguments_at(self, call: Call) -> int | None:
         """Where this runner's own arguments begin. None if the call does not start it."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from greenline.gate.commands.splitting import without_tests
 from greenline.gate.context import GateContext
 from greenline.gate.judge import stumble_line
 from greenline.gate.judge.comparing import red_tests
@@ -13,6 +14,7 @@ from greenline.gate.landing.earlier import EarlierProofs
 from greenline.gate.landing.riders import Rider, changes_of, standing_after
 from greenline.gate.landing.whole_check import require_whole_check
 from greenline.gate.outcomes import review_lines
+from greenline.git.tree import Tree
 
 
 async def check_train(
@@ -28,7 +30,7 @@ async def check_train(
         return None
     except Refuse as failed:
         refusal = failed
-    found = await _by_failing_tests(gate, commits, refusal) if record or len(riders) > 1 else None
+    found = await _by_what_fails(gate, commits, refusal) if record or len(riders) > 1 else None
     if record and not found:
         return await check_train(gate, earlier, head, riders, None)
     place, own = found or await _by_whole_check(gate, earlier, head, riders, refusal)
@@ -69,23 +71,30 @@ async def _by_whole_check(
     return bad, refusal
 
 
-async def _by_failing_tests(gate: GateContext, commits: Sequence[str], refusal: Refuse) -> tuple[int, Refuse] | None:
-    """Bisect with the failing tests alone. That finds nothing where they fail only beside the others."""
+async def _by_what_fails(gate: GateContext, commits: Sequence[str], refusal: Refuse) -> tuple[int, Refuse] | None:
+    """Bisect with the failing tests alone, or with no test if another step fails.
+
+    That finds nothing where they fail only beside the others.
+    """
     run = refusal.run
     if not (run and run.command == gate.settings.check and refusal.reason == "check"):
         return None
-    if not (failing := tuple(sorted(refusal.failing & red_tests(run)))):
+    tests = tuple(sorted(refusal.failing & red_tests(run)))
+    command = run.command if tests else await without_tests(await Tree.at(gate.store, commits[-1]), run.command)
+    if not command:
         return None
 
     def alone(at: int) -> Trial:
-        return Trial(commits[at], run.command, "check", only=failing)
+        return Trial(commits[at], command, "check", only=tests)
+
+    async def fails(at: int) -> bool:
+        return any(map((await gate.run(alone(at))).fails, tests or refusal.failing))
 
     good, bad = 0, len(commits) - 1
     while bad - good > 1:
         middle = (good + bad) // 2
-        fails = any(map((await gate.run(alone(middle))).fails, failing))
-        good, bad = (good, middle) if fails else (middle, bad)
-    if red_tests(await gate.run(alone(good))):
+        good, bad = (good, middle) if await fails(middle) else (middle, bad)
+    if red_tests(await gate.run(alone(good))) or await fails(good):
         return None
     try:
         await gate.decide(partial(hold_no_worse, trial=alone(bad), base=alone(good), reason="check", may_vanish=True))

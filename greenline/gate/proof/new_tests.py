@@ -15,9 +15,9 @@ async def command_for_new_tests(candidate: Candidate) -> str:
     written = {path: candidate.tests.files[path] for path in candidate.written}
     if candidate.view.settings.check and not any(file.edits for file in written.values()):
         tests = [test for path, file in written.items() for test in _new_tests(path, file)]
-        names_some = any("::" in test for test in tests)
-        if names_some and (command := await command_for_tests(candidate.new, tests, candidate.usual_commands)):
-            return command
+        if any("::" in test for test in tests):
+            by_name = await command_for_tests(candidate.new, tests, candidate.usual_commands, are_new=True)
+            return by_name or await candidate.command_for(candidate.new, written)
     return await candidate.command_for(candidate.new, written)
 
 

@@ -11,17 +11,17 @@ from greenline.gate.commands.inferred import joined
 from greenline.gate.context import GateContext
 from greenline.gate.judge import verdict_on
 from greenline.gate.judge.case import Case, Kind
-from greenline.gate.judge.holding import hold_holdout, hold_likely_tests
+from greenline.gate.judge.holding import hold_holdout
 from greenline.gate.judge.probing import Probe, probe_command
 from greenline.gate.judge.proving import proof_of
 from greenline.gate.judge.verdicts import Findings, Land, Refuse
 from greenline.gate.landing.generating import outdated_files
-from greenline.gate.likely import likely_tests
 from greenline.gate.observing import together
 from greenline.gate.outcomes import concluded, feedback_on
 from greenline.gate.proof.candidate import Candidate
 from greenline.gate.proof.cases import batch_starts, candidate_of, case_of, is_shared
 from greenline.gate.proof.challenge import verify_challenged
+from greenline.gate.proof.early_warning import warn_early
 from greenline.gate.proof.kinds import kind_of, kind_without_tester
 from greenline.gate.proof.leftovers import without_leftovers
 from greenline.gate.proof.logins import wait_for_logins
@@ -29,8 +29,6 @@ from greenline.gate.proof.pinning import given_pin
 from greenline.gate.proof.reviewing import note_for_review, relied_on
 from greenline.gate.proof.sight import unseen_code
 from greenline.gate.protection.prose import is_prose
-
-EARLY_WARNING_SECONDS = 30.0  # a check that takes longer is worth a short run of its likeliest tests first
 
 
 async def probe(gate: GateContext, feature: Feature, dossier: Dossier) -> Outcome:
@@ -104,7 +102,7 @@ async def _verify(gate: GateContext, feature: Feature, dossier: Dossier, found: 
             case.findings.note("unreached", line)
         try:
             verdict, _ = await together(
-                [gate.decide(partial(verdict_on, case), stumbled), _warn_early(gate, candidate, case)]
+                [gate.decide(partial(verdict_on, case), stumbled), warn_early(gate, candidate, case)]
             )
         except Refuse as refusal:
             left_out = [line for line in found.review if found.sorts.get(line) == "left out"]
@@ -131,15 +129,6 @@ async def _with_generated_files(gate: GateContext, candidate: Candidate, dossier
     found.note("remark", f"{named(outdated)} did not match the work, and was generated again")
     tree = await gate.store.edit(await gate.store.tree(candidate.work.commit), outdated)
     return dossier.but(work=await gate.store.work(tree, candidate.base, after=candidate.work.commit))
-
-
-async def _warn_early(gate: GateContext, candidate: Candidate, case: Case) -> None:
-    """Refuse work that breaks one of the likeliest tests, long before a slow check could say so."""
-    check = await gate.latest_check()
-    if not (check and case.commands.check_waits and check.seconds > EARLY_WARNING_SECONDS) or case.kind.undoes:
-        return
-    if files := await likely_tests(candidate, check):
-        await gate.decide(lambda seen: hold_likely_tests(seen, case, tuple(files), check))
 
 
 async def _done_by_others(gate: GateContext, candidate: Candidate, case: Case) -> Land:

@@ -45,14 +45,14 @@ def pytest_addoption(parser: Any) -> None:
 
 @_hook(hookwrapper=True)
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Any:
-    """The files are dealt out by name before any plugin sees them, so every share deals alike."""
+    """The files are dealt out by name, so every share deals alike. One that would be empty repeats the last file."""
+    yield
     share = config.getoption("greenline_share")
     if share:
         number, count = map(int, share.split("/"))
         files = sorted({item.nodeid.partition("::")[0] for item in items})
-        own = set(files[number - 1 :: count])
+        own = set(files[number - 1 :: count] or files[-1:])
         items[:] = [item for item in items if item.nodeid.partition("::")[0] in own]
-    yield
 
 
 def _canary() -> None:
@@ -99,6 +99,8 @@ class _Reporter:
             self._unfinished.update(item.nodeid for item in session.items)
 
     def pytest_collectreport(self, report: Any) -> None:
+        if self._run and report.nodeid.endswith(".py"):  # so that a file is known even if none of its tests runs
+            self._run.took(self._id(report.nodeid), 0)
         if self._run and report.failed:
             name = self._id(report.nodeid)
             self._broken = True
