@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    # A script's background job ignores Ctrl-C, and so would the commands that the tests stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not status.any_works() and not os.environ.get("REQUIRE_PROGRAMS"):  # no test runs a real model's commands
         os.environ.setdefault("GREENLINE_SANDBOX", "off")
 
