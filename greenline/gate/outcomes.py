@@ -8,6 +8,7 @@ from greenline.bus.dossier import Dossier
 from greenline.bus.events.task import Outcome
 from greenline.errors import named
 from greenline.features.shots import IN_DOSSIER, IN_FEEDBACK
+from greenline.gate.judge.comparing import red_tests
 from greenline.gate.judge.verdicts import Ask, Doubt, Findings, Land, Refuse
 from greenline.gate.protection.leaks import without_keys
 from greenline.gate.results import RunResult
@@ -49,8 +50,7 @@ def quoted(run: RunResult | None) -> str:
 def _excerpt(run: RunResult) -> str:
     """Return the start and the end of a run's output, and the place at which it first names a test that failed."""
     output = essentials(run.output)
-    failed = {*run.report.having("failed"), *run.report.broken} if run.report else set()
-    names = {test.rstrip(":").rpartition("::")[2] for test in failed} - {""}
+    names = {test.rstrip(":").rpartition("::")[2] for test in red_tests(run)} - {""}
     first = min((at for name in names if (at := output.find(name)) >= 0), default=0)
     line = output.rfind("\n", 0, first) + 1
     return clip(output[:line], _SHOWN_BEFORE_FAILURE) + clip(output[line:], _SHOWN_OUTPUT)

@@ -116,8 +116,10 @@ async def _broken_since(gate: GateContext, branch: Code, now: RunResult) -> set[
 
 async def _tell_of_gaps(gate: GateContext, base: Code, check: RunResult) -> None:
     """What is red from the start is tolerated, so the user must learn how much of the check that leaves out."""
+    if check.green:
+        return
     tree = await Tree.at(gate.store, base.commit)
-    commands = [each.verification for each in gate.view.features.values() if each.verification and not check.green]
+    commands = [each.verification for each in gate.view.features.values() if each.verification]
     traces = [await trace(tree, command) for command in commands]
     to_be_built = {path for each in traces for path in each.judges}
     if red := {test for test in red_tests(check) if test.partition("::")[0] not in to_be_built}:

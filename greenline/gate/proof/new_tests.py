@@ -15,9 +15,9 @@ async def command_for_new_tests(candidate: Candidate) -> str:
     written = {path: candidate.tests.files[path] for path in candidate.written}
     if candidate.view.settings.check and not any(file.edits for file in written.values()):
         tests = [test for path, file in written.items() for test in _new_tests(path, file)]
-        if any("::" in test for test in tests):
-            by_name = await command_for_tests(candidate.new, tests, candidate.usual_commands, are_new=True)
-            return by_name or await candidate.command_for(candidate.new, written)
+        names_some, usual = any("::" in test for test in tests), candidate.usual_commands
+        if names_some and (command := await command_for_tests(candidate.new, tests, usual, are_new=True)):
+            return command
     return await candidate.command_for(candidate.new, written)
 
 
